@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Outside Linux, PyPI's torch is already a CPU build, and this index is not needed.
+TORCH_INDEX ?=
+
+.PHONY: install run demo test lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(if $(TORCH_INDEX),$(BIN)/pip install -c constraints.txt --index-url $(TORCH_INDEX) torch)
+	$(BIN)/pip install -c constraints.txt -e '.[dev]'
+	touch $@
+
+run: install
+	$(BIN)/perfkit nightly
+
+demo: install
+	$(BIN)/perfkit demo
+
+test: install
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

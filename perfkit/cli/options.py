@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", help="asv's configuration file.  [default: ./asv.conf.json]"),
+]
+Bench = Annotated[
+    str | None,
+    typer.Option("--bench", "-b", metavar="REGEX", help="Only the benchmarks that match."),
+]
+Results = Annotated[
+    Path | None,
+    typer.Option("--results", metavar="DIR", help="An asv results directory to read."),
+]
+NoBuild = Annotated[
+    bool,
+    typer.Option("--no-build", help="Run each commit's source tree in this Python, unbuilt."),
+]
