@@ -26,3 +26,10 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = False)
         if durable:
             stream.flush()
             os.fsync(stream.fileno())
+
+
+def ignored_directory(path: Path) -> Path:
+    """Make a directory that `git status` does not show, wherever it lies."""
+    if not (path / ".gitignore").exists():
+        write_atomically(path / ".gitignore", "*\n")
+    return path

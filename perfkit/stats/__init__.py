@@ -1,0 +1,1 @@
+"""Estimates and stopping rules, for both halves of perfkit."""

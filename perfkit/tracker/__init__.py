@@ -1,0 +1,1 @@
+"""Tracks any asv project: measuring, history, detection, verdicts and reports."""

@@ -1,0 +1,1 @@
+"""Alerts: their lives from night to night, triage and incidents."""

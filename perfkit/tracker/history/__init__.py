@@ -1,0 +1,1 @@
+"""Reads what was measured, from asv results or a CSV file."""

@@ -1,0 +1,55 @@
+"""A history in memory: commits in order, and one series a benchmark, machine and environment."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfkit.tracker.git import Commit
+from perfkit.tracker.settings import UNDECLARED, Declaration
+from perfkit.tracker.storage.records import SeriesKey
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something other than the project's code changed. A step here is not blamed on a commit."""
+
+    position: int
+    """The first commit measured after it, as an index into `History.commits`."""
+    kind: Literal["dependency", "threads", "benchmark"]
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    key: SeriesKey
+    positions: NDArray[np.int32]
+    """Rising indices into `History.commits`, one a value."""
+    values: NDArray[np.float64]
+    """All finite."""
+    failed: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
+    """The positions at which the benchmark ran and gave no usable value."""
+    name: str = ""
+    """The benchmark without its parameters."""
+    params: dict[str, str] = field(default_factory=dict)
+    """Each parameter's name, and its value as asv prints it."""
+    unit: str = ""
+    declaration: Declaration = UNDECLARED
+    events: tuple[Event, ...] = ()
+    retired: bool = False
+    """No longer measured: its environment or its benchmark was dropped."""
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    commits: list[Commit]
+    """Oldest first."""
+    series: list[Series]
+    warnings: list[str] = field(default_factory=list)
+    last_measured: dict[str, float] = field(default_factory=dict)
+    """When each machine last measured anything, in seconds since the epoch, where it is known."""
+
+    @property
+    def points(self) -> int:
+        return sum(len(series.values) for series in self.series)

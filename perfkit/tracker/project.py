@@ -1,0 +1,114 @@
+"""An asv project: its configuration, and where its files lie."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import json5
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from perfkit.errors import PerfkitError
+from perfkit.tracker.git import Repository
+from perfkit.tracker.settings import Settings, first_problem
+
+CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
+MAX_CONFIG_BYTES = 256 * 1024
+
+
+class AsvConfig(BaseModel):
+    """The keys that perfkit reads itself. The others are kept for asv."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    repo: str = Field(min_length=1)
+    project: str = "project"
+    repo_subdir: str | None = ""
+    branches: list[str | None] = Field(default=[None], min_length=1)
+    benchmark_dir: str = "benchmarks"
+    env_dir: str = "env"
+    results_dir: str = "results"
+    show_commit_url: str | None = None
+    environment_type: str | None = None
+    default_benchmark_timeout: float = 60.0
+    regressions_thresholds: dict[re.Pattern[str], float] = {}
+    regressions_first_commits: dict[re.Pattern[str], str | None] = {}
+    perfkit: Settings = Settings()
+
+
+@dataclass(frozen=True)
+class Project:
+    config_path: Path
+    config: AsvConfig
+    raw_config: dict[str, Any]
+
+    @property
+    def root(self) -> Path:
+        return self.config_path.parent
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.perfkit
+
+    @property
+    def results_dir(self) -> Path:
+        return (self.root / self.config.results_dir).resolve()
+
+    @property
+    def benchmark_dir(self) -> Path:
+        return (self.root / self.config.benchmark_dir).resolve()
+
+    @property
+    def reports_dir(self) -> Path:
+        return (self.root / self.settings.reports_dir).resolve()
+
+    @property
+    def work_dir(self) -> Path:
+        """Checkouts, environments and scratch files. Nothing in it needs to be kept."""
+        return (self.root / self.config.env_dir / "perfkit").resolve()
+
+    @property
+    def mirror_dir(self) -> Path:
+        """Our clone of a repository that the configuration gives as a URL."""
+        return self.work_dir / "mirror.git"
+
+    def repository_at_hand(self) -> Repository | None:
+        """The git repository, if it can be had without the network."""
+        return Repository.at(self.root / self.config.repo) or Repository.at(self.mirror_dir)
+
+
+def find_config(config: Path | str | None = None) -> Path | None:
+    """The given file, else the one in the working directory, if there is one."""
+    if config is not None:
+        return Path(config)
+    return next((Path(name) for name in CONFIG_NAMES if Path(name).exists()), None)
+
+
+def load_project(config: Path | str | None = None) -> Project:
+    path = find_config(config)
+    if path is None:
+        raise PerfkitError(
+            "no asv.conf.json here; run this in an asv project, pass --config, "
+            "or start one with `asv quickstart`"
+        )
+    raw = _read(path)
+    try:
+        return Project(path.resolve(), AsvConfig.model_validate(raw), raw)
+    except ValidationError as error:
+        raise PerfkitError(f"{path}: {first_problem(error)}; correct that entry") from None
+
+
+def _read(path: Path) -> Any:
+    if not path.is_file():
+        raise PerfkitError(f"{path} is not a file; give the path of the project's asv.conf.json")
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise PerfkitError(f"{path} is over 256 KiB; is it really an asv configuration?")
+    content = path.read_bytes()
+    try:
+        return json5.loads(content.decode(json.detect_encoding(content)))
+    except RecursionError:
+        raise PerfkitError(f"{path} is nested too deeply; is it an asv configuration?") from None
+    except ValueError as error:
+        problem = str(error).replace("<string>:", "line ")
+        raise PerfkitError(f"{path}: {problem}; save it as JSON in UTF-8") from None

@@ -1,0 +1,89 @@
+"""The `perfkit` section of asv.conf.json, and what a series may declare about itself."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from perfkit.errors import PerfkitError
+
+
+def _lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Direction = Annotated[Literal["lower", "higher", "neither"], BeforeValidator(_lower_case)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Threshold = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Declaration(BaseModel):
+    """How to judge a series. Undeclared, it is noisy, and lower is better."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    better: Direction = "lower"
+    exact: bool = False
+    tolerance: Amount = 0.0
+    """The fraction by which an exact series may move unremarked."""
+    absolute_tolerance: Amount = 0.0
+    """The same in the series' own unit, for values near zero."""
+    threshold: Threshold | None = None
+    """The smallest change of a noisy series that matters, as a fraction."""
+
+    def moved(self, before: float, after: float) -> bool:
+        """Whether two values of an exact series differ by more than the tolerance."""
+        allowed = max(self.tolerance * abs(before), self.absolute_tolerance)
+        return abs(after - before) > allowed
+
+    def kind(self, *, rose: bool) -> Literal["regression", "improvement"]:
+        """What a change means. Where neither direction is better, any change needs a look."""
+        is_better = self.better == ("higher" if rose else "lower")
+        return "improvement" if is_better else "regression"
+
+
+class SeriesRule(Declaration):
+    match: re.Pattern[str]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    version: Literal[1] = 1
+    series: tuple[SeriesRule, ...] = ()
+    reports_dir: str = "reports"
+    notify: tuple[str, ...] = ()
+    """apprise URLs."""
+    report_url: str | None = None
+    """Where the report is published, for links in notifications."""
+
+    def declaration(self, benchmark: str, attributes: Mapping[str, Any]) -> Declaration:
+        """The benchmark function's own `perfkit` attribute, overridden by each matching rule."""
+        fields = dict(_declared_in_suite(benchmark, attributes.get("perfkit", {})))
+        for rule in self.series:
+            if rule.match.search(benchmark):
+                fields |= rule.model_dump(exclude_unset=True, exclude={"match"})
+        return Declaration.model_construct(**fields) if fields else UNDECLARED
+
+
+UNDECLARED = Declaration()
+
+
+def _declared_in_suite(benchmark: str, declared: Any) -> dict[str, Any]:
+    if not declared:
+        return {}
+    try:
+        return Declaration.model_validate(declared).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        raise PerfkitError(
+            f"the `perfkit` attribute of {benchmark} is wrong: {first_problem(error)}; "
+            f"it is a dict with any of the keys {', '.join(Declaration.model_fields)}"
+        ) from None
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    where = ".".join(map(str, problem["loc"]))
+    message = "no such key" if problem["type"] == "extra_forbidden" else problem["msg"]
+    return f"{where}: {message}" if where else message

@@ -1,0 +1,1 @@
+"""What asv has no place for, kept in one SQLite file."""

@@ -1,0 +1,157 @@
+"""The stored records of measuring. A field may be added with a default, but never changed."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+Verdict = Literal["regression", "improvement", "same", "inconclusive"]
+Interval = tuple[float, float]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+
+class SeriesKey(NamedTuple):
+    benchmark: str
+    """With its parameters, as asv prints them."""
+    machine: str
+    environment: str
+    """asv's environment name; the first one, where dependency bumps have renamed it since."""
+
+
+class Fingerprint(Record):
+    """What a measurement depends on, other than the project's code."""
+
+    cpu: str
+    """The kind of CPU; another kind starts a new series."""
+    python: str
+    packages: dict[str, str]
+    threads: dict[str, str]
+    """The usable cores, and each thread-count variable that is set."""
+    timing: dict[str, str] = {}
+    """Each benchmark's `number`, `repeat` and the like, which asv's version hash leaves out."""
+
+
+class CommitRun(Record):
+    """One run of the suite on one commit. A rerun adds another."""
+
+    commit: str
+    machine: str
+    environment: str
+    started_at: float
+    seconds: float
+    fingerprint: Fingerprint | None = None
+    problem: str | None = None
+    """Why nothing could be measured."""
+    failures: dict[str, str] = {}
+    """Why each failed benchmark failed, by its name without parameters."""
+    selection: str | None = None
+    """The `--bench` pattern, where only part of the suite ran."""
+
+
+class Night(Record):
+    machine: str
+    started_at: float
+    ended_at: float
+    measured: list[str]
+    failed: list[str]
+    postponed: list[str] = []
+    """Commits for which the budget did not suffice."""
+
+
+class Comparison(Record):
+    """One benchmark at two commits, measured in alternation."""
+
+    benchmark: str
+    verdict: Verdict
+    ratio: float | None
+    """After ÷ before; None where there is none, as from zero or after a failure."""
+    interval: Interval | None
+    pairs: int
+    unit: str = ""
+    before: list[float] = []
+    """One value a pair of processes."""
+    after: list[float] = []
+    note: str | None = None
+
+
+class Probe(Record):
+    """One step of a bisection: a commit measured against the good end."""
+
+    commit: str
+    ratio: float | None
+    pairs: int
+    problem: str | None = None
+
+
+class PrecisionChange(Record):
+    node: str
+    op: str
+    before: str
+    after: str
+    rule: str | None
+    reason: str
+
+
+class TimeChange(Record):
+    node: str
+    op: str
+    before: float
+    after: float
+
+
+class Divergence(Record):
+    node: str
+    op: str
+    error: float
+    """The relative L2 distance between the node's sampled values at the two commits."""
+
+
+class GraphDifference(Record):
+    precision_changes: list[PrecisionChange]
+    conversions_gained: list[str]
+    conversions_lost: list[str]
+    time_changes: list[TimeChange]
+    """Largest first."""
+    divergences: list[Divergence]
+    """Where values first part, in order of execution."""
+
+
+class Why(Record):
+    commit: str
+    author: str
+    message: str
+    files: list[str]
+    graph: GraphDifference | None = None
+
+
+class Bisection(Record):
+    verdict: Literal["found", "no-change", "inconclusive"]
+    culprit: str | None
+    candidates: list[str]
+    confidence: float
+    ratio: float | None
+    """The culprit against its parent; without a culprit, the bad end against the good."""
+    interval: Interval | None
+    why: Why | None
+    benchmark: str
+    good: str
+    bad: str
+    failure: str | None = None
+    """How the benchmark fails, where the culprit broke it rather than slowed it."""
+    unexplained: float | None = None
+    """The ratio between the ends that remains once the culprit's step is taken out."""
+    ends: Comparison | None = None
+    confirmation: Comparison | None = None
+    trail: list[Probe] = []
+    note: str | None = None
+
+
+class Investigation(Record):
+    """What the nightly, or a job, found out about one alert. Stored under the alert's id."""
+
+    good: str
+    bad: str
+    comparison: Comparison | None = None
+    bisection: Bisection | None = None
