@@ -1,0 +1,1 @@
+"""Turns models written elsewhere into graphs."""

@@ -1,0 +1,1 @@
+"""The graph: small, frozen and free of torch."""

@@ -1,0 +1,1 @@
+"""Runs graphs: the tuned program, and the reference that judges it."""

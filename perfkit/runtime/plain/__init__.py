@@ -1,0 +1,1 @@
+"""Plain torch kernels, a family to a file. Every module here is found on first use."""

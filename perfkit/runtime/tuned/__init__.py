@@ -1,0 +1,1 @@
+"""Tuned kernels, a family to a file. Every module here is found on first use."""
