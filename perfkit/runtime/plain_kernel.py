@@ -1,7 +1,8 @@
 """Plain kernels: what each op means, in public torch calls.
 
-One takes the op's operands as tensors and all its attributes as keywords, and never writes to an
-operand. The reference runs nothing else; the tuned program uses one where it has nothing better.
+One takes the op's operands as tensors and all its attributes as keywords. It returns a tensor, or
+a sequence if the node has several results, and never writes to an operand. The reference runs
+nothing else; the tuned program uses one where it has nothing better.
 """
 
 from collections.abc import Callable, Sequence

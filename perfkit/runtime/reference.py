@@ -1,6 +1,7 @@
 """The reference: a graph run as it stands, op by op, with no pass and no tuned kernel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -13,12 +14,19 @@ from perfkit.runtime.tensors import to_array, to_tensor
 KERNEL_ERRORS = (RuntimeError, IndexError)
 
 
-def run_node(node: Node, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
+@contextmanager
+def blaming(node: Node) -> Iterator[None]:
+    """Turns a kernel's failure into one line that names the node."""
     try:
-        results = plain_kernel(node.op).function(*operands, **node.attrs)
+        yield
     except KERNEL_ERRORS as error:
         cause = str(error).partition("\n")[0]
         raise node.error(f"it failed on this input: {cause}; check the input's values") from error
+
+
+def run_node(node: Node, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    with blaming(node):
+        results = plain_kernel(node.op).function(*operands, **node.attrs)
     return (results,) if isinstance(results, Tensor) else tuple(results)
 
 

@@ -1,4 +1,4 @@
-"""Convolution and matrix products. `conv2d` and `linear` end with a residual, then an activation."""
+"""Convolution and matrix products. `conv2d` and `linear` can add a residual, then activate."""
 
 from typing import Annotated, Any, Literal
 

@@ -8,7 +8,7 @@ from perfkit.runtime.plain_kernel import plain
 plain("add", takes_bf16=True)(torch.add)
 plain("subtract", takes_bf16=True)(torch.sub)
 plain("multiply", takes_bf16=True)(torch.mul)
-plain("sqrt")(torch.sqrt)
+plain("sqrt", takes_bf16=True)(torch.sqrt)
 
 
 @plain("divide", takes_bf16=True)

@@ -39,8 +39,8 @@ def concat(*parts: Tensor, axis: int) -> Tensor:
 
 
 @plain("split", takes_bf16=True)
-def split(x: Tensor, *, sections: Shape, axis: int) -> tuple[Tensor, ...]:
-    return torch.split_with_sizes(x, sections, axis)
+def split(x: Tensor, *, sections: Shape, axis: int) -> Tensor | tuple[Tensor, ...]:
+    return torch.split_with_sizes(x, sections, axis) if len(sections) > 1 else x
 
 
 @plain("gather", takes_bf16=True)

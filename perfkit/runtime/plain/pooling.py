@@ -58,7 +58,7 @@ def avg_pool2d(
     return from_nchw(y[..., :rows, :columns], data_format)
 
 
-@plain("global_avg_pool2d")
+@plain("global_avg_pool2d", takes_bf16=True)
 def global_avg_pool2d(x: Tensor, *, data_format: str) -> Tensor:
     return x.mean((2, 3) if data_format == "NCHW" else (1, 2), keepdim=True)
 

@@ -1,0 +1,28 @@
+"""The passes, in order."""
+
+from perfkit.ir.graph import Graph
+from perfkit.ir.verify import verify
+from perfkit.passes import fusion
+from perfkit.passes.conversions import insert_conversions
+from perfkit.passes.layout import insert_reorders
+from perfkit.passes.placement import mark, revert_orphans
+from perfkit.passes.rewrite import Rewrite, apply_rewrite
+from perfkit.passes.squash import squash
+from perfkit.passes.variant import Rule, Variant
+
+
+def apply_variant(
+    graph: Graph, variant: Variant, *, fuse: bool = True, rewrite: Rewrite | None = None
+) -> Graph:
+    """The graph that the runtime runs for this variant, verified after every step."""
+    if fuse:
+        graph = verify(fusion.fuse(graph, variant))
+    graph = verify(mark(graph, variant))
+    if variant.has(Rule.ORPHANS):
+        graph = verify(revert_orphans(graph))
+    if rewrite:
+        graph = verify(apply_rewrite(graph, rewrite))
+    graph = verify(insert_conversions(graph))
+    if variant.has(Rule.SQUASH):
+        graph = verify(squash(graph))
+    return verify(insert_reorders(graph, variant))

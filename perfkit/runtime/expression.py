@@ -1,0 +1,40 @@
+"""What a node lowers to: nested calls on run-time values, with everything else already bound."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor that only exists at run time."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    keywords: Mapping[str, Any]
+
+
+Expression = Value | Call | Tensor
+
+
+def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Expression:
+    """A call for the program to make. One that needs no run-time value is made now instead."""
+    if any(isinstance(arg, Value | Call) for arg in args):
+        return Call(function, args, keywords)
+    result: Tensor = function(*args, **keywords)
+    return result
+
+
+def widened(x: Expression) -> Expression:
+    return call(Tensor.float, x)
+
+
+def rounded(x: Expression) -> Expression:
+    return call(Tensor.bfloat16, x)
