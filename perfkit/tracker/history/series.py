@@ -1,6 +1,7 @@
 """A history in memory: commits in order, and one series a benchmark, machine and environment."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ class Event:
 
     position: int
     """The first commit measured after it, as an index into `History.commits`."""
-    kind: Literal["dependency", "threads", "benchmark"]
+    kind: Literal["dependency", "threads", "benchmark", "machine"]
     text: str
 
 
@@ -39,6 +40,13 @@ class Series:
     events: tuple[Event, ...] = ()
     retired: bool = False
     """No longer measured: its environment or its benchmark was dropped."""
+    invalid: frozenset[int] = frozenset()
+    """Those of the failed positions at which the value was NaN or infinite, not missing."""
+    watched_from: int = 0
+    """Changes up to this position raise no alert, as `regressions_first_commits` asks."""
+    latest_machine: str = ""
+    """asv's name for the machine at the newest commit; the key keeps the first name."""
+    latest_environment: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +57,16 @@ class History:
     warnings: list[str] = field(default_factory=list)
     last_measured: dict[str, float] = field(default_factory=dict)
     """When each machine last measured anything, in seconds since the epoch, where it is known."""
+    failed_commits: dict[str, str] = field(default_factory=dict)
+    """Why nothing could be measured, by commit."""
+
+    @cached_property
+    def position_of(self) -> dict[str, int]:
+        return {commit.hash: position for position, commit in enumerate(self.commits)}
+
+    @cached_property
+    def series_by_key(self) -> dict[SeriesKey, Series]:
+        return {series.key: series for series in self.series}
 
     @property
     def points(self) -> int:

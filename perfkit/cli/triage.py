@@ -1,0 +1,68 @@
+"""`perfkit triage`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from perfkit.cli.alerts import Csv
+from perfkit.cli.options import Config, Json, Results
+from perfkit.cli.output import print_json, say
+
+_DONE = {
+    "accept": "Accepted",
+    "dismiss": "Dismissed",
+    "reopen": "Reopened",
+    "mute": "Muted",
+    "unmute": "Unmuted",
+    "exclude": "Excluded a point of",
+    "include": "Included a point of",
+}
+
+
+def triage(
+    action: Annotated[
+        Literal["accept", "dismiss", "reopen", "mute", "unmute", "exclude", "include"],
+        typer.Argument(
+            metavar="ACTION",
+            case_sensitive=False,
+            help="accept, dismiss or reopen ID; mute or unmute SERIES; "
+            "exclude or include SERIES COMMIT.",
+        ),
+    ],
+    target: Annotated[
+        str,
+        typer.Argument(
+            help="An alert's or incident's id, or its start. "
+            "A series may also be a benchmark's name or a regular expression."
+        ),
+    ],
+    commit: Annotated[str | None, typer.Argument(help="The commit of the point.")] = None,
+    note: Annotated[str | None, typer.Option("--note", "-m", help="Why.")] = None,
+    by: Annotated[str | None, typer.Option(help="Who decides.  [default: your login]")] = None,
+    machine: Annotated[str | None, typer.Option(help="Only this machine's series.")] = None,
+    results: Results = None,
+    csv: Csv = None,
+    config: Config = None,
+    json: Json = False,
+) -> None:
+    """Accept, dismiss or reopen an alert, mute a series, or exclude a bad point."""
+    from perfkit.cli.alert_table import print_alerts
+    from perfkit.tracker.alerts import api
+
+    done = api.triage(
+        action,
+        target,
+        commit=commit,
+        machine=machine,
+        note=note,
+        by=by,
+        config=config,
+        results=results,
+        csv=csv,
+    )
+    if json:
+        print_json({**vars(done), "series": [key._asdict() for key in done.series]})
+        return
+    for key in done.series:
+        say(f"{_DONE[action]} {key.benchmark}" + (f" on {key.machine}" if key.machine else ""))
+    print_alerts(done.alerts)

@@ -1,0 +1,113 @@
+"""Turns one series' changes into alerts, in the light of what is stored about them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from perfkit.tracker.alerts import lifecycle
+from perfkit.tracker.alerts.alert import Alert
+from perfkit.tracker.alerts.identity import fresh_id, recognise
+from perfkit.tracker.alerts.records import ALERT_LOGS, SIGHTINGS, Sighting
+from perfkit.tracker.detection.findings import Change, Level
+from perfkit.tracker.detection.recovery import recovery
+from perfkit.tracker.history.series import History, Series
+from perfkit.tracker.storage.records import SeriesKey
+from perfkit.tracker.storage.store import Store
+from perfkit.tracker.storage.tables import INVESTIGATIONS
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesReview:
+    series: Series
+    """Without its excluded points."""
+    levels: list[Level]
+    changes: list[Change]
+    excluded: frozenset[str]
+    """The commits whose points detection ignores."""
+    muted: bool
+
+
+class Reconciler:
+    def __init__(self, history: History, store: Store) -> None:
+        self._history = history
+        self.sightings = store.all(SIGHTINGS)
+        self.logs = store.all(ALERT_LOGS)
+        self._investigations = store.all(INVESTIGATIONS)
+        self._cleared = {
+            alert_id
+            for alert_id, each in self._investigations.items()
+            if lifecycle.is_cleared(each)
+        }
+        self._by_series: dict[SeriesKey, dict[str, Sighting]] = defaultdict(dict)
+        for alert_id, seen in self.sightings.items():
+            self._by_series[seen.series][alert_id] = seen
+
+    def alerts(self, reviewed: SeriesReview) -> Iterator[tuple[Alert, bool]]:
+        """Each alert, and whether an event masks it."""
+        series = reviewed.series
+        stored = self._by_series.get(series.key, {})
+        known = recognise(self._history, series, reviewed.changes, stored, self._cleared)
+        for change in reviewed.changes:
+            good, bad = (self._history.commits[at].hash for at in (change.good, change.bad))
+            alert_id = known.get(change) or fresh_id(stored, series.key, bad, change.kind)
+            alert = self._alert(reviewed, alert_id, change, good, bad)
+            yield self._settled(reviewed, alert, change)
+        for alert_id in sorted(stored.keys() - known.values()):
+            yield from self._undetected(reviewed, alert_id, stored[alert_id])
+
+    def _undetected(
+        self, reviewed: SeriesReview, alert_id: str, seen: Sighting
+    ) -> Iterator[tuple[Alert, bool]]:
+        """A mere suspicion goes when the history stops supporting it. All else stays."""
+        # A commit that is gone is taken to precede the newest level.
+        fallback = reviewed.levels[-1].start - 1 if reviewed.levels else -1
+        bad = self._history.position_of.get(seen.bad, fallback)
+        good = self._history.position_of.get(seen.good, bad - 1)
+        is_disowned = not reviewed.excluded.isdisjoint((seen.good, seen.bad))
+        certain = seen.raised and reviewed.series.declaration.exact and not is_disowned
+        change = Change(good, bad, seen.shape, seen.before, seen.after, None, seen.kind, certain)
+        alert = self._alert(reviewed, alert_id, change, seen.good, seen.bad)
+        verdict = lifecycle.investigated(alert, self._investigations.get(alert_id)).status
+        alert, is_masked = self._settled(reviewed, alert, change)
+        has_ended = seen.shape == "failure" and alert.status == "fixed"
+        if (
+            alert_id in self.logs
+            or has_ended
+            or (verdict != "suspected" and seen.kind == "regression")
+        ):
+            yield alert, is_masked
+
+    def _alert(
+        self, reviewed: SeriesReview, alert_id: str, change: Change, good: str, bad: str
+    ) -> Alert:
+        series = reviewed.series
+        events = [each.text for each in series.events if change.good < each.position <= change.bad]
+        # Creep is made of the moves between events, so those within it do not explain it.
+        event = "; ".join(events) if change.shape != "creep" or change.certain else ""
+        return Alert(
+            id=alert_id,
+            **series.key._asdict(),
+            good=good,
+            bad=bad,
+            kind=change.kind,
+            ratio=change.ratio,
+            status="confirmed" if change.certain and not event else "suspected",
+            shape=change.shape,
+            before=change.before,
+            after=change.after,
+            unit=series.unit,
+            interval=change.interval,
+            muted=reviewed.muted,
+            retired=series.retired,
+            event=event or None,
+        )
+
+    def _settled(self, reviewed: SeriesReview, alert: Alert, change: Change) -> tuple[Alert, bool]:
+        alert = lifecycle.investigated(alert, self._investigations.get(alert.id))
+        is_masked = bool(alert.event) and alert.status != "confirmed" and alert.id not in self.logs
+        alert = lifecycle.triaged(alert, self.logs.get(alert.id))
+        if alert.kind == "regression":
+            position = recovery(reviewed.series, reviewed.levels, change)
+            fixed_by = None if position is None else self._history.commits[position].hash
+            alert = lifecycle.recovered(alert, fixed_by)
+        return alert, is_masked

@@ -1,0 +1,1 @@
+"""Finds the levels of each series, and the changes between them that deserve an alert."""

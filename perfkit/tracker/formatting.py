@@ -1,0 +1,57 @@
+"""Numbers as people read them, the same on the command line, in reports and in messages."""
+
+from perfkit.tracker.alerts.alert import Alert
+from perfkit.tracker.storage.records import Interval
+
+_SCALES = {
+    "seconds": ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
+    "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")),
+}
+
+
+def format_value(value: float | None, unit: str = "") -> str:
+    """`12.3 ms`, `1.5 MB`, `1,204 boxes`."""
+    if value is None:
+        return "no value"
+    if scales := _SCALES.get(unit):
+        rounded = abs(float(f"{value:.3g}")) or 1.0
+        factor, unit = next((scale for scale in scales if rounded >= scale[0]), scales[-1])
+        value /= factor
+    number = f"{value:,.0f}" if 999.5 <= abs(value) < 1e12 else f"{value:.3g}"
+    # "unit" is what asv calls the unit of a benchmark that names none.
+    return number if unit in ("", "unit") else f"{number} {unit}"
+
+
+def format_ratio(ratio: float | None) -> str:
+    """`+4.2%`, `-35%`, and from a doubling on, `2.5×`."""
+    if ratio is None:
+        return "n/a"
+    if ratio >= 2 or ratio < 0:
+        return f"{format_value(ratio)}×"
+    percent = 100 * (ratio - 1)
+    return f"{percent:+.0f}%" if 9.95 <= abs(percent) <= 99 else f"{percent:+.1f}%"
+
+
+def format_interval(interval: Interval | None) -> str:
+    return f"{format_ratio(interval[0])} to {format_ratio(interval[1])}" if interval else ""
+
+
+def format_change(alert: Alert) -> str:
+    """An alert's size in a word or two."""
+    if alert.shape == "failure":
+        return "fails"
+    size = "from zero" if alert.ratio is None else format_ratio(alert.ratio)
+    return f"{size} creep" if alert.shape == "creep" else size
+
+
+def format_commit(commit: str) -> str:
+    """Shorten a hash. A CSV file may name its commits in any way, and those stay whole."""
+    return commit[:8] if len(commit) in (40, 64) else commit
+
+
+def format_blame(good: str, bad: str, culprit: str | None) -> str:
+    return format_commit(culprit) if culprit else f"{format_commit(good)}..{format_commit(bad)}"
+
+
+def format_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

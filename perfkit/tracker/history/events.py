@@ -1,0 +1,101 @@
+"""Finds what changed between measurements, other than the project's code."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfkit.tracker.history.series import Event
+from perfkit.tracker.history.tracks import Measurement
+from perfkit.tracker.storage.records import Fingerprint
+
+_LASTING_RUNS = 3
+# asv's own choice of `number` keeps the length of a sample within this factor.
+_CALIBRATION_SLACK = 3.0
+
+
+def setup_events(measurements: list[Measurement]) -> list[Event]:
+    """Changes of requirements and of host, as asv's files record them."""
+    runs_on = Counter(each.file.machine for each in measurements)
+    hosts_seen = set()
+    events = []
+    for old, new in pairwise(measurements):
+        hosts_seen.add(old.file.machine)
+        if old.file.environment != new.file.environment or old.requirements != new.requirements:
+            renamed = f"environment {old.file.environment} → {new.file.environment}"
+            text = _describe(old.requirements, new.requirements) or renamed
+            events.append(Event(new.position, "dependency", text))
+        # A host that is renamed every night is no news; one that is replaced after long is.
+        if new.file.machine not in hosts_seen and runs_on[old.file.machine] > 2 * _LASTING_RUNS:
+            text = f"host {old.file.machine} → {new.file.machine}"
+            events.append(Event(new.position, "machine", text))
+    return events
+
+
+def fingerprint_events(
+    fingerprints: list[tuple[int, Fingerprint]],
+) -> tuple[list[Event], dict[str, list[Event]]]:
+    """The events that concern every benchmark, and by name those that concern one."""
+    common = []
+    own: dict[str, list[Event]] = {}
+    timing = dict(fingerprints[0][1].timing) if fingerprints else {}
+    for (_, old), (position, new) in pairwise(fingerprints):
+        if text := _describe(_versions(old), _versions(new)):
+            common.append(Event(position, "dependency", text))
+        if text := _describe(old.threads, new.threads):
+            common.append(Event(position, "threads", text))
+        for name, setting in new.timing.items():
+            if timing.get(name, setting) != setting:
+                text = f"timing settings {timing[name]} → {setting}"
+                own.setdefault(name, []).append(Event(position, "benchmark", text))
+        timing |= new.timing
+    return common, own
+
+
+def edit_events(positions: NDArray[np.int32], versions: NDArray[np.int64]) -> Iterator[Event]:
+    known = versions != 0
+    edited = positions[known][1:][np.diff(versions[known]) != 0]
+    for position in edited.tolist():
+        yield Event(position, "benchmark", "the benchmark's code changed")
+
+
+def number_events(
+    positions: NDArray[np.int32],
+    values: NDArray[np.float64],
+    numbers: NDArray[np.float32],
+    fixed_number: object,
+) -> Iterator[Event]:
+    """Changes of `number` that the benchmark's author made.
+
+    Most are asv's own: it picks fewer calls for code that has become slower. To take one of those
+    for an event would hide the very regression that caused it.
+    """
+    moves = np.flatnonzero(numbers[1:] != numbers[:-1]) + 1
+    edges = np.concatenate(([0], moves, [len(numbers)]))
+    lasting = np.diff(edges) >= _LASTING_RUNS
+    is_last = moves == edges[-2]
+    was_set = is_last & (numbers[-1] == fixed_number)
+    steady = lasting[:-1] & (lasting[1:] | is_last)
+    for index, declared in zip(moves[steady | was_set], was_set[steady | was_set], strict=True):
+        old, new = numbers[index - 1], numbers[index]
+        old_sample, new_sample = old * values[index - 1], new * values[index]
+        fewer, more = (new_sample, old_sample) if new < old else (old_sample, new_sample)
+        if old > 0 and new > 0 and (declared or fewer * _CALIBRATION_SLACK < more):
+            yield Event(int(positions[index]), "benchmark", f"number {old:.0f} → {new:.0f}")
+
+
+def _versions(fingerprint: Fingerprint) -> dict[str, str]:
+    return {"python": fingerprint.python, **fingerprint.packages}
+
+
+def _describe(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+    if old == new:
+        return ""
+    changes = [
+        f"{name} {old.get(name, 'none')} → {new.get(name, 'none')}"
+        for name in {**old, **new}
+        if old.get(name) != new.get(name)
+    ]
+    return ", ".join(changes)

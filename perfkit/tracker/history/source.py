@@ -1,0 +1,74 @@
+"""Where a history comes from: an asv results directory, or a CSV file."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from perfkit.errors import PerfkitError
+from perfkit.tracker.history.asv_results import read_results
+from perfkit.tracker.history.csv_history import read_csv
+from perfkit.tracker.history.series import History
+from perfkit.tracker.project import Project, find_config, load_project
+from perfkit.tracker.storage.store import Store, store_path
+from perfkit.tracker.storage.tables import RUNS
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    project: Project | None = None
+    is_csv: bool = False
+
+    @staticmethod
+    def of(project: Project) -> "Source":
+        return Source(project.results_dir, project)
+
+    @property
+    def store_path(self) -> Path:
+        return store_path(self.path)
+
+
+def find_source(
+    *,
+    config: Path | str | None = None,
+    results: Path | str | None = None,
+    csv: Path | str | None = None,
+) -> Source:
+    """A configuration that is named always applies; one that is merely here, only to its own."""
+    if results is not None and csv is not None:
+        raise PerfkitError("--results and --csv each name a whole history; give only one")
+    named = None if config is None else load_project(config)
+    if csv is not None:
+        if not Path(csv).exists() or Path(csv).is_dir():
+            raise PerfkitError(f"{csv} is not a file; give --csv the path of a CSV file")
+        return Source(Path(csv), named, is_csv=True)
+    if results is None:
+        return Source.of(named or load_project())
+    directory = Path(results).resolve()
+    if not directory.is_dir():
+        raise PerfkitError(f"{results} is not a directory; give --results asv's results directory")
+    return Source(directory, named or _project_about(directory))
+
+
+def load_history(source: Source, *, bench: str | None = None) -> History:
+    """Read every series, or those whose benchmark matches `bench`."""
+    try:
+        pattern = re.compile(bench or "")
+    except re.error as error:
+        raise PerfkitError(
+            f"--bench {bench!r} is no regular expression ({error}); escape brackets with \\"
+        ) from None
+    if source.is_csv:
+        history = read_csv(source.path, source.project, pattern)
+    else:
+        with Store(source.store_path) as store:
+            runs = list(store.all(RUNS).values())
+        history = read_results(source.path, source.project, runs, pattern)
+    if bench and history.commits and not history.series:
+        raise PerfkitError(f"no benchmark in {source.path} matches {bench!r}; loosen --bench")
+    return history
+
+
+def _project_about(directory: Path) -> Project | None:
+    project = load_project() if find_config() else None
+    return project if project and project.results_dir == directory else None

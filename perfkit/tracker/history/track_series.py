@@ -1,0 +1,116 @@
+"""Turns a track's files, one a commit, into series, one a benchmark."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from perfkit.tracker.history import events
+from perfkit.tracker.history.result_file import Case
+from perfkit.tracker.history.series import Event, Series
+from perfkit.tracker.history.suite import Suite, benchmark_type
+from perfkit.tracker.history.tracks import Measurement, Track
+from perfkit.tracker.storage.records import CommitRun, Fingerprint, SeriesKey
+
+
+def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator[Series]:
+    files = [each.file for each in track.measurements]
+    all_cases = np.concatenate([file.cases for file in files])
+    all_positions = np.repeat(
+        np.array([each.position for each in track.measurements], np.int32),
+        [len(file.cases) for file in files],
+    )
+    all_values = np.concatenate([file.values for file in files])
+    all_missing = np.concatenate([file.missing for file in files])
+    all_versions = np.concatenate([file.versions for file in files])
+    all_numbers = np.concatenate([file.numbers for file in files])
+    order = np.argsort(all_cases, kind="stable")
+    runs = _Runs(track.measurements)
+
+    for rows in np.split(order, np.flatnonzero(np.diff(all_cases[order])) + 1):
+        case = cases.get(int(all_cases[rows[0]])) if len(rows) else None
+        if case is None:
+            continue
+        # A parameter that is listed twice gives a case two values at one commit.
+        rows = rows[np.diff(all_positions[rows], prepend=-1) > 0]
+        benchmark = str(case)
+        declaration = suite.declaration(case.name, benchmark)
+        run_events, not_run = runs.about(benchmark, case.name)
+        positions, values, missing = all_positions[rows], all_values[rows], all_missing[rows]
+        finite = np.isfinite(values)
+        if not finite.any():
+            continue
+        # asv writes NaN for a skipped benchmark, but a computed value may really be NaN.
+        is_computed = declaration.exact or benchmark_type(case.name) == "track"
+        failed = ~finite if is_computed else missing | np.isinf(values)
+        if not_run:
+            failed &= ~np.isin(positions, not_run)
+        found = [
+            *run_events,
+            *events.edit_events(positions, all_versions[rows]),
+            *events.number_events(
+                positions[finite],
+                values[finite],
+                all_numbers[rows][finite],
+                suite.attribute(case.name, "number"),
+            ),
+        ]
+        is_current = positions[-1] == all_positions[-1] or suite.lists(case)
+        yield Series(
+            SeriesKey(benchmark, track.machine, track.environment),
+            positions[finite],
+            values[finite],
+            failed=positions[failed],
+            invalid=frozenset(positions[failed & ~missing].tolist()),
+            name=case.name,
+            params=suite.params(case.name, case.arguments),
+            unit=suite.unit(case.name),
+            declaration=declaration,
+            events=_one_of_a_kind(found),
+            retired=track.retired or not is_current,
+            watched_from=suite.watched_from(benchmark),
+            latest_machine=files[-1].machine,
+            latest_environment=files[-1].environment,
+        )
+
+
+class _Runs:
+    """What a track's run records say about a benchmark, given that some ran only a selection."""
+
+    def __init__(self, measurements: list[Measurement]) -> None:
+        self._measurements = [each for each in measurements if each.runs]
+        self._setup_events = events.setup_events(measurements)
+        self._selections = {run.selection for each in measurements for run in each.runs}
+        self._known: dict[frozenset[str | None], _Findings] = {}
+
+    def about(self, benchmark: str, name: str) -> tuple[list[Event], list[int]]:
+        """Its events, and the positions at which it was not run."""
+        covering = frozenset(each for each in self._selections if _selects(each, benchmark))
+        if covering not in self._known:
+            self._known[covering] = self._find(covering)
+        common, own, not_run = self._known[covering]
+        return [*common, *own.get(name, ()), *self._setup_events], not_run
+
+    def _find(self, covering: frozenset[str | None]) -> "_Findings":
+        fingerprints: list[tuple[int, Fingerprint]] = []
+        not_run = []
+        for each in self._measurements:
+            runs: list[CommitRun] = [run for run in each.runs if run.selection in covering]
+            if not runs:
+                not_run.append(each.position)
+            elif known := [run.fingerprint for run in runs if run.fingerprint and not run.problem]:
+                fingerprints.append((each.position, known[-1]))
+        return *events.fingerprint_events(fingerprints), not_run
+
+
+_Findings = tuple[list[Event], dict[str, list[Event]], list[int]]
+
+
+def _selects(selection: str | None, benchmark: str) -> bool:
+    return selection is None or re.search(selection, benchmark) is not None
+
+
+def _one_of_a_kind(found: list[Event]) -> tuple[Event, ...]:
+    """A bump shows in the fingerprint and in asv's file alike; the first account of it stays."""
+    kept = {(event.position, event.kind): event for event in reversed(found)}
+    return tuple(kept[key] for key in sorted(kept))
