@@ -6,6 +6,13 @@ from typing import Any
 # Loaded on first use, so that `import perfkit` costs neither torch nor pandas.
 _HOMES = {
     "PerfkitError": "perfkit.errors",
+    "Alert": "perfkit.tracker.alerts.alert",
+    "AlertsResult": "perfkit.tracker.alerts.api",
+    "Incident": "perfkit.tracker.alerts.alert",
+    "TriageResult": "perfkit.tracker.alerts.api",
+    "alerts": "perfkit.tracker.alerts.api",
+    "history": "perfkit.tracker.alerts.api",
+    "triage": "perfkit.tracker.alerts.api",
 }
 
 __all__ = sorted(_HOMES)

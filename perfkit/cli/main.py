@@ -12,7 +12,10 @@ from perfkit.cli.exit_status import ExitStatus
 from perfkit.errors import PerfkitError
 
 # Each is a module of this package, with a function of the same name.
-COMMANDS: list[str] = []
+COMMANDS: list[str] = [
+    "alerts",
+    "triage",
+]
 
 
 def build_app() -> typer.Typer:
