@@ -13,7 +13,12 @@ from perfkit.errors import PerfkitError
 
 # Each is a module of this package, with a function of the same name.
 COMMANDS: list[str] = [
+    "run",
+    "explain",
+    "ablate",
     "alerts",
+    "compare",
+    "bisect",
     "triage",
 ]
 

@@ -57,6 +57,10 @@ class Graph:
     def producers(self) -> Mapping[str, Node]:
         return {value: node for node in self.nodes for value in node.outputs}
 
+    @cached_property
+    def node_names(self) -> frozenset[str]:
+        return frozenset(node.name for node in self.nodes)
+
     def consumers(self, value: str) -> list[Node]:
         """The nodes that read a value, once for each operand that it fills."""
         return self._consumers.get(value, [])

@@ -1,6 +1,7 @@
 """The shape and element type of a value."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -20,6 +21,7 @@ DType = Literal[
 ]
 DTYPES: tuple[DType, ...] = get_args(DType)
 Shape = tuple[int, ...]
+Shapes = Mapping[str, Shape]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,11 @@ class TensorType:
     @property
     def is_complex(self) -> bool:
         return "complex" in self.dtype
+
+    @property
+    def array_dtype(self) -> str:
+        """The numpy dtype that holds such values: numpy has no bfloat16."""
+        return "float32" if self.dtype == "bfloat16" else self.dtype
 
     def with_shape(self, shape: Shape) -> "TensorType":
         return TensorType(shape, self.dtype)

@@ -16,7 +16,7 @@ class Editor:
         self.types = dict(graph.types)
         self.weights = dict(graph.weights)
         self._graph = graph
-        self._names = Names([*graph.types, *(node.name for node in graph.nodes)])
+        self._names = Names([*graph.types, *graph.node_names])
 
     def fresh_name(self, wanted: str) -> str:
         return self._names.fresh(wanted)

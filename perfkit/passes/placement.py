@@ -43,3 +43,7 @@ def _has_fp32_after(node: Node, graph: Graph, marked: set[str]) -> bool:
         or node.op == "split"
         or any(consumer.name not in marked or consumer.op == "concat" for consumer in consumers)
     )
+
+
+def count_bf16_ops(graph: Graph) -> int:
+    return sum(node.precision == "bf16" and node.op != "reorder" for node in graph.nodes)

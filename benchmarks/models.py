@@ -1,0 +1,20 @@
+"""Whole models."""
+
+from ._suites import DetectorSuite, Suite
+
+
+class Detector(DetectorSuite):
+    models = ["picodet"]
+    variants = [
+        "fp32",
+        "bf16",
+        "bf16-no-scale-skip",
+        "bf16-no-data-operands",
+        "bf16-no-squash",
+        "bf16-wide",
+    ]
+
+
+class Networks(Suite):
+    models = ["resnet18", "transformer"]
+    variants = ["fp32", "bf16"]

@@ -1,0 +1,48 @@
+"""perfkit ablate"""
+
+from typing import TYPE_CHECKING
+
+from perfkit.cli.model_options import Input, ModelArgument, ShapeTexts, Threads, note_bf16_path
+from perfkit.cli.options import Json
+from perfkit.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from perfkit.study.ablate import RuleEffect
+
+
+def ablate(
+    model: ModelArgument,
+    input_file: Input = None,
+    shape: ShapeTexts = None,
+    threads: Threads = 1,
+    as_json: Json = False,
+) -> None:
+    """Turn each placement rule off in turn, and measure its effect on time and error."""
+    from perfkit.models.shapes import parse_shapes
+    from perfkit.study.ablate import ablate as ablate_model
+
+    result = ablate_model(
+        model, input=input_file, shapes=parse_shapes(shape or []), threads=threads
+    )
+    note_bf16_path(result.bf16_path)
+    if as_json:
+        print_json(result)
+        return
+    say(f"{result.model} on {result.cpu}, {result.threads} thread(s), bf16 path {result.bf16_path}")
+    header = ["rule turned off", "time ratio", "95% interval", "error", "conversions"]
+    if result.rules[0].boxes_with:
+        header.append("fp32's boxes kept")
+    print_table(header, map(_row, result.rules), numeric=header[1:])
+    say("A ratio above 1 means that the rule saves time. Arrows lead from rule on to rule off.")
+
+
+def _row(effect: "RuleEffect") -> list[str]:
+    if not effect.changes_graph:
+        return [effect.rule, "same graph"]
+    low, high = effect.interval
+    row = [effect.rule, f"{effect.ratio:.3f}", f"{low:.3f}–{high:.3f}"]
+    row.append(f"{effect.error_with:.2e} → {effect.error_without:.2e}")
+    row.append(f"{effect.conversions_with} → {effect.conversions_without}")
+    if (on := effect.boxes_with) and (off := effect.boxes_without):
+        row.append(f"{on.survived} → {off.survived} of {on.total}")
+    return row

@@ -1,0 +1,115 @@
+"""perfkit run"""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from perfkit.cli.model_options import (
+    Input,
+    ModelArgument,
+    NoFuse,
+    ShapeTexts,
+    Threads,
+    milliseconds,
+    note_bf16_path,
+)
+from perfkit.cli.options import Json
+from perfkit.cli.output import print_json, print_table, say, warn
+
+if TYPE_CHECKING:
+    from perfkit.study.profile import NodeProfile
+    from perfkit.study.run import RunResult
+
+_TOP = 8
+
+
+def run(
+    model: ModelArgument,
+    variant: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="V",
+            help="fp32, bf16, bf16-wide or bf16-no-RULE. Repeatable.  [default: fp32, bf16]",
+        ),
+    ] = None,
+    input_file: Input = None,
+    shape: ShapeTexts = None,
+    threads: Threads = 1,
+    no_fuse: NoFuse = False,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="Show the time per op, and where the error grows.")
+    ] = False,
+    save_outputs: Annotated[
+        Path | None, typer.Option(metavar="F.npz", help="Save the last variant's outputs.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Time a model in several variants, and measure their error."""
+    from perfkit.models.shapes import parse_shapes
+    from perfkit.study.run import run as run_model
+
+    result = run_model(
+        model,
+        variants=variant or ("fp32", "bf16"),
+        input=input_file,
+        shapes=parse_shapes(shape or []),
+        threads=threads,
+        fuse=not no_fuse,
+        profile=profile,
+        save_outputs=save_outputs,
+    )
+    note_bf16_path(result.bf16_path)
+    if with_nan := [each.name for each in result.variants if each.has_nan]:
+        warn(f"the outputs hold NaN in {', '.join(with_nan)}; check the inputs")
+    if as_json:
+        print_json(result)
+        return
+    _print_variants(result)
+    for each in result.variants:
+        if each.profile:
+            _print_profile(each.name, each.profile)
+
+
+def _print_variants(result: "RunResult") -> None:
+    say(f"{result.model} on {result.cpu}, {result.threads} thread(s), bf16 path {result.bf16_path}")
+    header = ["variant", "ms", "95% interval", "ratio", "error", "bf16 ops", "conversions"]
+    if result.variants[0].boxes:
+        header += ["NMS candidates", "fp32's boxes kept"]
+    rows = []
+    for each in result.variants:
+        row = [each.name, milliseconds(each.median), "–".join(map(milliseconds, each.interval))]
+        row += [f"{each.ratio:.2f}", f"{each.error:.1e}", str(each.bf16_ops), str(each.conversions)]
+        if each.boxes:
+            row += [str(each.nms_candidates), f"{each.boxes.survived} of {each.boxes.total}"]
+        rows.append(row)
+    print_table(header, rows, numeric=header[1:])
+
+
+def _print_profile(variant: str, nodes: "tuple[NodeProfile, ...]") -> None:
+    counts = Counter((node.op, node.precision) for node in nodes)
+    seconds = dict.fromkeys(counts, 0.0)
+    for node in nodes:
+        seconds[node.op, node.precision] += node.seconds
+    total = sum(seconds.values())
+    say(f"\n{variant}: time per op")
+    print_table(
+        ["op", "precision", "nodes", "ms", "share"],
+        (
+            [*key, str(counts[key]), milliseconds(spent), f"{spent / total:.0%}"]
+            for key, spent in sorted(seconds.items(), key=lambda item: -item[1])
+        ),
+        numeric=["nodes", "ms", "share"],
+    )
+    growing = [node for node in nodes if (node.error_added or 0) > 0]
+    if growing:
+        say(f"\n{variant}: where the error grows most")
+        print_table(
+            ["node", "op", "precision", "error", "added"],
+            (
+                [node.name, node.op, node.precision, f"{node.error:.1e}", f"{node.error_added:.1e}"]
+                for node in sorted(growing, key=lambda node: -(node.error_added or 0))[:_TOP]
+            ),
+            numeric=["error", "added"],
+        )

@@ -1,0 +1,1 @@
+"""Models by name or by file, each with inputs to run it on."""

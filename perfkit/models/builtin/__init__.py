@@ -1,0 +1,1 @@
+"""The built-in models. Each module is one: its `INPUTS` shapes, and `build(shapes)`."""

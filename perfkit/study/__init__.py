@@ -1,0 +1,1 @@
+"""Experiments on one model: run it, explain it, ablate its rules."""

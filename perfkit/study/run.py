@@ -1,0 +1,103 @@
+"""Runs one model in several variants, side by side."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from perfkit.cpu import Bf16Path, this_cpu
+from perfkit.errors import PerfkitError
+from perfkit.ir.tensor_type import Shapes
+from perfkit.models.loader import load_model
+from perfkit.models.model import Model
+from perfkit.passes.conversions import count_conversions
+from perfkit.passes.pipeline import apply_variant
+from perfkit.passes.placement import count_bf16_ops
+from perfkit.passes.variant import Variant, parse_variant
+from perfkit.runtime import onednn
+from perfkit.runtime.program import Program
+from perfkit.runtime.threads import using_threads
+from perfkit.stats.paired import median_interval, ratio_estimate
+from perfkit.study.accuracy import Reference
+from perfkit.study.boxes import Survival
+from perfkit.study.input_files import save_arrays, with_input_file
+from perfkit.study.profile import NodeProfile, profile_nodes
+from perfkit.study.timing import interleaved_seconds
+
+
+@dataclass(frozen=True)
+class VariantResult:
+    """`ratio` is the paired time against the first variant's. Only detectors have `boxes`."""
+
+    name: str
+    median: float
+    interval: tuple[float, float]
+    ratio: float
+    error: float
+    has_nan: bool
+    conversions: int
+    bf16_ops: int
+    nms_candidates: int | None
+    boxes: Survival | None
+    profile: tuple[NodeProfile, ...] | None
+
+
+@dataclass(frozen=True)
+class RunResult:
+    model: str
+    cpu: str
+    bf16_path: Bf16Path
+    threads: int
+    variants: tuple[VariantResult, ...]
+
+
+def run(
+    model: str | Path,
+    *,
+    variants: str | Sequence[str] = ("fp32", "bf16"),
+    input: str | Path | None = None,
+    shapes: Shapes | None = None,
+    threads: int = 1,
+    fuse: bool = True,
+    profile: bool = False,
+    save_outputs: str | Path | None = None,
+) -> RunResult:
+    """Time each variant, and measure its error against the fp32 reference."""
+    chosen = [
+        parse_variant(name) for name in ([variants] if isinstance(variants, str) else variants)
+    ]
+    if not chosen:
+        raise PerfkitError("there is no variant to run; name at least one, such as bf16")
+    with using_threads(threads):
+        loaded = with_input_file(load_model(model, shapes), input)
+        programs = [Program(apply_variant(loaded.graph, v, fuse=fuse)) for v in chosen]
+        results = _measure(loaded, chosen, programs, profile)
+        if save_outputs is not None:
+            save_arrays(programs[-1].run(loaded.inputs), Path(save_outputs))
+    return RunResult(str(model), this_cpu().model, onednn.bf16_path(), threads, results)
+
+
+def _measure(
+    model: Model, variants: list[Variant], programs: list[Program], profile: bool
+) -> tuple[VariantResult, ...]:
+    reference = Reference(model)
+    timings = interleaved_seconds([program.bind(model.inputs) for program in programs])
+    results = []
+    for variant, program, seconds in zip(variants, programs, timings, strict=True):
+        accuracy = reference.judge(program)
+        results.append(
+            VariantResult(
+                name=variant.name,
+                median=statistics.median(seconds),
+                interval=median_interval(seconds),
+                ratio=ratio_estimate(timings[0], seconds).ratio,
+                error=accuracy.error,
+                has_nan=accuracy.has_nan,
+                conversions=count_conversions(program.graph),
+                bf16_ops=count_bf16_ops(program.graph),
+                nms_candidates=accuracy.nms_candidates,
+                boxes=accuracy.boxes,
+                profile=profile_nodes(model, program) if profile else None,
+            )
+        )
+    return tuple(results)
