@@ -47,7 +47,8 @@ def _series(unit: str, **declaration: Any) -> Callable[[_Method], _Method]:
 class Suite(abc.ABC):
     """Time, peak memory, error and conversions, for each of `models` in each of `variants`."""
 
-    variants: Sequence[str] = ("fp32", "bf16")
+    # Variants; or a name for each, so that a commit can change a variant and keep its series.
+    variants: Sequence[str] | Mapping[str, str] = ("fp32", "bf16")
     shapes: Shapes = {}
     threads = 1
 
@@ -92,8 +93,8 @@ class Suite(abc.ABC):
 
     def setup(self, _: _Counters, model: str, variant: str) -> None:
         try:
-            check_known(self._spec(model))
-            parse_variant(variant)
+            check_known(_meaning(model, self.models))
+            parse_variant(_meaning(variant, self.variants))
         except (UnknownModel, UnknownVariant) as lacking:
             raise NotImplementedError(str(lacking)) from None
 
@@ -123,9 +124,6 @@ class Suite(abc.ABC):
             return None
         return describe(_model(cls, model), _program(cls, model, variant))
 
-    def _spec(self, model: str) -> str:
-        return str(self.models[model]) if isinstance(self.models, Mapping) else model
-
     def _count_all(self) -> _Counters:
         counters: dict[tuple[str, str], Mapping[str, float] | str] = {}
         for model in self.models:
@@ -145,10 +143,14 @@ class DetectorSuite(Suite):
         return _counter(counters, model, variant, "nms_candidates")
 
 
+def _meaning(name: str, listed: Sequence[str] | Mapping[str, str | Path]) -> str:
+    return str(listed[name]) if isinstance(listed, Mapping) else name
+
+
 @functools.lru_cache(maxsize=1)
 def _model(suite: type[Suite], model: str) -> Model:
     torch.set_num_threads(suite.threads)
-    return load_model(suite()._spec(model), suite.shapes)
+    return load_model(_meaning(model, suite().models), suite.shapes)
 
 
 @functools.lru_cache(maxsize=1)
@@ -157,8 +159,8 @@ def _reference(suite: type[Suite], model: str) -> Reference:
 
 
 def _program(suite: type[Suite], model: str, variant: str) -> Program:
-    graph = _model(suite, model).graph
-    return Program(apply_variant(graph, parse_variant(variant), rewrite=suite().rewrite))
+    chosen = parse_variant(_meaning(variant, suite().variants))
+    return Program(apply_variant(_model(suite, model).graph, chosen, rewrite=suite().rewrite))
 
 
 @functools.cache
