@@ -6,6 +6,8 @@ from typing import Any
 # Loaded on first use, so that `import perfkit` costs neither torch nor pandas.
 _HOMES = {
     "PerfkitError": "perfkit.errors",
+    "report": "perfkit.tracker.report.api",
+    "ReportResult": "perfkit.tracker.report.api",
     "Bisection": "perfkit.tracker.storage.records",
     "CompareResult": "perfkit.tracker.verdicts.gate",
     "Comparison": "perfkit.tracker.storage.records",

@@ -20,6 +20,8 @@ COMMANDS: list[str] = [
     "compare",
     "bisect",
     "triage",
+    "report",
+    "serve",
 ]
 
 

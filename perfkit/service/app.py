@@ -1,0 +1,86 @@
+"""The web application: its routes, its errors and its background work."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+
+from perfkit.errors import PerfkitError
+from perfkit.service.access import Access
+from perfkit.service.guard import Guard
+from perfkit.service.jobs.queue import JobQueue, QueueFull
+from perfkit.service.jobs.runner import Executor, Runner
+from perfkit.service.live import LiveReport
+from perfkit.service.repeater import Repeater
+from perfkit.service.routes.alerts import alert_routes
+from perfkit.service.routes.common import Problem, problems
+from perfkit.service.routes.jobs import job_routes
+from perfkit.service.routes.pages import page_routes
+from perfkit.service.routes.series import series_routes
+from perfkit.service.routes.triage import triage_routes
+from perfkit.tracker.alerts.triage import NotFoundError
+
+_STATUSES: dict[type[Exception], int] = {NotFoundError: 404, QueueFull: 429}
+
+
+def create_app(live: LiveReport, access: Access, execute: Executor | None) -> FastAPI:
+    """Without an executor, no job is run here."""
+    queue = JobQueue(live.store_path)
+    stopping = threading.Event()
+    # Reading a long history again and again must leave most of the time to requests.
+    follower = Repeater(live.follow_results, rest=lambda took: max(1.0, 3 * took))
+
+    @asynccontextmanager
+    async def background(_: FastAPI) -> AsyncIterator[None]:
+        follower.start(stopping)
+        runner = execute and Repeater(
+            partial(Runner(queue, execute).run_next, stopping), rest=lambda _: 0.5
+        ).start(stopping)
+        yield
+        stopping.set()
+        if runner:
+            await asyncio.to_thread(runner.join)
+
+    # FastAPI's own documentation pages would load their scripts from a CDN.
+    app = FastAPI(title="perfkit", version="1", docs_url=None, redoc_url=None, lifespan=background)
+    app.add_middleware(Guard, access=access)
+    app.add_exception_handler(PerfkitError, _refusal)
+    app.add_exception_handler(RequestValidationError, _wrong_field)
+
+    @app.get("/healthz", responses={503: {"model": Problem}})
+    async def healthz() -> dict[str, str]:
+        """Whether the service keeps up with the results. It needs no token."""
+        if follower.problem is not None:
+            raise HTTPException(503, "the results cannot be read; see the server's log")
+        return {"status": "ok"}
+
+    # The guard checks the token; this only puts it in the description.
+    described = [Depends(HTTPBearer(auto_error=False))] if access.token else []
+    routers = series_routes(live), alert_routes(live), triage_routes(live), job_routes(live, queue)
+    for router in routers:
+        app.include_router(
+            router, prefix="/api/v1", dependencies=described, responses=problems(401, 403, 422)
+        )
+    app.include_router(page_routes(live))
+    return app
+
+
+async def _refusal(_: Request, error: Exception) -> JSONResponse:
+    return _problem(_STATUSES.get(type(error), 409), str(error))
+
+
+async def _wrong_field(_: Request, error: Exception) -> JSONResponse:
+    assert isinstance(error, RequestValidationError)
+    faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+    return _problem(422, "; ".join(faults))
+
+
+def _problem(status: int, detail: str) -> JSONResponse:
+    # JSON can carry a lone surrogate, and the detail may quote it.
+    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status)

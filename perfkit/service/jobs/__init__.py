@@ -1,0 +1,1 @@
+"""Bisections queued from the page or the API."""

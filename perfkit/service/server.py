@@ -1,0 +1,50 @@
+"""Starts the service on an address."""
+
+import socket
+from collections.abc import Callable, Iterable
+from importlib.util import find_spec
+
+from perfkit.errors import PerfkitError
+from perfkit.service.access import Access
+from perfkit.service.jobs.local import LocalExecutor
+from perfkit.service.live import LiveReport
+from perfkit.tracker.history.source import Source
+
+
+def serve(
+    source: Source,
+    *,
+    host: str,
+    port: int,
+    token: str | None,
+    allowed_hosts: Iterable[str],
+    no_build: bool,
+    ready: Callable[[str], None],
+) -> None:
+    """Serve until a signal ends it. `ready` hears the URL once connections are taken."""
+    access = Access.for_address(host, token, allowed_hosts)
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise PerfkitError("the service needs the `serve` extra; run `pip install fastapi uvicorn`")
+    import uvicorn
+
+    from perfkit.service.app import create_app
+
+    with _listen(host, port) as listener:
+        execute = LocalExecutor(source.project.config_path, no_build) if source.project else None
+        app = create_app(LiveReport(source), access, execute)
+        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)
+        ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise PerfkitError(
+            f"cannot listen: {error.strerror}; try another --port or --host"
+        ) from None
+    # asyncio sets this only on sockets of its own making; without it, a reply may wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,70 @@
+// What every page shares. These are classic scripts, because modules do not load from file://.
+"use strict";
+
+const ROOT = document.body.dataset.root;
+const byId = (id) => document.getElementById(id);
+
+// Children that are strings become text nodes, so users' text is never read as markup.
+function element(tag, attributes = {}, ...children) {
+  const isDrawn = ["svg", "polyline", "line"].includes(tag);
+  const node = isDrawn
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.filter((child) => child));
+  return node;
+}
+
+// Data comes as scripts that fill `perfkitData`, because fetch does not work from file://.
+window.perfkitData = {};
+function loadData(name) {
+  return new Promise((resolve, reject) => {
+    const script = element("script", { src: `${ROOT}data/${name}.js` });
+    script.onload = () => resolve(perfkitData[name]);
+    script.onerror = reject;
+    document.head.append(script);
+  });
+}
+
+// The view lives in the URL's fragment, so that a copied link opens the same view.
+const readView = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+function writeView(view) {
+  const fields = Object.entries(view).filter(([, value]) => value);
+  history.replaceState(null, "", `#${new URLSearchParams(fields)}`);
+}
+
+function matchesWords(text, query) {
+  const lower = text.toLowerCase();
+  return query.toLowerCase().split(/\s+/).every((word) => lower.includes(word));
+}
+
+const pill = (tone, text) => element("span", { class: `pill ${tone}` }, text);
+
+// A static report is read long after it was built, so ages are worked out here.
+function showAges() {
+  const units = { year: 31557600, month: 2629800, day: 86400, hour: 3600, minute: 60 };
+  const words = new Intl.RelativeTimeFormat("en");
+  const now = Date.now() / 1000;
+  for (const time of document.querySelectorAll("time.age")) {
+    const age = now - Date.parse(time.dateTime) / 1000;
+    const unit = Object.keys(units).find((name) => age >= 2 * units[name]);
+    time.title = time.textContent;
+    time.textContent = unit ? words.format(-Math.floor(age / units[unit]), unit) : "just now";
+  }
+  for (const notice of document.querySelectorAll("[data-shown-after]")) {
+    notice.hidden = now < Number(notice.dataset.shownAfter);
+  }
+}
+
+function offerCopying() {
+  for (const button of document.querySelectorAll(".command button")) {
+    button.hidden = !navigator.clipboard;
+    button.addEventListener("click", async () => {
+      await navigator.clipboard.writeText(button.previousElementSibling.textContent);
+      button.textContent = "Copied";
+    });
+  }
+}
+
+showAges();
+offerCopying();

@@ -1,0 +1,153 @@
+// A series' page: it ties the chart, its controls and the URL together.
+"use strict";
+
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+class SeriesPage {
+  constructor(benchmark, own) {
+    this.commits = benchmark.commits;
+    this.own = own;
+    this.others = benchmark.series.filter((series) => series !== own);
+    this.chart = new HistoryChart(byId("chart"), this.commits, {
+      zoom: (first, last) => this.zoomTo(first, last),
+      point: (index) => this.read(index ?? this.view.selected),
+    });
+    this.tickOverlays = offerOverlays(own, this.others, (chosen) => this.change({ series: [own, ...chosen] }));
+    this.describe();
+    this.listen();
+    this.restore();
+  }
+
+  describe() {
+    document.title = `${this.own.benchmark} · ${document.title}`;
+    byId("title").textContent = this.own.benchmark;
+    byId("about").textContent = this.own.about;
+    listMarks(this.own, this.commits);
+  }
+
+  // Commits are named by hash in the URL, so that a link outlives the next night's run.
+  restore() {
+    const fields = readView();
+    const indexOf = (key, otherwise) => {
+      const index = this.commits.findIndex((commit) => commit.key === key);
+      return index < 0 ? otherwise : index;
+    };
+    const overlaid = (fields.with ?? "").split(".").flatMap((id) => this.others.filter((series) => series.id === id));
+    const first = indexOf(fields.from, 0);
+    this.view = {
+      series: [this.own, ...overlaid.slice(0, MAX_OVERLAYS)],
+      first,
+      last: Math.max(first, indexOf(fields.to, this.commits.length - 1)),
+      selected: indexOf(fields.at, null),
+      scale: ["log", "zero"].includes(fields.scale) ? fields.scale : "",
+    };
+    this.draw();
+  }
+
+  remember() {
+    const { series, first, last, selected, scale } = this.view;
+    writeView({
+      id: this.own.id,
+      with: series.slice(1).map(({ id }) => id).join("."),
+      from: first > 0 && this.commits[first].key,
+      to: last < this.commits.length - 1 && this.commits[last].key,
+      at: this.commits[selected]?.key,
+      scale,
+    });
+  }
+
+  change(fields) {
+    Object.assign(this.view, fields);
+    this.remember();
+    this.draw();
+  }
+
+  draw() {
+    const { series, first, last, scale, selected } = this.view;
+    this.chart.show(this.view);
+    this.tickOverlays(series.slice(1));
+    byId("scale").value = scale;
+    byId("range").textContent = `${last - first + 1} of ${this.commits.length} commits`;
+    this.read(selected);
+  }
+
+  get newest() {
+    return this.own.at.at(-1) ?? this.commits.length - 1;
+  }
+
+  read(index) {
+    const shown = index ?? this.newest;
+    showReadout(this.commits[shown], shown, this.view.series);
+  }
+
+  zoomTo(first, last) {
+    const end = this.commits.length - 1;
+    const span = Math.min(Math.max(last - first, 1), end);
+    const start = clamp(first, 0, end - span);
+    this.change({ first: start, last: start + span });
+  }
+
+  zoomBy(factor) {
+    const { first, last, selected } = this.view;
+    const span = Math.ceil((last - first) * factor);
+    const start = (selected ?? clamp(this.newest, first, last)) - Math.floor(span / 2);
+    this.zoomTo(start, start + span);
+  }
+
+  select(wanted) {
+    const index = clamp(wanted, 0, this.commits.length - 1);
+    const { first, last } = this.view;
+    this.chart.select(index);
+    const shift = index - clamp(index, first, last);
+    if (shift !== 0) this.zoomTo(first + shift, last + shift);
+    this.remember();
+    this.read(index);
+  }
+
+  listen() {
+    const current = () => this.view.selected ?? this.newest;
+    const showAll = () => this.zoomTo(0, Infinity);
+    const keys = {
+      ArrowLeft: () => this.select(current() - 1),
+      ArrowRight: () => this.select(current() + 1),
+      Home: () => this.select(0),
+      End: () => this.select(Infinity),
+      "+": () => this.zoomBy(0.5),
+      "-": () => this.zoomBy(2),
+      0: showAll,
+    };
+    const chart = byId("chart");
+    chart.addEventListener("keydown", (event) => {
+      if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
+      event.preventDefault();
+      keys[event.key]();
+    });
+    chart.addEventListener("click", (event) => {
+      const { plot } = this.chart;
+      const left = event.clientX - plot.over.getBoundingClientRect().left;
+      this.select(clamp(plot.posToIdx(left), this.view.first, this.view.last));
+    });
+    chart.addEventListener("dblclick", showAll);
+    byId("zoom-in").addEventListener("click", keys["+"]);
+    byId("zoom-out").addEventListener("click", keys["-"]);
+    byId("zoom-all").addEventListener("click", showAll);
+    byId("scale").addEventListener("change", ({ target }) => this.change({ scale: target.value }));
+    byId("csv").addEventListener("click", () => downloadCsv(this.view.series, this.commits));
+    addEventListener("hashchange", () => {
+      const { id = this.own.id } = readView();
+      if (id === this.own.id) this.restore();
+      else location.reload();
+    });
+  }
+}
+
+async function openSeries() {
+  const { id = "" } = readView();
+  const benchmark = /^[0-9a-f]+-[0-9a-f]+$/.test(id) ? await loadBenchmark(id).catch(() => null) : null;
+  const own = benchmark?.series.find((series) => series.id === id);
+  byId(own ? "series" : "unknown").hidden = false;
+  if (own) new SeriesPage(benchmark, own);
+  else addEventListener("hashchange", () => location.reload());
+}
+
+openSeries();

@@ -1,0 +1,77 @@
+"""All that a report tells, gathered from the history, its review and the store."""
+
+from functools import cached_property
+
+from perfkit.tracker.alerts.alert import Incident
+from perfkit.tracker.alerts.records import Decision
+from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.formatting import format_count
+from perfkit.tracker.history.source import Source
+from perfkit.tracker.report.catalog import Catalog
+from perfkit.tracker.report.commits import CommitBook
+from perfkit.tracker.report.health import assess
+from perfkit.tracker.report.marks import Marks
+from perfkit.tracker.report.story import Story
+from perfkit.tracker.report.tradeoffs import Tradeoff, tradeoffs
+from perfkit.tracker.storage.records import CommitRun
+from perfkit.tracker.storage.store import Store
+from perfkit.tracker.storage.tables import INVESTIGATIONS, NIGHTS, RUNS
+
+
+class Contents:
+    """Reads the store at once, and needs it no longer. A `previous` one saves work."""
+
+    def __init__(
+        self, source: Source, review: Review, store: Store, previous: "Contents | None" = None
+    ) -> None:
+        self.project = source.project
+        self.review = review
+        self.history = history = review.history
+        same = previous if previous and previous.history is history else None
+        self.catalog: Catalog = same.catalog if same else Catalog(history)
+        self.commits: CommitBook = same.commits if same else CommitBook(history, self.project)
+        self._runs: list[CommitRun] = same._runs if same else list(store.all(RUNS).values())
+        self.health = assess(history, self._runs, list(store.all(NIGHTS).values()))
+        self.investigations = store.all(INVESTIGATIONS)
+        self.stories = {
+            incident.id: Story(incident, self.commits, self.investigations)
+            for incident in review.incidents
+        }
+        self.open = [story for story in self.stories.values() if story.incident.is_open]
+        """Worst first."""
+
+    @property
+    def title(self) -> str:
+        has_name = self.project and "project" in self.project.raw_config
+        return self.project.config.project if self.project and has_name else "perfkit"
+
+    @property
+    def headline(self) -> str:
+        if not self.history.series:
+            return "Nothing has been measured yet"
+        if not self.open:
+            return "No open regression"
+        confirmed = sum(story.incident.status == "confirmed" for story in self.open)
+        return f"{format_count(len(self.open), 'open incident')}, {confirmed or 'none'} confirmed"
+
+    @cached_property
+    def settled(self) -> list[Story]:
+        """The incidents that are not open, newest first."""
+        stories = [story for story in self.stories.values() if not story.incident.is_open]
+        positions = self.history.position_of
+        return sorted(stories, key=lambda story: -positions.get(story.incident.bad, -1))
+
+    def decisions(self, incident: Incident) -> list[Decision]:
+        """Oldest first. One decision on the incident is stored with each of its alerts."""
+        made = {
+            each for alert in incident.alerts for each in self.review.decisions.get(alert.id, ())
+        }
+        return sorted(made, key=lambda decision: decision.at)
+
+    @cached_property
+    def marks(self) -> Marks:
+        return Marks(self.review, self.health.failures)
+
+    @cached_property
+    def tradeoffs(self) -> list[Tradeoff]:
+        return tradeoffs(self.review, self._runs)

@@ -1,0 +1,91 @@
+"""The output directory, which the report may share with files that are not its own."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from perfkit.errors import PerfkitError
+from perfkit.files import ignored_directory, write_atomically
+
+INDEX = "index.html"
+_BOOKKEEPING = ".perfkit-report"
+_SIGNATURE = b'<meta name="generator" content="perfkit">'
+
+
+class Manifest(BaseModel):
+    """The files that the report has written, and so may replace and delete."""
+
+    version: Literal[1] = 1
+    files: set[str] = set()
+
+
+def replace_report(out: Path, files: Iterable[tuple[str, bytes]]) -> Path:
+    """Build every file aside, then move each into place. A failed build changes nothing."""
+    if out.exists() and not out.is_dir():
+        raise PerfkitError(f"{out} is a file; give --out a directory")
+    bookkeeping = ignored_directory(out / _BOOKKEEPING)
+    staging = bookkeeping / "staging"
+    with FileLock(bookkeeping / "lock"):
+        try:
+            _install(_stage(files, staging), staging, out)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    return out / INDEX
+
+
+def _stage(files: Iterable[tuple[str, bytes]], staging: Path) -> set[str]:
+    names = set()
+    for name, content in files:
+        (staging / name).parent.mkdir(parents=True, exist_ok=True)
+        (staging / name).write_bytes(content)
+        names.add(name)
+    return names
+
+
+def _install(names: set[str], staging: Path, out: Path) -> None:
+    manifest = out / _BOOKKEEPING / "manifest.json"
+    earlier = _listed_in(manifest)
+    # A copied report often loses its hidden manifest; its front page still says whose it is.
+    if earlier or not _is_signed(out / INDEX):
+        _refuse_to_overwrite(out, names - earlier)
+    # Listed before they arrive, so that a kill in between leaves no file without an owner.
+    write_atomically(manifest, Manifest(files=earlier | names).model_dump_json())
+    # A page must not arrive before what it links to.
+    for name in sorted(names, key=lambda name: (name == INDEX, "/" not in name, name)):
+        (out / name).parent.mkdir(exist_ok=True)
+        os.replace(staging / name, out / name)
+    for name in earlier - names:
+        _remove(out / name, out)
+    write_atomically(manifest, Manifest(files=names).model_dump_json())
+
+
+def _listed_in(manifest: Path) -> set[str]:
+    try:
+        return Manifest.model_validate_json(manifest.read_bytes()).files
+    except (FileNotFoundError, ValidationError):
+        return set()
+
+
+def _is_signed(page: Path) -> bool:
+    return page.is_file() and _SIGNATURE in page.read_bytes()
+
+
+def _refuse_to_overwrite(out: Path, names: set[str]) -> None:
+    if taken := sorted(name for name in names if (out / name).exists()):
+        raise PerfkitError(
+            f"{out / taken[0]} was not written by perfkit, and the report would replace it; "
+            "move it away, or choose another directory with --out"
+        )
+
+
+def _remove(path: Path, out: Path) -> None:
+    if path.parent.resolve().is_relative_to(out.resolve()):
+        path.unlink(missing_ok=True)
+        with suppress(OSError):  # The folder goes only once it is empty.
+            path.parent.rmdir()

@@ -1,0 +1,98 @@
+"""The report's files by path. `perfkit report` writes them all; the service makes one at a time."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+
+from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.history.source import Source
+from perfkit.tracker.report import figures
+from perfkit.tracker.report.chart_data import benchmark_data
+from perfkit.tracker.report.commits import commit_key
+from perfkit.tracker.report.contents import Contents
+from perfkit.tracker.report.directory import replace_report
+from perfkit.tracker.report.summary import summary
+from perfkit.tracker.report.table_data import table_entries
+from perfkit.tracker.report.templating import templates
+from perfkit.tracker.storage.store import Store
+
+Maker = Callable[[], bytes]
+
+
+def write_report(source: Source, review: Review, store: Store, out: Path) -> Path:
+    """Write the whole site into `out`, and return the path of its front page."""
+    files = Site(Contents(source, review, store)).files
+    return replace_report(out, ((path, make()) for path, make in files.items()))
+
+
+class Site:
+    def __init__(self, contents: Contents, *, live: bool = False) -> None:
+        self.contents = contents
+        self._live = live
+        self._navigation = {"index.html": "Overview", "incidents.html": "Incidents"}
+        if contents.tradeoffs:
+            self._navigation["variants.html"] = "Variants"
+        self._navigation["runs.html"] = "Runs"
+        self._figures = figures.available(contents)
+        self.files: dict[str, Maker] = {**_assets(), **dict(self._files())}
+
+    def _files(self) -> Iterator[tuple[str, Maker]]:
+        contents = self.contents
+        for path in (*self._navigation, "series.html"):
+            yield path, partial(self._page, path, path)
+        for story in contents.stories.values():
+            yield story.path, partial(self._page, "incident.html", story.path, story=story)
+        yield "data/catalog.js", self._table
+        yield "data/commits.js", self._commits
+        for file in contents.catalog.files:
+            yield f"data/{file}.js", partial(self._benchmark, file)
+        yield "summary.md", lambda: _encoded(summary(contents))
+        for name in self._figures:
+            for kind in figures.FORMATS:
+                yield f"figures/{name}.{kind}", partial(figures.draw, contents, name, kind)
+
+    def _page(self, template: str, path: str, **values: object) -> bytes:
+        page = templates().get_template(template)
+        return _encoded(
+            page.render(
+                report=self.contents,
+                live=self._live,
+                navigation=self._navigation,
+                figures=self._figures,
+                path=path,
+                root="../" * path.count("/"),
+                now=time.time(),
+                **values,
+            )
+        )
+
+    def _table(self) -> bytes:
+        return _script("catalog", table_entries(self.contents.review, self.contents.catalog))
+
+    def _commits(self) -> bytes:
+        shown = (self.contents.commits[commit.hash] for commit in self.contents.history.commits)
+        return _script("commits", [{"key": commit_key(each.hash), **vars(each)} for each in shown])
+
+    def _benchmark(self, file: str) -> bytes:
+        contents = self.contents
+        return _script(
+            file, benchmark_data(file, contents.review, contents.catalog, contents.marks)
+        )
+
+
+@cache
+def _assets() -> dict[str, Maker]:
+    here = Path(__file__).parent
+    paths = (path for path in (here / "assets").rglob("*") if path.is_file())
+    return {path.relative_to(here).as_posix(): path.read_bytes for path in paths}
+
+
+def _script(name: str, data: object) -> bytes:
+    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    return f'perfkitData["{name}"]={text};\n'.encode()
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")

@@ -1,0 +1,77 @@
+"""The data of the front page's table: one entry a series."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from perfkit.tracker.alerts.alert import Alert
+from perfkit.tracker.alerts.review import Review, SeriesReview
+from perfkit.tracker.formatting import format_change, format_value
+from perfkit.tracker.report.catalog import Catalog
+from perfkit.tracker.storage.records import SeriesKey
+
+
+def table_entries(review: Review, catalog: Catalog) -> list[dict[str, Any]]:
+    """Series with an open regression come first, and retired ones last."""
+    standing = [alert for alert in review.alerts if alert.status != "dismissed"]
+    positions = review.history.position_of
+    last_step = _last_of_each(sorted(standing, key=lambda alert: positions.get(alert.bad, -1)))
+    worst_open = _last_of_each(alert for alert in reversed(standing) if alert.is_open)
+
+    def urgency(key: SeriesKey) -> tuple[object, ...]:
+        if key in worst_open:
+            return (False, worst_open[key].rank)
+        return (True, review.series[key].series.retired)
+
+    return [
+        _entry(review.series[key], last_step.get(key), worst_open.get(key), catalog)
+        for key in sorted(review.series, key=urgency)
+    ]
+
+
+def noise(reviewed: SeriesReview) -> float | None:
+    """Half the width of the newest noise band, as a fraction of its level."""
+    if reviewed.series.declaration.exact or not reviewed.levels:
+        return None
+    newest = reviewed.levels[-1]
+    if newest.level == 0 or len(reviewed.series.values) < 3:
+        return None
+    return (newest.high - newest.low) / 2 / abs(newest.level)
+
+
+def _last_of_each(alerts: Iterable[Alert]) -> dict[SeriesKey, Alert]:
+    return {alert.series: alert for alert in alerts}
+
+
+def _entry(
+    reviewed: SeriesReview, step: Alert | None, open_alert: Alert | None, catalog: Catalog
+) -> dict[str, Any]:
+    series = reviewed.series
+    latest = float(series.values[-1]) if len(series.values) else None
+    spread = noise(reviewed)
+    unknown_noise = "exact" if series.declaration.exact else "–"
+    state, tone = _state(reviewed, open_alert)
+    return {
+        "id": catalog.ids[series.key],
+        "benchmark": series.key.benchmark,
+        "place": catalog.place(series.key),
+        "spark": catalog.spark(series),
+        "latest": latest,
+        "latest_text": format_value(latest, series.unit),
+        "change": step and (step.size if step.kind == "regression" else -step.size),
+        "change_text": step and format_change(step),
+        "kind": step and step.kind,
+        "noise": spread,
+        "noise_text": unknown_noise if spread is None else f"±{spread:.1%}",
+        "state": state,
+        "tone": tone,
+        "retired": series.retired,
+    }
+
+
+def _state(reviewed: SeriesReview, open_alert: Alert | None) -> tuple[str, str]:
+    series = reviewed.series
+    if series.retired or reviewed.muted:
+        return ("retired" if series.retired else "muted"), "neutral"
+    if len(series.failed) and series.failed[-1] > series.positions.max(initial=-1):
+        return "failing", "failed"
+    return (open_alert.status, open_alert.status) if open_alert else ("", "")

@@ -1,0 +1,39 @@
+"""The templates, and the filters that they use."""
+
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from perfkit.tracker import formatting
+from perfkit.tracker.report.axis import linear_axis, log_axis, spread
+from perfkit.tracker.report.commits import utc
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals["zip"] = zip
+    environment.filters.update(
+        count=formatting.format_count,
+        interval=formatting.format_interval,
+        ratio=formatting.format_ratio,
+        size=formatting.format_change,
+        value=formatting.format_value,
+        iso=lambda seconds: utc(seconds).isoformat(timespec="seconds"),
+        moment=format_moment,
+        linear_axis=linear_axis,
+        log_axis=log_axis,
+        spread=spread,
+    )
+    return environment
+
+
+def format_moment(seconds: float) -> str:
+    return f"{utc(seconds):%Y-%m-%d %H:%M} UTC"
