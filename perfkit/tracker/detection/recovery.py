@@ -6,7 +6,7 @@ from bisect import bisect_right
 import numpy as np
 
 from perfkit.tracker.detection.findings import Change, Level
-from perfkit.tracker.detection.noisy import DEFAULT_THRESHOLD
+from perfkit.tracker.detection.noisy import threshold
 from perfkit.tracker.history.series import Series
 from perfkit.tracker.settings import Declaration
 
@@ -25,7 +25,7 @@ def is_back(declaration: Declaration, change: Change, value: float, margin: floa
         return left <= 0 or not declaration.moved(before, value)
     ratio = change.ratio or 0.0
     remainder = abs(before * (ratio**_REMAINDER_OF_STEP - 1)) if ratio > 0 else 0.0
-    unremarkable = abs(before) * (declaration.threshold or DEFAULT_THRESHOLD)
+    unremarkable = abs(before) * threshold(declaration)
     return left <= min(max(margin, remainder, unremarkable), abs(step) / 2)
 
 

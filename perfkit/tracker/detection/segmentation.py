@@ -1,0 +1,64 @@
+"""Cuts windows into stretches of one level each: the likeliest path through candidate levels."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfkit.tracker.detection.noise import Floats, Noise, first_guess, landing_chance, learned
+
+Flags = NDArray[np.bool_]
+
+_CANDIDATES = 40
+_ODDS_AT_NEWEST = 20
+"""Against a step at the newest point. They are low, since a paired run can settle it tonight."""
+_ODDS_AT_EVENT = 3
+
+
+def cut_windows(windows: Floats, events: Flags, is_newest: Flags) -> Flags:
+    """Mark each point that begins a new level."""
+    noise = first_guess(windows)
+    levels = _candidate_levels(windows, noise.width)
+    # Before looking, a window is expected to hold about one step.
+    odds = np.isfinite(windows).sum(axis=1, keepdims=True)
+    odds = np.where(is_newest, np.minimum(odds, _ODDS_AT_NEWEST), odds)
+    odds = np.where(events, np.minimum(odds, _ODDS_AT_EVENT), odds)
+    step_costs = np.log(odds / landing_chance(noise.width)[:, None]).astype(np.float32)
+    path = _likeliest_path(windows, levels, noise, step_costs)
+    path = _likeliest_path(windows, levels, learned(windows - path, noise.width), step_costs)
+    return np.asarray(np.diff(path, axis=1, prepend=path[:, :1]) != 0)
+
+
+def _candidate_levels(windows: Floats, width: Floats) -> Floats:
+    """Values spread evenly over wherever points lie, however far apart those places are."""
+    ordered = np.sort(windows, axis=1)
+    gaps = np.nan_to_num(np.diff(ordered, axis=1, prepend=ordered[:, :1]))
+    covered = np.minimum(gaps / width[:, None], 1).cumsum(axis=1)
+    marks = covered[:, -1:] * np.linspace(0, 1, _CANDIDATES, dtype=np.float32)
+    picks = (covered[:, None, :] < marks[:, :, None]).sum(axis=2)
+    return np.take_along_axis(ordered, picks, axis=1)
+
+
+def _likeliest_path(windows: Floats, levels: Floats, noise: Noise, step_costs: Floats) -> Floats:
+    """Viterbi's algorithm, on all windows at once. Returns each point's level."""
+    count, length = windows.shape
+    points, levels, step_costs = (
+        np.ascontiguousarray(each.T) for each in (windows, levels, step_costs)
+    )
+    present = np.isfinite(points)
+    points = np.nan_to_num(points)
+    totals = np.zeros(levels.shape, np.float32)
+    stepped = np.empty((length, *levels.shape), np.bool_)
+    best_before = np.empty((length, count), np.intp)
+    for index in range(length):
+        best_before[index] = totals.argmin(axis=0)
+        totals -= totals.min(axis=0)
+        np.greater(totals, step_costs[index], out=stepped[index])
+        np.minimum(totals, step_costs[index], out=totals)
+        totals += noise.cost(points[index] - levels) * present[index]
+
+    columns = np.arange(count)
+    state = totals.argmin(axis=0)
+    path = np.empty((length, count), np.float32)
+    for index in reversed(range(length)):
+        path[index] = levels[state, columns]
+        state = np.where(stepped[index, state, columns], best_before[index], state)
+    return path.T
