@@ -1,7 +1,7 @@
 """torch's private oneDNN ops. No other module names them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -31,7 +31,7 @@ class Ops:
 @cache
 def ops() -> Ops | None:
     """None where this build of torch lacks them; the public ops then run instead."""
-    if not torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call,unused-ignore]
+    if not torch.backends.mkldnn.is_available():
         return None
     mkldnn = torch.ops.mkldnn
     try:
@@ -70,7 +70,7 @@ def post_op(activation: Activation | None) -> PostOp | None:
     return (op, [], "") if has_torch_defaults(attrs) else None
 
 
-def has_torch_defaults(attrs: dict[str, Any]) -> bool:
+def has_torch_defaults(attrs: Mapping[str, Any]) -> bool:
     """Whether a swish or a hard-sigmoid is the one that torch has, to fp32's precision."""
     defaults = {"beta": 1.0, "slope": 1 / 6, "offset": 0.5}
     return all(math.isclose(value, defaults[name], rel_tol=3e-7) for name, value in attrs.items())

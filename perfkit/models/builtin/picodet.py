@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from perfkit.errors import PerfkitError
 from perfkit.ir.builder import GraphBuilder
 from perfkit.ir.tensor_type import Shapes
 from perfkit.models.calibration import CalibratingBuilder, Signal
@@ -25,6 +26,8 @@ CANDIDATE_SHARE = 0.0018
 
 
 def build(shapes: Shapes) -> Model:
+    if any(size % 32 for size in shapes["image"][2:]):
+        raise PerfkitError("picodet's height and width must be multiples of 32, such as 320")
     net = CalibratingBuilder(seed=1)
     levels = _neck(net, _backbone(net, net.image("image", shapes["image"])))
     heads = [_head(net, f"head.{index}", level) for index, level in enumerate(levels)]

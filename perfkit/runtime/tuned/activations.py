@@ -51,7 +51,7 @@ def swish_grad(site: Site) -> Kernel:
 
 @tuned("hardsigmoid")
 def hardsigmoid(site: Site) -> Kernel | None:
-    if has_torch_defaults(dict(site.attrs)):
+    if has_torch_defaults(site.attrs):
         return Kernel("tuned", call(functional.hardsigmoid, *site.operands))
     return None
 

@@ -1,0 +1,53 @@
+"""What the convolution and linear kernels share."""
+
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from perfkit.runtime.expression import Expression, call
+from perfkit.runtime.tuned_kernel import Kernel, Site, choose_kernel
+
+
+@dataclass(frozen=True)
+class Operands:
+    x: Expression
+    weight: Tensor
+    bias: Expression | None
+    residual: Expression | None
+
+
+def layer_operands(site: Site) -> Operands | None:
+    """None if the weight is only known at run time, and so cannot be packed."""
+    x, weight, *optional = site.operands
+    if not isinstance(weight, Tensor):
+        return None
+    bias, residual = [*optional, None, None][:2]
+    # oneDNN reads a weight and a bias as dense, whatever their strides say.
+    dense_bias = None if bias is None else call(Tensor.contiguous, bias)
+    return Operands(x, weight.contiguous(), dense_bias, residual)
+
+
+def must_widen(site: Site) -> bool:
+    """Without oneDNN's bf16 kernels torch falls, silently, into ones 10 to 100 times slower."""
+    return site.is_bf16 and site.bf16_path == "widened"
+
+
+def in_fp32(site: Site) -> Kernel:
+    """The fp32 kernel on bf16 values, with its result rounded."""
+    wide = replace(
+        site,
+        operands=site.widened_operands,
+        operand_types=tuple(kind.with_dtype("float32") for kind in site.operand_types),
+        result_types=tuple(kind.with_dtype("float32") for kind in site.result_types),
+    )
+    kernel = choose_kernel(wide)
+    return Kernel(f"{kernel.name}, widened", site.rounded_result(kernel.expression))
+
+
+def activated(site: Site, y: Expression) -> Expression:
+    """Applies, as a call of its own, an activation that the kernel could not take in."""
+    if site.attrs["activation"] is None:
+        return y
+    op, attrs = site.attrs["activation"]
+    after = replace(site, op=op, attrs=attrs, operands=(y,), operand_types=site.result_types)
+    return choose_kernel(after).expression

@@ -1,0 +1,117 @@
+"""Measures the runtime's figures: python -m tools.runtime_figures [memory] [speed] [passes].
+
+Set ONEDNN_MAX_CPU_ISA to AVX512_CORE or AVX2 to measure a lower bf16 path.
+"""
+
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from perfkit.cpu import this_cpu
+from perfkit.ir.builder import GraphBuilder
+from perfkit.ir.graph import Graph
+from perfkit.models.loader import load_model
+from perfkit.models.model import Model
+from perfkit.passes.pipeline import apply_variant
+from perfkit.passes.variant import BF16, FP32
+from perfkit.runtime import onednn
+from perfkit.runtime.plain_kernel import plain_kernel
+from perfkit.runtime.program import Program
+from perfkit.runtime.tensors import to_tensor
+from perfkit.stats.paired import ratio_estimate
+from perfkit.study.timing import interleaved_seconds
+
+
+def speed() -> None:
+    for name in ("picodet", "resnet18", "transformer"):
+        model = load_model(name)
+        ours = [Program(apply_variant(model.graph, v)).bind(model.inputs) for v in (FP32, BF16)]
+        eager, fp32, bf16 = interleaved_seconds([_torch_eager(model), *ours], seconds_each=1.5)
+        medians = (f"{statistics.median(times) * 1000:.1f}" for times in (eager, fp32, bf16))
+        print(
+            f"{name}: eager, fp32, bf16 take {', '.join(medians)} ms;",
+            f"fp32/eager {_ratio(eager, fp32)}; bf16/fp32 {_ratio(fp32, bf16)}",
+        )
+
+
+def memory() -> None:
+    command = [sys.executable, "-m", "perfkit", "run", "picodet"]
+    subprocess.run(command, check=True, capture_output=True)
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit
+    print(f"perfkit run picodet: peak memory {peak / 1e6:.0f} MB")
+
+
+def passes() -> None:
+    for size in (2_500, 10_000, 40_000):
+        graph = _long_graph(size)
+        start = time.perf_counter()
+        apply_variant(graph, BF16)
+        print(f"passes on {len(graph.nodes)} nodes: {time.perf_counter() - start:.2f} s")
+
+
+def _torch_eager(model: Model) -> Callable[[], object]:
+    """The same network as one public torch call a layer. It is spared the NMS, which ours runs."""
+    graph = model.graph
+    for node in graph.nodes:
+        if node.op == "multiclass_nms":
+            graph = replace(graph, outputs={value: value for value in node.inputs}).pruned()
+    arrays = {**graph.weights, **model.inputs}
+    given = {name: to_tensor(array, graph.types[name].dtype) for name, array in arrays.items()}
+    steps = [
+        (
+            plain_kernel(node.op).function,
+            node,
+            {value for value in node.inputs if graph.consumers(value)[-1] is node},
+        )
+        for node in graph.nodes
+    ]
+
+    @torch.inference_mode()
+    def forward() -> None:
+        values = dict(given)
+        for function, node, finished in steps:
+            result = function(*[values[name] for name in node.inputs], **node.attrs)
+            results = [result] if isinstance(result, torch.Tensor) else result
+            values.update(zip(node.outputs, results, strict=True))
+            for name in finished:
+                del values[name]
+
+    return forward
+
+
+def _long_graph(size: int) -> Graph:
+    """Residual blocks of five nodes, which give every pass some work."""
+    builder = GraphBuilder()
+    x = builder.input("x", (1, 4, 8, 8))
+    weight = builder.weight("weight", np.ones((4, 4, 1, 1), np.float32))
+    for block in range(size // 5):
+        y = builder.add("relu", f"relu{block}", builder.add("conv2d", f"conv{block}", x, weight))
+        y = builder.add("softmax", f"softmax{block}", builder.add("scale", f"scale{block}", y))
+        x = builder.add("add", f"add{block}", x, y)
+    return builder.finish([x])
+
+
+def _ratio(before: list[float], after: list[float]) -> str:
+    estimate = ratio_estimate(before, after)
+    return f"{estimate.ratio:.2f} ({estimate.interval[0]:.2f}-{estimate.interval[1]:.2f})"
+
+
+def main() -> None:
+    # Memory first: a child's peak starts from the size of its parent.
+    sections = {section.__name__: section for section in (memory, speed, passes)}
+    torch.set_num_threads(1)
+    print(f"{this_cpu().model}, one thread, bf16 path {onednn.bf16_path()}")
+    for name in sys.argv[1:] or sections:
+        sections[name]()
+
+
+if __name__ == "__main__":
+    main()
