@@ -32,9 +32,7 @@ def notify(project: Project, store: Store, review: Review) -> list[str]:
         for number, url in enumerate(urls, start=1):
             service = apprise.Apprise()
             if not service.add(url):
-                warnings.append(
-                    f"notification URL {number} is not one that apprise knows; correct it"
-                )
+                warnings.append(f"notification URL {number} is unknown to apprise; correct it")
                 continue
             destination = _digest(url)
             for incident in _untold(store, review, destination):

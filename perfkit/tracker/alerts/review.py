@@ -102,9 +102,8 @@ def _review_series(
         for series in history.series
         if series.key not in reusable or reusable[series.key].excluded != logs[series.key].excluded
     ]
-    failed_commits = {history.position_of[commit] for commit in history.failed_commits}
     reviewed = dict(reusable)
-    for series, found in zip(due, detect(due, failed_commits), strict=True):
+    for series, found in zip(due, detect(due), strict=True):
         log = logs[series.key]
         reviewed[series.key] = SeriesReview(
             series, found.levels, found.changes, log.excluded, log.muted

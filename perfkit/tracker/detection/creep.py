@@ -10,6 +10,7 @@ from perfkit.tracker.detection.stretches import Stretch
 
 _CLEAR_EVIDENCE = 3.0
 """A log likelihood ratio."""
+_CLEAR_STEP = 5.0
 _REACH_POINTS = 200
 
 
@@ -23,10 +24,12 @@ def gradual_cuts(signal: Signal, stretches: list[Stretch]) -> list[bool]:
     rises = [new.centre > old.centre for old, new in pairs]
     gradual = []
     for (_, is_possible), run in groupby(
-        zip(rises, evidence, strict=True), lambda cut: (cut[0], cut[1] > -_CLEAR_EVIDENCE)
+        zip(rises, evidence, strict=True), lambda cut: (cut[0], cut[1] > -_CLEAR_STEP)
     ):
         scores = [score for _, score in run]
-        gradual += [is_possible and sum(scores) > _CLEAR_EVIDENCE] * len(scores)
+        # Each further stair was placed where it fits best, which one line has no need of.
+        total = sum(scores) + _CLEAR_EVIDENCE * (len(scores) - 1)
+        gradual += [is_possible and total > _CLEAR_EVIDENCE] * len(scores)
     return gradual
 
 
@@ -53,8 +56,14 @@ def _slope_evidence(points: NDArray[np.float64], old: Stretch, new: Stretch) -> 
     reach = min(len(old), len(new), _REACH_POINTS)
     around = points[new.start - reach : new.start + reach]
     offsets = np.arange(0.5 - reach, reach)
-    line = (old.centre + new.centre) / 2 + (new.centre - old.centre) * offsets / reach
-    step = np.where(offsets < 0, old.centre, new.centre)
-    misses = (around - np.array([step, line])) / max(old.spread, new.spread)
+    # Taken between the outer quantiles, the spread spans both modes of a noise that has two.
+    spread = max(
+        old.spread, new.spread, *((q[-3] - q[2]) / 2 for q in (old.quantiles, new.quantiles))
+    )
+    centres = np.where(offsets < 0, old.centre, new.centre)
+    tamed = centres + np.clip(around - centres, -3 * spread, 3 * spread)
+    step = np.repeat(tamed.reshape(2, reach).mean(axis=1), reach)
+    line = tamed.mean() + offsets * (offsets @ tamed) / (offsets @ offsets)
+    misses = (around - np.array([step, line])) / spread
     step_loss, line_loss = 2.5 * np.log1p(misses**2 / 4).sum(axis=1)
     return float(step_loss - line_loss)

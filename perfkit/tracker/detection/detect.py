@@ -1,6 +1,5 @@
 """Detection as a whole: each series by the method that suits it."""
 
-from collections.abc import Container
 from dataclasses import replace
 
 from perfkit.tracker.detection.exact import exact_findings
@@ -11,7 +10,7 @@ from perfkit.tracker.detection.recovery import recovery
 from perfkit.tracker.history.series import Series
 
 
-def detect(all_series: list[Series], failed_commits: Container[int] = ()) -> list[Findings]:
+def detect(all_series: list[Series]) -> list[Findings]:
     """One result a series, which does not depend on the other series."""
     noisy = [each for each in all_series if len(each.values) and not each.declaration.exact]
     found = dict(zip(noisy, noisy_findings(noisy), strict=True))
@@ -21,7 +20,7 @@ def detect(all_series: list[Series], failed_commits: Container[int] = ()) -> lis
             results.append(Findings())
             continue
         findings = found.get(series) or exact_findings(series)
-        changes = [*_judged(series, findings), *failures(series, failed_commits)]
+        changes = [*_judged(series, findings), *failures(series)]
         watched = [change for change in changes if change.good >= series.watched_from]
         results.append(Findings(findings.levels, watched))
     return results

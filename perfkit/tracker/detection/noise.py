@@ -44,12 +44,16 @@ def least_width(counts: NDArray[np.intp] | int) -> NDArray[np.float64]:
     return np.asarray(np.maximum(_DOUBT / counts, _MIN_WIDTH))
 
 
-def first_guess(windows: Floats) -> Noise:
-    """A heavy-tailed bell as wide as the moves between neighbours, which steps hardly affect."""
+def width_of(windows: Floats) -> Floats:
+    """The median move between neighbours, which steps hardly affect."""
     counts = np.isfinite(windows).sum(axis=1)
     moves = np.sort(np.abs(np.diff(windows, axis=1)), axis=1)
-    typical = np.where(counts > 2, moves[np.arange(len(windows)), (counts - 2) // 2], 0)
-    width = np.hypot(typical, least_width(counts)).astype(np.float32)
+    picked = moves[np.arange(len(windows)), (counts - 2) // 2]
+    return np.asarray(np.hypot(np.where(counts > 2, picked, 0), least_width(counts)), np.float32)
+
+
+def bell(width: Floats) -> Noise:
+    """A heavy-tailed bell, for want of residuals to learn from."""
     return Noise(width, _costs(_bell(), width))
 
 

@@ -10,7 +10,7 @@ from perfkit.tracker.detection.creep import gradual_cuts, swings
 from perfkit.tracker.detection.findings import Change, Findings, Level
 from perfkit.tracker.detection.noise import independence
 from perfkit.tracker.detection.signal import Signal, median
-from perfkit.tracker.detection.stretches import Stretch, find_stretches, residuals
+from perfkit.tracker.detection.stretches import Stretch, find_stretches, residuals, shift
 from perfkit.tracker.detection.windows import find_cuts
 from perfkit.tracker.history.series import Series
 from perfkit.tracker.settings import Declaration
@@ -62,7 +62,7 @@ class _Reading:
         gradual = gradual_cuts(self._signal, stretches)
 
         def role(cut: int) -> str:
-            if not gradual[cut] and self._matters(levels[cut].level, levels[cut + 1].level):
+            if not gradual[cut] and self._matters(levels[cut].level, self._after(cut)):
                 return "step"
             return "event" if self._signal.events[stretches[cut + 1].start] else "drift"
 
@@ -81,9 +81,16 @@ class _Reading:
         if self._signal.knee is None:
             earlier, later = self._stretches[cut : cut + 2]
             margin = _Z_95 * math.hypot(earlier.error, later.error) / math.sqrt(news)
-            move = later.centre - earlier.centre
+            move = shift(earlier, later)
             interval = (self._signal.value_at(move - margin), self._signal.value_at(move + margin))
-        return Change(old.end, new.start, "step", old.level, new.level, interval)
+        return Change(old.end, new.start, "step", old.level, self._after(cut), interval)
+
+    def _after(self, cut: int) -> float:
+        earlier, later = self._stretches[cut : cut + 2]
+        move = shift(earlier, later)
+        if move == later.centre - earlier.centre:
+            return self._levels[cut + 1].level
+        return self._signal.value_at(earlier.centre + move)
 
     def _creep(self, stretches: list[Stretch]) -> Iterator[Change]:
         positions, values = self._series.positions, self._series.values

@@ -43,9 +43,9 @@ def recovery(series: Series, levels: list[Level], change: Change) -> int | None:
     if change.after is None:
         return int(series.positions[following])
     later = bisect_right(levels, change.bad, key=lambda level: level.start)
-    if later and levels[later - 1].start <= change.good:
-        if (position := _within_level(series, levels[later - 1], change, following)) is not None:
-            return position
+    has_no_level = later > 0 and levels[later - 1].start <= change.good
+    if has_no_level and (position := _within_level(series, levels[later - 1], change, following)):
+        return position
     for level in levels[later:]:
         # The margin is the costly part, and at most the whole band.
         if is_back(series.declaration, change, level.level, level.high - level.low) and is_back(

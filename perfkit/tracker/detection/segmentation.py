@@ -3,27 +3,27 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from perfkit.tracker.detection.noise import Floats, Noise, first_guess, landing_chance, learned
+from perfkit.tracker.detection.noise import Floats, Noise, bell, landing_chance, learned, width_of
 
 Flags = NDArray[np.bool_]
 
-_CANDIDATES = 40
-_ODDS_AT_NEWEST = 20
+_CANDIDATES = 48
+_ODDS_AT_NEWEST = 5
 """Against a step at the newest point. They are low, since a paired run can settle it tonight."""
 _ODDS_AT_EVENT = 3
 
 
 def cut_windows(windows: Floats, events: Flags, is_newest: Flags) -> Flags:
     """Mark each point that begins a new level."""
-    noise = first_guess(windows)
-    levels = _candidate_levels(windows, noise.width)
+    width = width_of(windows)
+    levels = _candidate_levels(windows, width)
     # Before looking, a window is expected to hold about one step.
     odds = np.isfinite(windows).sum(axis=1, keepdims=True)
     odds = np.where(is_newest, np.minimum(odds, _ODDS_AT_NEWEST), odds)
     odds = np.where(events, np.minimum(odds, _ODDS_AT_EVENT), odds)
-    step_costs = np.log(odds / landing_chance(noise.width)[:, None]).astype(np.float32)
-    path = _likeliest_path(windows, levels, noise, step_costs)
-    path = _likeliest_path(windows, levels, learned(windows - path, noise.width), step_costs)
+    step_costs = np.log(odds / landing_chance(width)[:, None]).astype(np.float32)
+    path = _likeliest_path(windows, levels, bell(width), step_costs)
+    path = _likeliest_path(windows, levels, learned(windows - path, width), step_costs)
     return np.asarray(np.diff(path, axis=1, prepend=path[:, :1]) != 0)
 
 

@@ -14,18 +14,22 @@ _MAD_TO_DEVIATION = 1.4826
 _MEDIAN_INEFFICIENCY = 1.25
 _OWN_SPREAD_POINTS = 8
 _MIN_STANDARD_ERRORS = 3.0
-_BRIEF_POINTS = 8
-_HABIT_COUNT = 3
+_MAX_MERGING_ROUNDS = 5
+_QUANTILES = (np.arange(15) + 0.5) / 15
+_BRIEF_POINTS = 12
+_HABIT_VISITS = 4
+_UNUSUAL = 0.05
 _HABIT_REACH = 150
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Stretch:
     start: int
     stop: int
     centre: float
     spread: float
     """A robust standard deviation of its points."""
+    quantiles: NDArray[np.float64]
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -38,11 +42,26 @@ class Stretch:
 def find_stretches(signal: Signal, cuts: list[int]) -> list[Stretch]:
     points = signal.points
     stretches = _measure(points, [0, *cuts, len(points)])
-    for redundant in (_habitual_cuts, _weak_cuts):
-        if cuts and (dropped := redundant(stretches)):
-            cuts = [cut for cut in cuts if cut not in dropped]
-            stretches = _measure(points, [0, *cuts, len(points)])
+    for _ in range(_MAX_MERGING_ROUNDS if cuts else 0):
+        dropped = _habitual_cuts(points, stretches) or _weak_cuts(stretches)
+        if not dropped:
+            break
+        cuts = [cut for cut in cuts if cut not in dropped]
+        stretches = _measure(points, [0, *cuts, len(points)])
     return stretches
+
+
+def shift(old: Stretch, new: Stretch) -> float:
+    """How far the points moved.
+
+    In noise with two modes, each median may sit in another one. The median of all differences
+    (Hodges and Lehmann's) does not mind, so it decides where the two disagree.
+    """
+    plain = new.centre - old.centre
+    if min(len(old), len(new)) < _OWN_SPREAD_POINTS:
+        return plain
+    paired = median((new.quantiles[:, None] - old.quantiles).ravel())
+    return plain if abs(plain - paired) <= abs(paired) / 2 else paired
 
 
 def residuals(points: NDArray[np.float64], stretches: list[Stretch]) -> NDArray[np.float64]:
@@ -50,24 +69,32 @@ def residuals(points: NDArray[np.float64], stretches: list[Stretch]) -> NDArray[
 
 
 def _measure(points: NDArray[np.float64], edges: list[int]) -> list[Stretch]:
-    spans = list(pairwise(edges))
-    centres = [median(points[start:stop]) for start, stop in spans]
-    distances = np.abs(points - np.repeat(centres, np.diff(edges)))
     least = float(least_width(len(points)))
-    usual = _MAD_TO_DEVIATION * median(distances)
     stretches = []
-    for (start, stop), centre in zip(spans, centres, strict=True):
-        own = _MAD_TO_DEVIATION * median(distances[start:stop]) if len(spans) > 1 else usual
-        spread = own if stop - start >= _OWN_SPREAD_POINTS else max(own, usual)
-        stretches.append(Stretch(start, stop, centre, max(spread, least)))
+    for start, stop in pairwise(edges):
+        own = np.sort(points[start:stop])
+        centre = median(own)
+        spread = _MAD_TO_DEVIATION * median(np.abs(own - centre))
+        if len(own) < _OWN_SPREAD_POINTS and len(edges) > 2:
+            spread = max(spread, _spread_around(points, start, stop))
+        quantiles = own[(_QUANTILES * len(own)).astype(np.intp)]
+        stretches.append(Stretch(start, stop, centre, max(spread, least), quantiles))
     return stretches
+
+
+def _spread_around(points: NDArray[np.float64], start: int, stop: int) -> float:
+    """From the moves between neighbours in and near a stretch, other than into and out of it."""
+    first = max(0, start - _OWN_SPREAD_POINTS)
+    moves = np.abs(np.diff(points[first : stop + _OWN_SPREAD_POINTS]))
+    arrivals = np.arange(first + 1, first + 1 + len(moves))
+    moves = np.sort(moves[(arrivals != start) & (arrivals != stop)])
+    return float(moves[(len(moves) - 1) // 2]) if len(moves) else 0.0
 
 
 def _weak_cuts(stretches: list[Stretch]) -> set[int]:
     """A window has one noise, so a spell of worse noise within it is cut too finely."""
     scores = [
-        abs(new.centre - old.centre) / math.hypot(old.error, new.error)
-        for old, new in pairwise(stretches)
+        abs(shift(old, new)) / math.hypot(old.error, new.error) for old, new in pairwise(stretches)
     ]
     padded = [math.inf, *scores, math.inf]
     # Of weak neighbours only the weaker goes: the other may stand once the stretch is longer.
@@ -78,23 +105,29 @@ def _weak_cuts(stretches: list[Stretch]) -> set[int]:
     }
 
 
-def _habitual_cuts(stretches: list[Stretch]) -> set[int]:
+def _habitual_cuts(points: NDArray[np.float64], stretches: list[Stretch]) -> set[int]:
     """A series that keeps visiting another level briefly has two modes, not many regressions."""
-    visits = []
-    for index in range(1, len(stretches)):
-        home, away = stretches[index - 1 : index + 1]
-        back = stretches[min(index + 1, len(stretches) - 1)]
-        jump = away.centre - home.centre
-        has_ended = back is not away and abs(back.centre - home.centre) < abs(jump) / 3
-        if len(away) <= _BRIEF_POINTS and (has_ended or back is away):
-            visits.append((away, jump, has_ended))
+    homes = [each.centre if len(each) > _BRIEF_POINTS else math.inf for each in stretches]
+    home = np.repeat(homes, list(map(len, stretches)))
     dropped = set()
-    for index, (away, jump, _) in enumerate(visits):
-        alike = sum(
-            has_ended and 0.5 <= other_jump / (jump or math.inf) <= 2
-            for other, other_jump, has_ended in visits[max(0, index - 10) : index + 10]
-            if abs(other.start - away.start) <= _HABIT_REACH
-        )
-        if alike >= _HABIT_COUNT:
-            dropped |= {away.start, away.stop}
+    for old, new in pairwise(stretches):
+        visit = min(new, old, key=len)
+        radius = abs(new.centre - old.centre) / 2
+        around = slice(max(0, visit.start - _HABIT_REACH), visit.stop + _HABIT_REACH)
+        is_there = np.abs(points[around] - visit.centre) < radius
+        own = slice(visit.start - around.start, visit.stop - around.start)
+        length = np.count_nonzero(is_there[own])
+        is_there[own] = False
+        is_visiting = is_there & (np.abs(home[around] - visit.centre) > radius)
+        if _expected_visits(is_visiting, int(length)) > _UNUSUAL:
+            dropped.add(new.start)
     return dropped
+
+
+def _expected_visits(is_visiting: NDArray[np.bool_], length: int) -> float:
+    """How many visits of this length the others would lead one to expect."""
+    visited = int(np.count_nonzero(is_visiting))
+    stayed = int(np.count_nonzero(is_visiting[1:] & is_visiting[:-1]))
+    visits = visited - stayed
+    staying = (stayed + 0.2) / (visited + 1)
+    return visits * staying ** (length - 1) if visits >= _HABIT_VISITS else 0.0

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from perfkit.errors import PerfkitError
+from perfkit.tracker.formatting import format_commit
 from perfkit.tracker.history.result_file import ResultFile, ResultReader, read_json
 from perfkit.tracker.history.series import History
 from perfkit.tracker.history.suite import Suite
@@ -30,7 +31,6 @@ def read_results(
     runs_of: dict[tuple[str, str, str], list[CommitRun]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.started_at):
         runs_of[run.commit, run.machine, run.environment].append(run)
-    problems = {each[-1].commit: each[-1].problem for each in runs_of.values() if each[-1].problem}
 
     timeline = arrange(_dates(files, runs), project, warnings)
     position_of = {commit.hash: position for position, commit in enumerate(timeline.commits)}
@@ -38,13 +38,16 @@ def read_results(
         Measurement(
             position_of[file.commit],
             file,
-            runs_of[file.commit, file.machine, file.environment],
+            runs_of.get((file.commit, file.machine, file.environment), []),
             timeline.side_branches.get(file.commit, ""),
         )
         for file in files
         if file.commit in position_of
     ]
     tracks = find_tracks(measurements)
+    problems = {each.file.commit: each.problem for each in measurements if each.problem}
+    problems |= {each[-1].commit: each[-1].problem for each in runs_of.values() if each[-1].problem}
+    warnings += _ending_in_failure(tracks)
     suite = Suite.of(_read_entries(directory, warnings), project, timeline, warnings)
     cases = {index: case for case, index in reader.cases.items() if bench.search(str(case))}
     series = [each for track in tracks for each in series_of(track, cases, suite)]
@@ -102,6 +105,16 @@ def _dates(files: list[ResultFile], runs: list[CommitRun]) -> dict[str, tuple[fl
     for file in sorted(files, key=lambda file: -file.started_at):
         dates[file.commit] = ((file.header.date or 0) / 1000, file.started_at)
     return dates
+
+
+def _ending_in_failure(tracks: list[Track]) -> list[str]:
+    """Such commits raise no alert for each benchmark, and must not pass unseen."""
+    return [
+        f"on {track.machine}, the newest commit {format_commit(last.file.commit)} could not be "
+        f"measured: {last.problem}"
+        for track in tracks
+        if (last := track.measurements[-1]).problem and not track.retired
+    ]
 
 
 def _last_measured(tracks: list[Track]) -> dict[str, float]:

@@ -42,6 +42,8 @@ class Series:
     """No longer measured: its environment or its benchmark was dropped."""
     invalid: frozenset[int] = frozenset()
     """Those of the failed positions at which the value was NaN or infinite, not missing."""
+    unmeasured: frozenset[int] = frozenset()
+    """The positions at which every benchmark failed, as when the commit did not build."""
     watched_from: int = 0
     """Changes up to this position raise no alert, as `regressions_first_commits` asks."""
     latest_machine: str = ""

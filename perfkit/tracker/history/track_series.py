@@ -26,6 +26,7 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
     all_numbers = np.concatenate([file.numbers for file in files])
     order = np.argsort(all_cases, kind="stable")
     runs = _Runs(track.measurements)
+    unmeasured = frozenset(each.position for each in track.measurements if each.problem)
 
     for rows in np.split(order, np.flatnonzero(np.diff(all_cases[order])) + 1):
         case = cases.get(int(all_cases[rows[0]])) if len(rows) else None
@@ -62,6 +63,7 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
             values[finite],
             failed=positions[failed],
             invalid=frozenset(positions[failed & ~missing].tolist()),
+            unmeasured=unmeasured,
             name=case.name,
             params=suite.params(case.name, case.arguments),
             unit=suite.unit(case.name),

@@ -7,6 +7,7 @@ environments, where one took over from another and they did not run side by side
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from perfkit.tracker.history.result_file import ResultFile
 from perfkit.tracker.storage.records import CommitRun
@@ -25,6 +26,15 @@ class Measurement:
     branch: str = ""
 
     @property
+    def problem(self) -> str | None:
+        """Why nothing was measured. Plain asv tells no more than that every value is null."""
+        if not self.file.missing.all():
+            return None
+        if self.runs:
+            return self.runs[-1].problem
+        return None if len(self.file.cases) == 1 else "no benchmark gave a value"
+
+    @cached_property
     def requirements(self) -> dict[str, str]:
         header = self.file.header
         listed = {"python": header.python, **header.requirements, **header.env_vars}
