@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+# Beyond this, sums and ratios overflow; such a value is drawn at the end of its axis.
+LARGEST = 1e100
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -28,20 +31,21 @@ class Axis:
 
 def linear_axis(values: Iterable[float]) -> Axis:
     """A handful of round ticks that enclose the values."""
-    ordered = sorted(values)
+    ordered = sorted(min(max(value, -LARGEST), LARGEST) for value in values)
     low, high = ordered[0], ordered[-1]
-    least_span = max(abs(low), abs(high)) * 0.02 or 1
+    least_span = max(abs(low), abs(high), 1 / LARGEST) * 0.02 if low or high else 1
     if high - low < least_span:
         high = low + least_span
     rough = (high - low) / 3
-    power = 10 ** math.floor(math.log10(rough))
+    power = 10.0 ** math.floor(math.log10(rough))
     step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
     return Axis([n * step for n in range(math.floor(low / step), math.ceil(high / step) + 1)])
 
 
 def log_axis(values: Iterable[float]) -> Axis:
     """Powers of ten that enclose the positive values. Zero is drawn at the low end."""
-    exponents = [math.log10(value) for value in values if value > 0] or [-7.0]
+    drawable = (min(max(value, 1 / LARGEST), LARGEST) for value in values if value > 0)
+    exponents = [math.log10(value) for value in drawable] or [-7.0]
     low, high = math.floor(min(exponents)), math.floor(max(exponents)) + 1
     step = math.ceil((high - low) / 3)
     return Axis([10.0**power for power in range(low, high + step, step)], logarithmic=True)

@@ -1,5 +1,6 @@
 """All that a report tells, gathered from the history, its review and the store."""
 
+from collections import Counter
 from functools import cached_property
 
 from perfkit.tracker.alerts.alert import Incident
@@ -51,8 +52,10 @@ class Contents:
             return "Nothing has been measured yet"
         if not self.open:
             return "No open regression"
-        confirmed = sum(story.incident.status == "confirmed" for story in self.open)
-        return f"{format_count(len(self.open), 'open incident')}, {confirmed or 'none'} confirmed"
+        counts = Counter(story.incident.status for story in self.open)
+        (status, count), *others = sorted(counts.items())
+        rest = "".join(f", {count} {status}" for status, count in others)
+        return format_count(count, f"{status} regression") + rest
 
     @cached_property
     def settled(self) -> list[Story]:

@@ -60,7 +60,9 @@ class Marks:
         history = self._review.history
         reasons = {}
         for position in series.failed.tolist():
-            unknown = "the value was not finite" if position in series.invalid else "no value"
+            unknown = (
+                "the value was not finite" if position in series.invalid else "no reason was kept"
+            )
             reasons[position] = self._reasons.get(
                 (history.commits[position].hash, series.name), unknown
             )

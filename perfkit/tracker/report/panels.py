@@ -1,11 +1,12 @@
 """What the figures show, as grids of matplotlib panels."""
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from perfkit.tracker.formatting import format_commit, format_value
 from perfkit.tracker.history.series import Series
-from perfkit.tracker.report.axis import linear_axis, log_axis, spread
+from perfkit.tracker.report.axis import LARGEST, linear_axis, log_axis, spread
 from perfkit.tracker.report.contents import Contents
 from perfkit.tracker.report.tradeoffs import Tradeoff
 
@@ -19,7 +20,7 @@ def history(contents: Contents) -> Figure:
     moved = [story.worst.series for story in (*contents.open, *contents.settled)]
     current = [series.key for series in contents.history.series if not series.retired]
     keys = list(dict.fromkeys([*moved, *current, *contents.catalog.ids]))[:_MOST_PANELS]
-    figure, panels = _column(len(keys), height=2.0, right=0.97)
+    figure, panels = _column(len(keys), height=2.2, right=0.97)
     for key, axes in zip(keys, panels, strict=True):
         _history_panel(axes, contents.history.series_by_key[key], contents)
     return figure
@@ -36,7 +37,7 @@ def variants(contents: Contents) -> Figure:
 def _column(count: int, *, height: float, right: float) -> tuple[Figure, list[Axes]]:
     """Fixed margins, because a layout engine would double the time to draw."""
     figure = Figure(figsize=(8, height * count))
-    above, below = 0.5 / height, 0.42 / height
+    above, below = 0.5 / height, 0.5 / height
     boxes = [
         (0.12, (row + below) / count, right - 0.12, (1 - above - below) / count)
         for row in reversed(range(count))
@@ -47,11 +48,14 @@ def _column(count: int, *, height: float, right: float) -> tuple[Figure, list[Ax
 def _history_panel(axes: Axes, series: Series, contents: Contents) -> None:
     _title(axes, series.key.benchmark, contents.catalog.place(series.key), pad=16)
     marker = "." if len(series.values) <= 100 else ""
-    axes.plot(series.positions, series.values, color=_BLUE, linewidth=1, marker=marker)
+    values = series.values.clip(-LARGEST, LARGEST)
+    axes.plot(series.positions, values, color=_BLUE, linewidth=1, marker=marker)
     for level in contents.review.series[series.key].levels:
         span = (level.start - 0.5, level.end + 0.5)
-        axes.fill_between(span, level.low, level.high, color=_BLUE, alpha=0.13, linewidth=0)
-    for mark in contents.marks.of(series):
+        low, high = np.clip([level.low, level.high], -LARGEST, LARGEST)
+        axes.fill_between(span, low, high, color=_BLUE, alpha=0.13, linewidth=0)
+    marks = contents.marks.of(series)
+    for mark in marks:
         colour, along_x = _TONES[mark.tone], axes.get_xaxis_transform()
         is_line = mark.type in ("step", "event")
         axes.text(
@@ -65,6 +69,10 @@ def _history_panel(axes: Axes, series: Series, contents: Contents) -> None:
         )
         if is_line:
             axes.axvline(mark.at, color=colour, linewidth=0.7, linestyle="--")
+    if steps := [mark.text for mark in marks if mark.type == "step"]:
+        axes.set_xlabel(
+            _printable(" · ".join(steps[-3:]), 84), loc="right", color=_TONES["neutral"]
+        )
     ticks = linear_axis(series.values.tolist()).ticks
     axes.set_yticks(ticks, [_printable(format_value(tick, series.unit), 12) for tick in ticks])
     positions = series.positions[:: -(-len(series.positions) // 6)].tolist()
@@ -78,7 +86,7 @@ def _variants_panel(axes: Axes, tradeoff: Tradeoff) -> None:
     names, errors, times = zip(*tradeoff.points, strict=True)
     across, up = log_axis(errors), linear_axis(times)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="error against the fp32 reference")
-    axes.set_xticks(across.shares(across.ticks), [f"{t:g}" for t in across.ticks])
+    axes.set_xticks(across.shares(across.ticks), [f"{t:.0e}" for t in across.ticks])
     axes.set_yticks(up.shares(up.ticks), [format_value(tick, "seconds") for tick in up.ticks])
     heights = up.shares(times)
     for name, error, height, label in zip(
@@ -91,10 +99,11 @@ def _variants_panel(axes: Axes, tradeoff: Tradeoff) -> None:
 
 
 def _title(axes: Axes, name: str, place: str, *, pad: int) -> None:
-    axes.set_title(_printable(f"{name} · {place}" if place else name, 105), pad=pad, y=1)
+    axes.set_title(_printable(f"{name} · {place}" if place else name, 84), pad=pad, y=1)
 
 
 def _printable(text: str, limit: int) -> str:
     """Control characters are not allowed in an SVG file."""
     text = "".join(character if character.isprintable() else " " for character in text)
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+    half = limit // 2
+    return text if len(text) <= limit else f"{text[:half]}…{text[1 - half :]}"

@@ -1,5 +1,6 @@
 """An incident with all that is known of it, in the words that pages and summaries use."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Mapping
@@ -8,7 +9,6 @@ from functools import cached_property
 
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.formatting import format_commit, format_count, format_value
-from perfkit.tracker.jobs import exact_pattern
 from perfkit.tracker.report.commits import CommitBook, ShownCommit
 from perfkit.tracker.storage.records import Bisection, Comparison, Investigation, Why
 
@@ -33,7 +33,7 @@ class Story:
     def title(self) -> str:
         if self.blamed and self.blamed.subject:
             return self.blamed.subject
-        return self.worst.benchmark
+        return self.worst.benchmark.partition("(")[0] or self.worst.benchmark
 
     @property
     def direction(self) -> str:
@@ -103,7 +103,7 @@ class Story:
     def commands(self) -> list[tuple[str, str]]:
         incident = self.incident
         good, bad = format_commit(incident.good), format_commit(incident.bad)
-        bench = ["--bench", exact_pattern(self.worst.benchmark)]
+        bench = ["--bench", _readable_pattern(self.worst.benchmark)]
         culprit = incident.culprit and format_commit(incident.culprit)
         ends = [f"{culprit}~1", culprit] if culprit else [good, bad]
         commands = [("Measure both sides in alternation:", ["compare", *ends, *bench])]
@@ -114,6 +114,12 @@ class Story:
                 ("Keep the change:", ["triage", "accept", incident.id, "--note", "why"])
             )
         return [(purpose, shlex.join(["perfkit", *words])) for purpose, words in commands]
+
+
+def _readable_pattern(benchmark: str) -> str:
+    """Escapes only what it must, and has a dot for each quote, which the shell would mangle."""
+    escaped = re.sub(r"[\\^$*+?.|()\[\]{}]", r"\\\g<0>", benchmark)
+    return f"^{escaped}$".replace("'", ".")
 
 
 def _in_a_line(why: Why) -> str:

@@ -34,6 +34,12 @@ async function loadBenchmark(seriesId) {
   return { ...benchmark, commits };
 }
 
+// The first and last commits at which any of these series has a value or a mark.
+function extentOf(shown) {
+  const ends = shown.flatMap(({ at, marks }) => [at[0], at.at(-1), ...marks.map((mark) => mark.at)]);
+  return { first: Math.min(...ends), last: Math.max(...ends) };
+}
+
 function valueRange(scale, low, high) {
   if (low == null) return [1, 10];
   if (scale === "log") return [low / 1.15, high * 1.15];

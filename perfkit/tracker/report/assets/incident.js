@@ -9,10 +9,11 @@ async function showHistory(holder) {
   const [good, bad] = [holder.dataset.good, holder.dataset.bad].map((hash) =>
     commits.findIndex((commit) => commit.hash === hash),
   );
+  const { first, last } = extentOf([own]);
   new HistoryChart(holder, commits).show({
     series: [own],
-    first: Math.max(good - COMMITS_EACH_SIDE, 0),
-    last: Math.min(bad + COMMITS_EACH_SIDE, commits.length - 1),
+    first: Math.max(good - COMMITS_EACH_SIDE, first),
+    last: bad < 0 ? last : Math.min(bad + COMMITS_EACH_SIDE, last),
     selected: bad,
   });
 }

@@ -40,6 +40,9 @@ function matchesWords(text, query) {
 
 const pill = (tone, text) => element("span", { class: `pill ${tone}` }, text);
 
+// A long name wraps after a dot or before a bracket, rather than within a word.
+const breakable = (name) => name.split(/(?<=\.)(?!\d)|(?=\()/).flatMap((part) => [part, element("wbr")]);
+
 // A static report is read long after it was built, so ages are worked out here.
 function showAges() {
   const units = { year: 31557600, month: 2629800, day: 86400, hour: 3600, minute: 60 };
@@ -66,5 +69,6 @@ function offerCopying() {
   }
 }
 
+for (const name of document.querySelectorAll(".breakable")) name.replaceChildren(...breakable(name.textContent));
 showAges();
 offerCopying();

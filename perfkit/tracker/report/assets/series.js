@@ -12,7 +12,7 @@ class SeriesPage {
       zoom: (first, last) => this.zoomTo(first, last),
       point: (index) => this.read(index ?? this.view.selected),
     });
-    this.tickOverlays = offerOverlays(own, this.others, (chosen) => this.change({ series: [own, ...chosen] }));
+    this.tickOverlays = offerOverlays(own, this.others, (chosen) => this.overlay(chosen));
     this.describe();
     this.listen();
     this.restore();
@@ -20,7 +20,7 @@ class SeriesPage {
 
   describe() {
     document.title = `${this.own.benchmark} · ${document.title}`;
-    byId("title").textContent = this.own.benchmark;
+    byId("title").append(...breakable(this.own.benchmark));
     byId("about").textContent = this.own.about;
     listMarks(this.own, this.commits);
   }
@@ -33,11 +33,13 @@ class SeriesPage {
       return index < 0 ? otherwise : index;
     };
     const overlaid = (fields.with ?? "").split(".").flatMap((id) => this.others.filter((series) => series.id === id));
-    const first = indexOf(fields.from, 0);
+    const series = [this.own, ...overlaid.slice(0, MAX_OVERLAYS)];
+    const whole = extentOf(series);
+    const first = indexOf(fields.from, whole.first);
     this.view = {
-      series: [this.own, ...overlaid.slice(0, MAX_OVERLAYS)],
+      series,
       first,
-      last: Math.max(first, indexOf(fields.to, this.commits.length - 1)),
+      last: Math.max(first, indexOf(fields.to, whole.last)),
       selected: indexOf(fields.at, null),
       scale: ["log", "zero"].includes(fields.scale) ? fields.scale : "",
     };
@@ -49,8 +51,8 @@ class SeriesPage {
     writeView({
       id: this.own.id,
       with: series.slice(1).map(({ id }) => id).join("."),
-      from: first > 0 && this.commits[first].key,
-      to: last < this.commits.length - 1 && this.commits[last].key,
+      from: first !== this.whole.first && this.commits[first].key,
+      to: last !== this.whole.last && this.commits[last].key,
       at: this.commits[selected]?.key,
       scale,
     });
@@ -62,17 +64,31 @@ class SeriesPage {
     this.draw();
   }
 
+  overlay(chosen) {
+    const series = [this.own, ...chosen];
+    this.change({ series, ...(this.isZoomed ? {} : extentOf(series)) });
+  }
+
   draw() {
     const { series, first, last, scale, selected } = this.view;
     this.chart.show(this.view);
     this.tickOverlays(series.slice(1));
     byId("scale").value = scale;
-    byId("range").textContent = `${last - first + 1} of ${this.commits.length} commits`;
+    byId("range").textContent = `${last - first + 1} ${first === last ? "commit" : "commits"}`;
+    byId("zoom-all").disabled = !this.isZoomed;
     this.read(selected);
   }
 
+  get whole() {
+    return extentOf(this.view.series);
+  }
+
+  get isZoomed() {
+    return this.view.first !== this.whole.first || this.view.last !== this.whole.last;
+  }
+
   get newest() {
-    return this.own.at.at(-1) ?? this.commits.length - 1;
+    return this.own.at.at(-1);
   }
 
   read(index) {
@@ -81,9 +97,9 @@ class SeriesPage {
   }
 
   zoomTo(first, last) {
-    const end = this.commits.length - 1;
-    const span = Math.min(Math.max(last - first, 1), end);
-    const start = clamp(first, 0, end - span);
+    const { whole } = this;
+    const span = Math.min(Math.max(last - first, 1), whole.last - whole.first);
+    const start = clamp(first, whole.first, whole.last - span);
     this.change({ first: start, last: start + span });
   }
 
@@ -95,7 +111,7 @@ class SeriesPage {
   }
 
   select(wanted) {
-    const index = clamp(wanted, 0, this.commits.length - 1);
+    const index = clamp(wanted, this.whole.first, this.whole.last);
     const { first, last } = this.view;
     this.chart.select(index);
     const shift = index - clamp(index, first, last);

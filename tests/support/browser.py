@@ -1,0 +1,45 @@
+"""A real Chromium, whose pages fail a test by an error or by a request that leaves their origin."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextmanager
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
+
+@contextmanager
+def watched_page(browser, home, **options):
+    """A page that may load only what lies under the URL `home`."""
+    faults = []
+
+    def refuse(route):
+        faults.append(f"a request for {route.request.url}")
+        route.abort()
+
+    with browser.new_context(**options) as context:
+        context.set_default_timeout(20_000)
+        context.route(lambda url: not url.startswith(home), refuse)
+        page = context.new_page()
+        page.on("console", lambda said: said.type == "error" and faults.append(said.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        yield page
+    assert faults == []

@@ -1,0 +1,48 @@
+import pytest
+
+from perfkit.cpu import Cpu, this_cpu
+from perfkit.tracker.report.tradeoffs import tradeoffs
+from perfkit.tracker.report.variants import bf16_path_of, variant_rows
+from tests.support.results import Results
+from tests.support.tracked_project import TIME
+
+
+def test_rows_hold_the_newest_figures_with_fp32_first(project):
+    rows = variant_rows(project.results.history())
+    assert [(row.model, row.variant, row.error, row.memory) for row in rows] == [
+        ("net", "fp32", 1e-6, None),
+        ("net", "bf16", 0.04, None),
+        ("net", "bf16-no-scale-skip", 0.05, None),
+        ("net", "bf16-no-squash", 0.04, None),
+    ]
+    assert rows[1].time == pytest.approx(0.0104, rel=0.02)
+
+
+def test_a_rule_is_judged_since_the_last_step_and_against_the_noise(project):
+    [tradeoff] = tradeoffs(project.results.review(), [])
+    effects = {effect.rule: effect.time for effect in tradeoff.rules}
+    assert effects["scale-skip"].verdict == "within the noise"
+    assert effects["squash"].verdict == "faster"
+    assert effects["squash"].ratio == pytest.approx(0.0104 / 0.0115, rel=0.01)
+
+
+def test_one_run_gives_no_verdict_and_a_failed_run_no_figure(tmp_path):
+    params = [["'net'"], ["'bf16'", "'bf16-no-squash'", "'fp32'"]]
+    results = Results(tmp_path).describe(TIME, params=params, param_names=["model", "variant"])
+    results.write(0, {TIME: [1.0, 2.0, 3.0]}, params=params)
+    results.write(1, {TIME: [1.0, 2.0, None]}, params=params)
+    [tradeoff] = tradeoffs(results.review(), [])
+    assert tradeoff.rules[0].time.verdict == "too few runs to tell"
+    assert [row.time for row in tradeoff.rows] == [None, 1.0, 2.0]
+    assert tradeoff.bf16_path is None
+
+
+@pytest.mark.parametrize("instruction_set", ["amx", "avx512_bf16", "avx512", "avx2", "arm_bf16"])
+def test_the_bf16_path_is_read_from_the_cpu_kind(instruction_set):
+    for cpu in (Cpu("Some CPU", instruction_set, 8), this_cpu()):
+        assert bf16_path_of(cpu.kind) == cpu.bf16_path
+
+
+def test_the_page_says_that_bf16_is_not_expected_to_be_faster_off_native(index):
+    page = (index.parent / "variants.html").read_text()
+    assert "bf16 path widened" in page and "not expected to be faster" in page
