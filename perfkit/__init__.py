@@ -6,6 +6,10 @@ from typing import Any
 # Loaded on first use, so that `import perfkit` costs neither torch nor pandas.
 _HOMES = {
     "PerfkitError": "perfkit.errors",
+    "Diagnosis": "perfkit.tracker.doctor.api",
+    "doctor": "perfkit.tracker.doctor.api",
+    "NightResult": "perfkit.tracker.night.run",
+    "nightly": "perfkit.tracker.night.api",
     "report": "perfkit.tracker.report.api",
     "ReportResult": "perfkit.tracker.report.api",
     "Bisection": "perfkit.tracker.storage.records",

@@ -17,11 +17,14 @@ COMMANDS: list[str] = [
     "explain",
     "ablate",
     "alerts",
+    "nightly",
     "compare",
     "bisect",
     "triage",
     "report",
     "serve",
+    "doctor",
+    "demo",
 ]
 
 

@@ -22,3 +22,15 @@ NoBuild = Annotated[
     bool,
     typer.Option("--no-build", help="Run each commit's source tree in this Python, unbuilt."),
 ]
+Budget = Annotated[
+    str, typer.Option("--budget", metavar="TIME", help="How long to measure: 90s, 5m, 1h30m.")
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(
+        "--threshold",
+        metavar="PCT",
+        parser=lambda text: float(str(text).rstrip("% ").replace(",", ".")),
+        help="The smallest change that matters, where a series declares none.  [default: 3]",
+    ),
+]

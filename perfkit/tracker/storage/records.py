@@ -60,6 +60,12 @@ class Night(Record):
     """Commits for which the budget did not suffice."""
 
 
+class Backlog(Record):
+    """The commits that a machine has yet to measure, kept so that a killed night loses none."""
+
+    commits: list[str]
+
+
 class Comparison(Record):
     """One benchmark at two commits, measured in alternation."""
 

@@ -1,0 +1,73 @@
+"""A bisection and its why, for the terminal."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from perfkit.cli.output import say
+from perfkit.tracker.formatting import format_commit, format_interval, format_ratio, format_value
+from perfkit.tracker.storage.records import Bisection, GraphDifference, Why
+
+_MOST_NAMED = 6
+# Less than this is noise in the two ratios, and not a second step.
+_LEAST_UNEXPLAINED = 0.03
+
+
+def print_bisection(bisection: Bisection) -> None:
+    size = _size(bisection)
+    if bisection.culprit:
+        sure = f"confidence {min(bisection.confidence, 0.999):.1%}"
+        say(f"found {format_commit(bisection.culprit)} ({sure}): {bisection.benchmark} {size}")
+    elif bisection.verdict == "no-change":
+        say(f"no change: at the most, {bisection.benchmark} {size}, within the threshold")
+    else:
+        say(f"inconclusive: {bisection.benchmark} {size}")
+        say(f"  candidates: {_some([format_commit(each) for each in bisection.candidates], 16)}")
+    if bisection.note:
+        say(f"  {bisection.note}")
+    if bisection.unexplained and abs(bisection.unexplained - 1) > _LEAST_UNEXPLAINED:
+        say(f"  left unexplained between the ends: {format_ratio(bisection.unexplained)}")
+    if bisection.why:
+        _print_why(bisection.why)
+
+
+def _size(bisection: Bisection) -> str:
+    if bisection.failure:
+        return f"fails: {bisection.failure}"
+    if bisection.ratio is None:
+        return "moves from zero" if bisection.confirmation else "has no ratio yet"
+    low, high = bisection.interval or (0, 0)
+    interval = f" ({format_interval(bisection.interval)})" if low != high else ""
+    return f"{format_ratio(bisection.ratio)}{interval}"
+
+
+def _print_why(why: Why) -> None:
+    say(f"  author:  {why.author}")
+    say(f"  message: {why.message.partition(chr(10))[0]}")
+    say(f"  files:   {_some(why.files)}")
+    if why.graph:
+        _print_graph(why.graph)
+
+
+def _print_graph(graph: GraphDifference) -> None:
+    runs = groupby(
+        graph.precision_changes, lambda each: (each.op, each.before, each.after, each.rule)
+    )
+    for (op, before, after, rule), changes in runs:
+        under = f" (rule {rule})" if rule else ""
+        say(f"  {op} {before} → {after}{under}: {_some([each.node for each in changes])}")
+    if graph.conversions_gained or graph.conversions_lost:
+        gained, lost = len(graph.conversions_gained), len(graph.conversions_lost)
+        say(f"  conversions: {gained} gained, {lost} lost")
+    if graph.divergences:
+        first = graph.divergences[0]
+        nodes = _some([each.node for each in graph.divergences])
+        say(f"  values first diverge at {first.op} (relative error {first.error:.3g}): {nodes}")
+    for change in graph.time_changes[:3]:
+        times = " → ".join(format_value(each, "seconds") for each in (change.before, change.after))
+        direction = "slower" if change.after > change.before else "faster"
+        say(f"  {direction}: {change.node} ({change.op}), {times}")
+
+
+def _some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,0 +1,1 @@
+"""A scratch project whose history replays a real bf16 regression, tracked for real."""

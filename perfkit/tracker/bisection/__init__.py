@@ -1,0 +1,1 @@
+"""Finds the commit at which a benchmark changed."""

@@ -1,0 +1,70 @@
+"""The two ends of a bisection: are they a range at all, and what differs between them?"""
+
+import math
+
+from perfkit.errors import PerfkitError
+from perfkit.tracker.bisection.locate import Search
+from perfkit.tracker.git import DEEPEN, Repository
+from perfkit.tracker.verdicts.rounds import run_trials
+from perfkit.tracker.verdicts.trial import Trial
+
+
+def resolve_range(repository: Repository, good_ref: str, bad_ref: str) -> tuple[str, str]:
+    good, bad = repository.resolve(good_ref), repository.resolve(bad_ref)
+    if good == bad:
+        raise PerfkitError(f"{good_ref} and {bad_ref} are one commit; give an older one as GOOD")
+    if repository.is_ancestor(good, bad):
+        return good, bad
+    if repository.is_ancestor(bad, good):
+        raise PerfkitError(
+            f"{good_ref} is newer than {bad_ref}; swap them, since the older commit comes first"
+        )
+    if repository.is_shallow():
+        raise PerfkitError(f"this shallow clone does not join {good_ref} to {bad_ref}; {DEEPEN}")
+    raise PerfkitError(
+        f"{good_ref} is not an ancestor of {bad_ref}; "
+        f"as GOOD, give the commit that `git merge-base {good_ref} {bad_ref}` prints"
+    )
+
+
+def most_moved(search: Search, trials: list[Trial]) -> Trial:
+    """The trial to bisect: a breakage, else the largest regression, else any change."""
+
+    def has_clear_leader() -> bool:
+        leader = max(trials, key=_rank)
+        rivals = [trial for trial in trials if not trial.is_settled]
+        return leader.verdict == "regression" and all(
+            trial.pairs and _magnitude(trial) < _magnitude(leader) for trial in rivals
+        )
+
+    # A benchmark that will not settle must leave time to bisect one that has.
+    run_trials(search.source, trials, search.deadline.share(0.4), search.progress, has_clear_leader)
+    run_trials(
+        search.source,
+        trials,
+        search.deadline,
+        search.progress,
+        lambda: any(trial.has_moved for trial in trials),
+    )
+    return max(trials, key=_rank)
+
+
+def _rank(trial: Trial) -> tuple[bool, bool, bool, bool, float]:
+    return (
+        trial.verdict == "regression",
+        trial.has_moved,
+        not trial.is_settled,
+        trial.failure is None or trial.broke,
+        _magnitude(trial),
+    )
+
+
+def _magnitude(trial: Trial) -> float:
+    if trial.broke:
+        return math.inf
+    if not trial.pairs:
+        return 0.0
+    if trial.is_relative:
+        return abs(trial.change)
+    ratio = trial.comparison().ratio
+    return abs(math.log(ratio)) if ratio and ratio > 0 else 1e9

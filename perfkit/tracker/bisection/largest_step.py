@@ -1,0 +1,112 @@
+"""Finds the largest of the steps between two commits, inside merges too."""
+
+from typing import Protocol
+
+from perfkit.tracker.bisection.locate import (
+    OUT_OF_TIME,
+    Cleared,
+    Locator,
+    Search,
+    Step,
+    shows_the_step,
+)
+from perfkit.tracker.verdicts.trial import Trial
+
+# What is left of a change is searched if it is this large beside the step found, since noise
+# may have shrunk it.
+_RIVAL_SHARE = 0.7
+# A part whose change lies right at the threshold would never settle.
+_MOST_PAIRS_A_PART = 60
+
+
+class Lineage(Protocol):
+    def parents(self, commit: str) -> list[str]: ...
+
+    def first_parents(self, tip: str, *, after: str | None = None) -> list[str]: ...
+
+
+def largest_step(search: Search, lineage: Lineage, ends: Trial) -> Step:
+    line = [ends.before, *lineage.first_parents(ends.after, after=ends.before)]
+    found = Locator(search, line, ends).locate()
+    if isinstance(found, Cleared):
+        best = Step(line[1:], 0.0, note="no single commit explains the change; it builds up slowly")
+        searched, left_over = found, abs(ends.change) if ends.pairs else 0.0
+    elif found.confirmation is None:
+        return found
+    else:
+        best = _inside_merge(search, lineage, _against_own_parent(search, lineage, found, ends))
+        if ends.failure or best.confirmation is None:
+            return best
+        searched = Cleared(found.confirmation.before, found.confirmation.after)
+        left_over = abs(ends.change) - _size(found.confirmation, ends)
+
+    for before, after in [(ends.before, searched.first), (searched.last, ends.after)]:
+        to_beat = _size(best.confirmation, ends)
+        if before == after or (before, after) == (ends.before, ends.after):
+            continue
+        if left_over < _RIVAL_SHARE * to_beat:
+            break
+        search.progress(f"looking for a further step in {before[:8]}..{after[:8]}")
+        part = _retrial(search, before, after, ends, least=to_beat)
+        if shows_the_step(part, ends):
+            rival = largest_step(search, lineage, part)
+            best = max(best, rival, key=lambda step: _size(step.confirmation, ends))
+            left_over -= _size(part, ends)
+    if best.confirmation is None and search.deadline.passed:
+        return Step(best.candidates, 0.0, note=OUT_OF_TIME)
+    return best
+
+
+def _size(trial: Trial | None, ends: Trial) -> float:
+    """On the scale of the ends' change: a log ratio, or a difference."""
+    if trial is None or not trial.pairs:
+        return 0.0
+    if ends.is_relative:
+        return abs(trial.change)
+    return abs(sum(pair.after - pair.before for pair in trial.pairs)) / len(trial.pairs)
+
+
+def _against_own_parent(search: Search, lineage: Lineage, step: Step, ends: Trial) -> Step:
+    """A good end on a merged branch is not the parent of the first commit in the line."""
+    assert step.confirmation
+    parents = lineage.parents(step.candidates[0])
+    if step.confirmation.before in parents[:1]:
+        return step
+    trial = _retrial(search, parents[0], step.candidates[-1], ends) if parents else None
+    if trial and shows_the_step(trial, ends):
+        return Step(step.candidates, step.confidence, trial, step.note)
+    note = "the change lies between the good end and the main line; bisect from their merge base"
+    return Step(step.candidates, 0.0, note=note)
+
+
+def _inside_merge(search: Search, lineage: Lineage, step: Step) -> Step:
+    merge = step.confirmation
+    if merge is None or len(step.candidates) > 1:
+        return step
+    first_parent, *tips = lineage.parents(merge.after)
+    note = step.note
+    for tip in tips:
+        branch = lineage.first_parents(tip, after=first_parent)
+        fork = lineage.parents(branch[0])[:1] if branch else []
+        if not fork:
+            continue
+        search.progress(f"descending into the branch that {merge.after[:8]} merged")
+        trial = _retrial(search, fork[0], tip, merge)
+        if shows_the_step(trial, merge):
+            return largest_step(search, lineage, trial)
+        if trial.failure or not trial.is_settled:
+            note = "the merged branch could not be judged, in the time or at all"
+            return Step([*branch, merge.after], step.confidence, merge, note)
+        note = "the merged branch alone does not show it; the change comes with the merge"
+    return Step(step.candidates, step.confidence, merge, note)
+
+
+def _retrial(search: Search, before: str, after: str, like: Trial, least: float = 0.0) -> Trial:
+    """Compare other commits as `like` did, giving up once the change is surely below `least`."""
+    trial = Trial(before, after, like.benchmark, like.threshold, margin=like.margin)
+
+    def is_hopeless() -> bool:
+        is_too_small = like.is_relative and max(map(abs, trial.bounds)) < least
+        return is_too_small or len(trial.pairs) >= _MOST_PAIRS_A_PART
+
+    return search.settle(trial, is_hopeless)

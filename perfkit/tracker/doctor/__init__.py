@@ -1,0 +1,1 @@
+"""Says how well this machine and this project can be measured."""

@@ -1,0 +1,94 @@
+"""What stands in the way of good measurements, each with its remedy."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+from perfkit.cpu import Cpu
+from perfkit.errors import PerfkitError
+from perfkit.tracker.doctor.noise import REFERENCE_PAIRS, Noise
+from perfkit.tracker.git import DEEPEN
+from perfkit.tracker.project import find_config, load_project
+from perfkit.tracker.verdicts.trial import DEFAULT_THRESHOLD
+
+_BUSY_PERCENT = 25
+_LEAST_FREE_BYTES = 2**30
+_CPU_SETTINGS = Path("/sys/devices/system/cpu")
+
+
+@dataclass(frozen=True)
+class Problem:
+    problem: str
+    remedy: str
+
+
+def machine_problems(cpu: Cpu, settings: Path = _CPU_SETTINGS) -> Iterator[Problem]:
+    def reads(name: str) -> str:
+        return (settings / name).read_text().strip() if (settings / name).exists() else ""
+
+    if (busy := psutil.cpu_percent(interval=0.5)) > _BUSY_PERCENT:
+        yield Problem(
+            f"other processes use {busy:.0f}% of the CPU",
+            "stop them, or allow for slower verdicts with a larger --budget",
+        )
+    if (governor := reads("cpu0/cpufreq/scaling_governor")) not in ("", "performance"):
+        yield Problem(
+            f"the {governor} governor varies the clock speed",
+            "run `sudo cpupower frequency-set -g performance`",
+        )
+    for name, off in [("intel_pstate/no_turbo", "1"), ("cpufreq/boost", "0")]:
+        if reads(name) not in ("", off):
+            yield Problem(
+                "turbo boost varies the clock speed with heat and load",
+                f"write {off} to {settings / name}",
+            )
+    if (battery := psutil.sensors_battery()) and battery.power_plugged is False:
+        yield Problem("the machine runs on its battery, and may throttle", "plug it in")
+    if cpu.bf16_path != "native":
+        yield Problem(
+            f"bf16 is {cpu.bf16_path} on this CPU, and not expected to be faster",
+            "errors and counters still hold; for bf16 speed use a CPU with AVX512-BF16 or AMX",
+        )
+    if any((each.name or "").startswith("nvidia-cudnn") for each in metadata.distributions()):
+        yield Problem(
+            "torch is a CUDA build, which starts more slowly and is not needed",
+            "install PyTorch's CPU build, as the README shows",
+        )
+
+
+def noise_problems(noise: Noise) -> Iterator[Problem]:
+    if noise.resolution > DEFAULT_THRESHOLD:
+        yield Problem(
+            f"{REFERENCE_PAIRS} pairs cannot resolve the default {DEFAULT_THRESHOLD:.0%} here",
+            f"use a quieter machine, a larger --budget, or --threshold {noise.resolution * 100 + 1:.0f}",
+        )
+
+
+def project_problems(config: Path | str | None) -> Iterator[Problem]:
+    if shutil.which("git") is None:
+        yield Problem("git is not on the PATH", "install git")
+        return
+    if find_config(config) is None:
+        return
+    try:
+        project = load_project(config)
+    except PerfkitError as error:
+        problem, _, remedy = str(error).rpartition("; ")
+        yield Problem(problem, remedy)
+        return
+    if not (project.benchmark_dir / "__init__.py").exists():
+        yield Problem(
+            f"{project.benchmark_dir} is no benchmark suite",
+            'give it an __init__.py, or correct "benchmark_dir"',
+        )
+    repository = project.repository_at_hand()
+    if repository is None and ":" not in project.config.repo:
+        yield Problem(f"{project.config.repo} is not a git repository", 'correct "repo"')
+    if repository and repository.is_shallow():
+        yield Problem("the clone is shallow, so a bisection cannot reach far back", DEEPEN)
+    if (free := shutil.disk_usage(project.root).free) < _LEAST_FREE_BYTES:
+        yield Problem(f"only {free / 1e6:.0f} MB of disk are free", "free some for the builds")

@@ -1,0 +1,1 @@
+"""The nightly run: measure new commits, then look into what moved."""

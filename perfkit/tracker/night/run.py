@@ -1,0 +1,118 @@
+"""One night, from the new commits to the report."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfkit.cpu import this_cpu
+from perfkit.tracker.alerts.alert import Alert
+from perfkit.tracker.alerts.review import Review, record, remember, review
+from perfkit.tracker.budget import Deadline
+from perfkit.tracker.history.source import Source, load_history
+from perfkit.tracker.measuring.workbench import Workbench, open_workbench
+from perfkit.tracker.night.investigation import Investigator
+from perfkit.tracker.night.queue import CommitQueue
+from perfkit.tracker.night.recorder import Recorder
+from perfkit.tracker.notify import notify
+from perfkit.tracker.project import Project
+from perfkit.tracker.report.site import write_report
+from perfkit.tracker.storage.records import Bisection, Night
+from perfkit.tracker.storage.store import Store
+from perfkit.tracker.storage.tables import INVESTIGATIONS, NIGHTS
+
+# Of the budget, what may go to new commits before suspicions get their turn.
+_MEASURING_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class NightPlan:
+    git_range: str | None = None
+    bench: str | None = None
+    machine: str = field(default_factory=lambda: this_cpu().kind)
+    no_build: bool = False
+    again: bool = False
+    seconds: float = math.inf
+    checking_seconds: float = math.inf
+
+
+@dataclass(frozen=True)
+class NightResult:
+    measured: list[str]
+    """Oldest first, as are the other commits."""
+    failed: list[str]
+    postponed: list[str]
+    """The commits for which the budget did not suffice."""
+    alerts: list[Alert]
+    new_regressions: list[str]
+    """The ids of the alerts that were confirmed tonight."""
+    bisections: list[Bisection]
+    """What was found out about those, worst first."""
+    machine: str
+    report: Path
+
+
+def run_night(project: Project, plan: NightPlan, progress: Callable[[str], None]) -> NightResult:
+    source = Source.of(project)
+    with (
+        open_workbench(project, no_build=plan.no_build, progress=progress) as workbench,
+        Store(source.store_path, create=True) as store,
+    ):
+        night, judged = _measure_and_judge(workbench, source, store, plan)
+        store.put(NIGHTS, f"{night.machine} {night.started_at}", night)
+        index = write_report(source, judged, store, project.reports_dir)
+        # Late, since an alert is new only once, and a night killed before now has told nobody.
+        new = [alert.id for alert in record(store, judged)]
+        for warning in [*judged.history.warnings, *notify(project, store, judged)]:
+            progress(f"warning: {warning}")
+        investigations = filter(None, (store.get(INVESTIGATIONS, each) for each in new))
+        return NightResult(
+            measured=night.measured,
+            failed=night.failed,
+            postponed=night.postponed,
+            alerts=judged.alerts,
+            new_regressions=new,
+            bisections=[each.bisection for each in investigations if each.bisection],
+            machine=plan.machine,
+            report=index,
+        )
+
+
+def _measure_and_judge(
+    workbench: Workbench, source: Source, store: Store, plan: NightPlan
+) -> tuple[Night, Review]:
+    started_at, deadline = time.time(), Deadline.after(plan.seconds)
+
+    def review_now() -> Review:
+        return review(load_history(source), store)
+
+    def investigate() -> Review:
+        suspected = review_now()
+        with store.transaction():
+            remember(store, suspected, [*suspected.alerts, *suspected.masked])
+        until = Deadline.after(min(deadline.remaining, plan.checking_seconds))
+        Investigator(workbench, store, suspected, plan.machine, plan.bench).investigate(until)
+        return review(suspected.history, store, previous=suspected)
+
+    recorder = Recorder(workbench, store, plan.machine, plan.bench)
+    queue = CommitQueue(recorder, plan.git_range, again=plan.again)
+    planned = queue.due
+    if not planned:
+        workbench.progress("no commit is left to measure")
+    queue.work(deadline.share(_MEASURING_SHARE), review_now)
+    judged = investigate()
+    if queue.work(deadline, review_now):
+        judged = investigate()
+
+    succeeded = {run.commit for run in queue.runs if not run.problem}
+    broken = {run.commit for run in queue.runs if run.problem}
+    night = Night(
+        machine=plan.machine,
+        started_at=started_at,
+        ended_at=time.time(),
+        measured=[commit for commit in planned if commit in succeeded],
+        failed=[commit for commit in planned if commit in broken],
+        postponed=queue.due,
+    )
+    return night, judged

@@ -1,0 +1,1 @@
+"""Turns paired measurements into verdicts."""

@@ -1,0 +1,75 @@
+"""The pull-request gate: every benchmark at two commits."""
+
+from dataclasses import dataclass
+
+from perfkit.errors import PerfkitError
+from perfkit.tracker.budget import Deadline
+from perfkit.tracker.measuring.side import Unmeasurable
+from perfkit.tracker.measuring.suite import select
+from perfkit.tracker.measuring.workbench import Workbench
+from perfkit.tracker.storage.records import Comparison, Verdict
+from perfkit.tracker.verdicts.rounds import run_trials
+from perfkit.tracker.verdicts.trial import Trial, start_trials
+
+_WORST_FIRST: list[Verdict] = ["regression", "inconclusive", "improvement", "same"]
+
+
+@dataclass(frozen=True)
+class CompareResult:
+    base: str
+    head: str | None
+    """None for the working tree."""
+    verdict: Verdict
+    """The worst of the benchmarks'."""
+    benchmarks: list[Comparison]
+    """Worst first."""
+    skipped: dict[str, str]
+    """Why each benchmark that has nothing to be compared with was left out."""
+
+
+def run_gate(
+    workbench: Workbench,
+    base: str,
+    head: str | None,
+    bench: str | None,
+    threshold: float | None,
+    budget: float,
+) -> CompareResult:
+    before = workbench.repository.resolve(base)
+    named = workbench.repository.resolve(head) if head is not None else None
+    after = named or workbench.staging.snapshot(workbench.tether.new_directory())
+    labels = {after: head or "the working tree", before: base}
+    workbench.progress(f"building {labels[before]} and {labels[after]}")
+    try:
+        known = workbench.benchmarks(before) | workbench.benchmarks(after, beside=before)
+    except Unmeasurable as error:
+        raise PerfkitError(
+            f"{labels[error.commit]} cannot be measured: {error}; mend that and compare again"
+        ) from None
+    trials = start_trials(before, after, select(known, bench), threshold)
+    workbench.progress(f"comparing {len(trials)} benchmark{'s' * (len(trials) > 1)}")
+    deadline = Deadline.after(budget)
+    run_trials(workbench, trials, deadline, workbench.progress)
+
+    left_out = [trial for trial in trials if _has_no_counterpart(workbench, trial)]
+    if all(trial.failure and not trial.broke for trial in trials):
+        first = trials[0].comparison()
+        raise PerfkitError(
+            f"no benchmark could be compared ({first.benchmark} {first.note}); "
+            "mend the suite, or choose others with --bench"
+        )
+    skipped = {trial.benchmark.name: str(trial.comparison().note) for trial in left_out}
+    compared = [trial.comparison() for trial in trials if trial.benchmark.name not in skipped]
+    compared.sort(key=lambda each: (_WORST_FIRST.index(each.verdict), each.benchmark))
+    return CompareResult(before, named, compared[0].verdict, compared, skipped)
+
+
+def _has_no_counterpart(workbench: Workbench, trial: Trial) -> bool:
+    """Skipped on either side, or new. One that fails on both sides stays, as inconclusive."""
+    if trial.failure is None or trial.broke:
+        return False
+    if trial.failure.stage == "skip":
+        return True
+    alone = Trial(trial.after, trial.after, trial.benchmark, trial.threshold)
+    alone.measure(workbench)
+    return alone.failure is None

@@ -1,0 +1,1 @@
+"""Says why a commit changed a benchmark."""

@@ -1,0 +1,133 @@
+"""Compares the descriptions of one benchmark at two commits."""
+
+import math
+
+import numpy as np
+
+from perfkit.tracker.storage.records import Divergence, GraphDifference, PrecisionChange, TimeChange
+from perfkit.tracker.why.description import CONVERSION_OPS, DescribedNode, Description
+
+# Rounding to bf16 moves values by up to 0.4%, and a chain of such nodes by a few times that.
+_BEYOND_ROUNDING = 0.05
+_BEYOND_REORDERING = 1e-5
+# A node's time counts as changed if it moved by this factor, and by this share of the whole.
+_TIME_FACTOR = 1.3
+_TIME_SHARE = 0.01
+_MOST_LISTED = 12
+
+
+def graph_difference(before: Description, after: Description) -> GraphDifference:
+    old = {node.name: node for node in before.nodes}
+    new = {node.name: node for node in after.nodes}
+    common = [(old[name], node) for name, node in new.items() if name in old]
+    computing = [(was, now) for was, now in common if now.op not in CONVERSION_OPS]
+    return GraphDifference(
+        precision_changes=[
+            _precision_change(was, now) for was, now in computing if was.precision != now.precision
+        ],
+        conversions_gained=_conversions_only_in(new, old),
+        conversions_lost=_conversions_only_in(old, new),
+        time_changes=_time_changes(before, after, computing),
+        divergences=_first_divergences(computing),
+    )
+
+
+def _precision_change(was: DescribedNode, now: DescribedNode) -> PrecisionChange:
+    # A rule that was switched off is named only by the side on which it still held.
+    lifted = was.rule is not None and (now.rule is None or was.precision == "fp32")
+    return PrecisionChange(
+        node=now.name,
+        op=now.op,
+        before=was.precision,
+        after=now.precision,
+        rule=was.rule if lifted else now.rule,
+        reason=f"no longer holds: {was.reason}" if lifted else now.reason or "",
+    )
+
+
+def _conversions_only_in(
+    one: dict[str, DescribedNode], other: dict[str, DescribedNode]
+) -> list[str]:
+    return [name for name, node in one.items() if node.op in CONVERSION_OPS and name not in other]
+
+
+def _time_changes(
+    before: Description, after: Description, computing: list[tuple[DescribedNode, DescribedNode]]
+) -> list[TimeChange]:
+    timed = [(was, now) for was, now in computing if _typical(was) > 0 and _typical(now) > 0]
+    if not timed:
+        return []
+    # The two commits were profiled one after the other, so the machine's pace may have changed.
+    # Most nodes have not, which gives the correction, where there are enough of them to tell.
+    ratios = [_typical(now) / _typical(was) for was, now in timed]
+    pace = float(np.median(ratios)) if len(timed) >= 10 else 1.0
+    changes = [
+        TimeChange(node=now.name, op=now.op, before=_typical(was), after=_typical(now) / pace)
+        for was, now in timed
+    ]
+    changes += _unmatched_times(before, after, {change.node for change in changes}, pace)
+    least = _TIME_SHARE * sum(map(_typical, before.nodes))
+    notable = [
+        change
+        for change in changes
+        if abs(change.after - change.before) > least
+        and max(change.before, change.after) > _TIME_FACTOR * min(change.before, change.after)
+    ]
+    return sorted(notable, key=lambda change: -abs(change.after - change.before))[:_MOST_LISTED]
+
+
+def _unmatched_times(
+    before: Description, after: Description, matched: set[str], pace: float
+) -> list[TimeChange]:
+    """Conversions, and nodes that only one side has, added up by op: each alone is small."""
+
+    def total(description: Description, op: str) -> float:
+        rest = (node for node in description.nodes if node.op == op and node.name not in matched)
+        return sum(map(_typical, rest))
+
+    ops = {node.op for node in [*before.nodes, *after.nodes] if node.name not in matched}
+    return [
+        TimeChange(
+            node=f"all {op} nodes" if op in CONVERSION_OPS else f"added or removed {op} nodes",
+            op=op,
+            before=total(before, op),
+            after=total(after, op) / pace,
+        )
+        for op in sorted(ops)
+    ]
+
+
+def _typical(node: DescribedNode) -> float:
+    """The lower quartile, since interruptions only ever add time."""
+    return float(np.quantile(node.seconds, 0.25)) if node.seconds else 0.0
+
+
+def _first_divergences(computing: list[tuple[DescribedNode, DescribedNode]]) -> list[Divergence]:
+    """The first node to differ, and the later ones of its op that part as sharply on their own."""
+    errors = [_distance(was.values, now.values) for was, now in computing]
+    floor = (
+        _BEYOND_ROUNDING if max(errors, default=0) > 10 * _BEYOND_ROUNDING else _BEYOND_REORDERING
+    )
+    parted = [
+        Divergence(node=now.name, op=now.op, error=error)
+        for (_, now), error in zip(computing, errors, strict=True)
+        if error > floor
+    ]
+    if not parted:
+        return []
+    repositioned = {now.name for was, now in computing if was.precision != now.precision}
+    first, *later = parted
+    siblings = [each for each in later if each.op == first.op and each.node in repositioned]
+    return [first, *siblings][:_MOST_LISTED]
+
+
+def _distance(before: list[float], after: list[float]) -> float:
+    if len(before) != len(after):
+        return 0.0
+    old, new = np.array(before), np.array(after)
+    if np.array_equal(old, new, equal_nan=True):
+        return 0.0
+    with np.errstate(all="ignore"):
+        distance = float(np.linalg.norm(new - old) / np.linalg.norm(old))
+    # From zeros, or to NaN: as far as can be, and still a number in JSON.
+    return distance if math.isfinite(distance) else 1e30

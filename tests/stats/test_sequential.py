@@ -1,0 +1,42 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfkit.stats.sequential import mean_interval
+
+samples = st.lists(st.floats(-10, 10), min_size=4, max_size=40)
+
+
+def ever_misses(draws):
+    intervals = (mean_interval(draws[:count], 0.05) for count in range(1, len(draws)))
+    return any(not low <= 0 <= high for low, high in intervals)
+
+
+@pytest.mark.parametrize("freedom", [2, 1000], ids=["heavy tails", "normal"])
+def test_looking_after_every_sample_keeps_the_error_rate(freedom):
+    draws = np.random.default_rng(1).standard_t(freedom, (400, 60))
+    assert np.mean([ever_misses(row) for row in draws]) <= 0.05
+
+
+def test_a_clear_effect_needs_few_samples():
+    assert mean_interval([0.10, 0.11, 0.09, 0.10], 0.05)[0] > 0.05
+
+
+def test_two_samples_say_nothing_however_well_they_agree():
+    assert mean_interval([1.0, 1.0], 0.05) == (-math.inf, math.inf)
+
+
+@given(samples, st.floats(-5, 5), st.floats(0.1, 10))
+def test_the_interval_follows_a_change_of_unit(values, shift, scale):
+    moved = mean_interval([value * scale + shift for value in values], 0.05)
+    expected = [end * scale + shift for end in mean_interval(values, 0.05)]
+    assert moved == pytest.approx(expected, abs=1e-6)
+
+
+@given(samples)
+def test_more_confidence_never_narrows_it(values):
+    strict, loose = mean_interval(values, 0.001), mean_interval(values, 0.05)
+    assert strict[0] <= loose[0] <= loose[1] <= strict[1]

@@ -1,0 +1,99 @@
+from collections import Counter
+
+import pytest
+
+from perfkit.tracker.bisection.journal import Journal
+from perfkit.tracker.bisection.largest_step import largest_step
+from perfkit.tracker.bisection.locate import Search
+from perfkit.tracker.verdicts.trial import Trial
+from tests.support.simulation import PairBudget, SimulatedLine, benchmark
+
+
+def levels(steps, length=33):
+    values = [1.0]
+    for index in range(1, length):
+        values.append(values[-1] * steps.get(index, 1))
+    return values
+
+
+def search(line, pairs=600, source=None, **declared):
+    context = Search(source or line, PairBudget(line, pairs), lambda _: None)
+    ends = context.settle(Trial("0", str(len(line.values) - 1), benchmark(**declared), 0.03))
+    return largest_step(context, line, ends) if ends.has_moved else None
+
+
+def culprit(step):
+    return (
+        int(step.candidates[0])
+        if step and step.confirmation and len(step.candidates) == 1
+        else None
+    )
+
+
+def test_the_right_commit_is_named_under_noise_and_wild_measurements():
+    tally = Counter()
+    for seed in range(128):
+        guilty = 1 + seed % 32
+        named = culprit(search(SimulatedLine(levels({guilty: 1.1}), 0.04, seed, wild=0.03)))
+        tally["right" if named == guilty else "none" if named is None else "wrong"] += 1
+    assert tally["wrong"] == 0
+    assert tally["right"] >= 124
+
+
+@pytest.mark.parametrize(
+    ("steps", "largest"),
+    [
+        ({5: 1.3, 15: 1.25, 25: 1.45}, {25}),
+        ({3: 1.5, 16: 1.2, 17: 1.2, 30: 1.2}, {3}),
+        ({8: 1.2, 24: 1.2}, {8, 24}),
+        ({4: 1.1, 10: 0.7, 20: 1.6}, {20}),
+        ({9: 0.5}, {9}),
+    ],
+)
+@pytest.mark.parametrize("exact", [False, True])
+def test_the_largest_of_several_steps_is_named(steps, largest, exact):
+    for seed in range(5):
+        line = SimulatedLine(levels(steps), 0 if exact else 0.02, seed)
+        assert culprit(search(line, exact=exact)) in largest
+
+
+def test_slow_creep_blames_nobody():
+    step = search(SimulatedLine(levels(dict.fromkeys(range(33), 1.004)), 0.01), pairs=2000)
+    assert culprit(step) is None
+    assert "builds up slowly" in step.note
+
+
+def test_broken_commits_are_stepped_round():
+    values = levels({25: 1.2})
+    values[10:22] = ["build"] * 12
+    line = SimulatedLine(values, 0.01)
+    assert culprit(search(line)) == 25
+    assert len({commit for commit in line.asked if 10 <= int(commit) < 22}) <= 3
+
+
+def test_a_culprit_among_broken_commits_gives_the_candidates():
+    values = levels({12: 1.2})
+    values[11:14] = ["build", "run", "skip"]
+    assert search(SimulatedLine(values, 0.01)).candidates == ["11", "12", "13", "14"]
+
+
+def test_the_first_of_twelve_hanging_commits_is_named_without_trying_them_all():
+    line = SimulatedLine([1.0] * 21 + ["run"] * 12, 0.01)
+    step = search(line)
+    assert (culprit(step), step.confirmation.broke) == (21, True)
+    assert sum(int(commit) >= 21 for commit in line.asked) <= 6
+
+
+def test_a_counter_that_leaves_zero_is_found():
+    assert culprit(search(SimulatedLine([0] * 7 + [4] * 9), exact=True)) == 7
+
+
+def test_an_interrupted_search_goes_on_where_it_stopped(tmp_path):
+    whole = SimulatedLine(levels({13: 1.1}), 0.02)
+    search(whole)
+    line = SimulatedLine(levels({13: 1.1}), 0.02)
+    stopped = search(line, pairs=12, source=Journal(line, tmp_path / "journal"))
+    assert culprit(stopped) is None
+    assert "13" in stopped.candidates
+    assert culprit(search(line, source=Journal(line, tmp_path / "journal"))) == 13
+    assert line.asked == whole.asked
