@@ -42,6 +42,7 @@ def asv_run(folder, benchmark_dir, *arguments, env=None):
     subprocess.run([*git, "init", "-q", "-b", "main"], check=True)
     subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "first"], check=True)
     config = {"version": 1, "repo": ".", "branches": ["main"], "benchmark_dir": str(benchmark_dir)}
+    config["environment_type"] = "existing"
     (folder / "asv.conf.json").write_text(json.dumps(config))
     run = ["run", "-E", f"existing:{sys.executable}", "--set-commit-hash", "main", *arguments]
     for command in (["machine", "--yes"], run):

@@ -15,6 +15,7 @@ from perfkit.errors import PerfkitError
 from perfkit.ir.builder import GraphBuilder
 from perfkit.ir.graph import Array
 from perfkit.ir.tensor_type import Shape
+from perfkit.models.model import Model
 from perfkit.runtime.reference import run_node
 
 # A random network whose activations straddle zero is chaotic: each layer magnifies a rounding
@@ -38,14 +39,17 @@ class CalibratingBuilder:
     def __init__(self, seed: int) -> None:
         self.graph = GraphBuilder()
         self.rng = np.random.default_rng(seed)
-        self.inputs: dict[str, Array] = {}
 
-    def image(self, name: str, shape: Shape) -> Signal:
-        if len(shape) != 4:
-            raise PerfkitError(f"the shape of {name} needs four sizes, such as {name}=1x3x320x320")
-        self.graph.input(name, shape)
-        self.inputs[name] = _scene(shape, np.random.default_rng(0))
-        return Signal(name, torch.from_numpy(self.inputs[name][:1]).double())
+    def image(self, name: str, shape: Shape, usual: Shape) -> Signal:
+        """The sample has the `usual` shape, so that the weights are the same at every shape."""
+        if len(shape) != 4 or shape[1] != usual[1]:
+            example = "x".join(map(str, usual))
+            raise PerfkitError(f"{name} needs four sizes and 3 channels, such as {name}={example}")
+        return Signal(self.graph.input(name, shape), torch.from_numpy(_scene(usual)).double())
+
+    def model(self, outputs: dict[str, str]) -> Model:
+        graph = self.graph.finish(outputs)
+        return Model(graph, {name: _scene(graph.types[name].shape) for name in graph.inputs})
 
     def weight(self, name: str, values: Array) -> Signal:
         name = self.graph.weight(name, values, "float32")
@@ -100,9 +104,10 @@ def random_weight(shape: Shape, rng: np.random.Generator) -> Array:
     return values
 
 
-def _scene(shape: Shape, rng: np.random.Generator) -> Array:
+def _scene(shape: Shape) -> Array:
     """Noise with detail at every scale, as a normalised photograph has."""
     batch, channels, height, width = shape
+    rng = np.random.default_rng(0)
     cell_sizes = (1, 4, 16, 64)
     image = np.zeros(shape)
     for cell in cell_sizes:

@@ -57,7 +57,9 @@ def _load(spec: str, shapes: Shapes) -> Model:
     if path.suffix.lower() == ".json":
         return with_seeded_inputs(load_json_graph(_existing(path), shapes))
     module = import_module(f"{builtin.__name__}.{_builtin_name(spec).replace('-', '_')}")
-    model: Model = module.build({**module.INPUTS, **shapes})
+    model: Model = module.build(
+        {name: shapes.get(name, usual) for name, usual in module.INPUTS.items()}
+    )
     return model
 
 

@@ -24,6 +24,7 @@ def with_seeded_inputs(graph: Graph) -> Model:
 
 def _seeded(name: str, graph: Graph, rng: np.random.Generator) -> Array:
     kind = graph.types[name]
+    values: Array
     if "mask" in name.lower() and not kind.is_complex:
         return np.ones(kind.shape, kind.array_dtype)
     if kind.is_float or kind.is_complex:

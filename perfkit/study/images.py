@@ -39,7 +39,8 @@ def _pixels(path: Path, mode: str, size: tuple[int, int]) -> Array:
             image = ImageOps.exif_transpose(opened)
             if image.mode.startswith("I;16"):  # Pillow would clip these, not scale them.
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return np.atleast_3d(image.convert(mode).resize(size, Image.Resampling.BILINEAR))
+            resized = image.convert(mode).resize(size, Image.Resampling.BILINEAR)
+            return np.atleast_3d(np.asarray(resized))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise PerfkitError(
             f"cannot read {path} as an image ({error}); give a whole image, an .npy or an .npz file"

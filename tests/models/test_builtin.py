@@ -72,6 +72,10 @@ def test_a_built_in_takes_another_shape():
     model = load_model("PicoDet", {"image": (2, 3, 64, 96)})
     outputs = Program(placed(model.graph)).run(model.inputs)
     assert outputs["detections"].shape == (2, 100, 6)
+    usual = loaded("picodet").graph.weights
+    assert all(
+        np.array_equal(w, usual[k]) for k, w in model.graph.weights.items() if "decode" not in k
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,6 +86,7 @@ def test_a_built_in_takes_another_shape():
         ("missing.json", {}, "no model file missing.json"),
         ("squash", {"image": (1,)}, "no input 'image'; give a shape for one of: x"),
         ("picodet", {"image": (3, 320)}, "needs four sizes"),
+        ("picodet", {"image": (1, 3, 32000, 32000)}, "over the limit"),
         ("picodet", {"image": (1, 3, 100, 100)}, "multiples of 32"),
     ],
 )

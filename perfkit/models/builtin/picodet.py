@@ -5,7 +5,7 @@ import torch
 
 from perfkit.errors import PerfkitError
 from perfkit.ir.builder import GraphBuilder
-from perfkit.ir.tensor_type import Shapes
+from perfkit.ir.tensor_type import Shape, Shapes
 from perfkit.models.calibration import CalibratingBuilder, Signal
 from perfkit.models.model import Model
 
@@ -29,15 +29,16 @@ def build(shapes: Shapes) -> Model:
     if any(size % 32 for size in shapes["image"][2:]):
         raise PerfkitError("picodet's height and width must be multiples of 32, such as 320")
     net = CalibratingBuilder(seed=1)
-    levels = _neck(net, _backbone(net, net.image("image", shapes["image"])))
+    image = net.image("image", shapes["image"], INPUTS["image"])
+    levels = _neck(net, _backbone(net, image))
     heads = [_head(net, f"head.{index}", level) for index, level in enumerate(levels)]
     graph = net.graph
     scores = graph.add("concat", "scores", *(scores for scores, _ in heads), axis=2)
     distances = graph.add("concat", "distances", *(distances for _, distances in heads), axis=1)
-    boxes = _boxes(graph, distances, [level.sample.shape[2:] for level in levels])
+    boxes = _boxes(graph, distances, [graph.types[level.name].shape[2:] for level in levels])
     attrs = {"score_threshold": SCORE_THRESHOLD, "iou_threshold": 0.6, "top_k": 1000, "keep": 100}
     detections, count, _ = graph.add_node("multiclass_nms", "nms", [boxes, scores], attrs).outputs
-    return Model(graph.finish({"detections": detections, "count": count}), net.inputs)
+    return net.model({"detections": detections, "count": count})
 
 
 def _finish(net: CalibratingBuilder, conv: Signal) -> Signal:
@@ -136,7 +137,7 @@ def _class_logits(net: CalibratingBuilder, name: str, x: Signal, align: Signal) 
     return net.bias(f"{name}.bias", conv, bias).name
 
 
-def _boxes(graph: GraphBuilder, distances: str, grids: list[torch.Size]) -> str:
+def _boxes(graph: GraphBuilder, distances: str, grids: list[Shape]) -> str:
     """Corners in pixels, from distances in cells to each side of a cell's centre."""
     cells = [
         (x, y, s) for (h, w), s in zip(grids, STRIDES, strict=True) for y, x in np.ndindex(h, w)

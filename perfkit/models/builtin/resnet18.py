@@ -12,7 +12,8 @@ CLASSES = 1000
 
 def build(shapes: Shapes) -> Model:
     net = CalibratingBuilder(seed=2)
-    x = net.conv("conv1", net.image("image", shapes["image"]), WIDTHS[0], kernel=7, stride=2)
+    image = net.image("image", shapes["image"], INPUTS["image"])
+    x = net.conv("conv1", image, WIDTHS[0], kernel=7, stride=2)
     x = net.add("relu", "relu", net.batch_norm("bn1", x, shift=0.5))
     x = net.add("max_pool2d", "maxpool", x, kernel=3, stride=2, padding=1)
     for stage, width in enumerate(WIDTHS, start=1):
@@ -23,7 +24,7 @@ def build(shapes: Shapes) -> Model:
     y = graph.add("reshape", "flatten", y, shape=(-1, WIDTHS[-1]))
     weight = graph.weight("fc.weight", random_weight((CLASSES, WIDTHS[-1]), net.rng))
     bias = graph.weight("fc.bias", net.rng.uniform(-0.1, 0.1, CLASSES), "float32")
-    return Model(graph.finish({"logits": graph.add("linear", "fc", y, weight, bias)}), net.inputs)
+    return net.model({"logits": graph.add("linear", "fc", y, weight, bias)})
 
 
 def _block(net: CalibratingBuilder, name: str, x: Signal, width: int, stride: int) -> Signal:
