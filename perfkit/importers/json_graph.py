@@ -53,7 +53,9 @@ def load_json_graph(path: Path, shapes: Shapes) -> Graph:
     try:
         return graph_from_json(json.loads(path.read_bytes()), shapes)
     except (ValueError, RecursionError) as error:
-        raise PerfkitError(f"{path} is not valid JSON ({error}); is it cut off?") from None
+        raise PerfkitError(
+            f"{path} is not valid JSON ({error}); mend it there, or copy it again if it is cut off"
+        ) from None
     except GraphError as error:
         raise PerfkitError(f"{path}: {error}") from None
 

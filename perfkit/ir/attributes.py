@@ -6,12 +6,16 @@ from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
 
 
 def _as_pair(value: Any) -> Any:
-    return (value, value) if isinstance(value, int) else value
+    return (value, value) if isinstance(value, int | float) else value
 
 
 def _as_four_sides(value: Any) -> Any:
     value = _as_pair(value)
     return (*value, *value) if isinstance(value, list | tuple) and len(value) == 2 else value
+
+
+def _upper_case(value: Any) -> Any:
+    return value.strip().upper() if isinstance(value, str) else value
 
 
 # (height, width); one number stands for both.
@@ -21,4 +25,4 @@ Padding = Annotated[
     tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt],
     BeforeValidator(_as_four_sides),
 ]
-DataFormat = Literal["NCHW", "NHWC"]
+DataFormat = Annotated[Literal["NCHW", "NHWC"], BeforeValidator(_upper_case)]

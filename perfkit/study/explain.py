@@ -63,7 +63,7 @@ def explain(
     if save_graph is not None:
         save_json_graph(original, Path(save_graph))
     if svg is not None:
-        title = f"{model}: {chosen.name}" + (f" against {rival.name}" if rival else "")
+        title = f"{model}: {chosen.name}" + (f" against {rival.name} (dashed)" if rival else "")
         draw(graph, other, title, Path(svg))
     return Explanation(
         model=str(model),

@@ -46,6 +46,11 @@ def test_any_encoding_and_any_order_of_ops(encoding, tmp_path):
     assert graph.types["b"].shape == (7,)
 
 
+def test_attributes_as_people_type_them():
+    (node,) = graph_of(("y = nearest_interp x", {"scale": 2.0, "data_format": "nhwc"})).nodes
+    assert node.attrs == {"scale": (2, 2), "data_format": "NHWC"}
+
+
 def test_a_seeded_weight_does_not_depend_on_the_others():
     alone = graph_of("c = conv2d x w")
     among_others = graph_of("c = conv2d x w", weights={"v": [3], "w": [4, 4, 1, 1]})
