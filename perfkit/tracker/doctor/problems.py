@@ -64,7 +64,8 @@ def noise_problems(noise: Noise) -> Iterator[Problem]:
     if noise.resolution > DEFAULT_THRESHOLD:
         yield Problem(
             f"{REFERENCE_PAIRS} pairs cannot resolve the default {DEFAULT_THRESHOLD:.0%} here",
-            f"use a quieter machine, a larger --budget, or --threshold {noise.resolution * 100 + 1:.0f}",
+            "use a quieter machine, a larger --budget, "
+            f"or --threshold {noise.resolution * 100 + 1:.0f}",
         )
 
 

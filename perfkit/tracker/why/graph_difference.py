@@ -12,7 +12,7 @@ _BEYOND_ROUNDING = 0.05
 _BEYOND_REORDERING = 1e-5
 # A node's time counts as changed if it moved by this factor, and by this share of the whole.
 _TIME_FACTOR = 1.3
-_TIME_SHARE = 0.01
+_TIME_SHARE = 0.015
 _MOST_LISTED = 12
 
 
@@ -66,7 +66,7 @@ def _time_changes(
         for was, now in timed
     ]
     changes += _unmatched_times(before, after, {change.node for change in changes}, pace)
-    least = _TIME_SHARE * sum(map(_typical, before.nodes))
+    least = _TIME_SHARE * max(sum(map(_typical, each.nodes)) for each in (before, after))
     notable = [
         change
         for change in changes

@@ -1,1 +1,1 @@
-"""Code that imports asv. It runs in a process of its own, since asv owns its directory and output."""
+"""Code that imports asv. It has a process to itself, since asv owns its directory and output."""

@@ -1,0 +1,35 @@
+from pathlib import Path
+
+from perfkit.demo.story import ADDS_THE_SCALE_SKIP, LOSES_THE_BIAS
+from tests.support.commands import perfkit_json, refusal
+
+
+def test_the_demo_flags_the_right_commits_and_says_why(tmp_path):
+    result = perfkit_json("demo", tmp_path / "new", timeout=900)
+    messages = result["commits"]
+    counted = {
+        (each["benchmark"].split(".")[2], messages[each["bad"]], each["status"])
+        for each in result["alerts"]
+        if each["kind"] == "regression" and ".track_" in each["benchmark"]
+    }
+    assert counted == {
+        ("track_error('picodet', 'bf16')", LOSES_THE_BIAS, "fixed"),
+        ("track_nms_candidates('picodet', 'bf16')", LOSES_THE_BIAS, "fixed"),
+        ("track_conversions('picodet', 'bf16')", "Drop the squash pass", "confirmed"),
+        ("track_converted_bytes('picodet', 'bf16')", "Drop the squash pass", "confirmed"),
+    }
+    fixes = {each["fixed_by"] for each in result["alerts"] if "track_error" in each["benchmark"]}
+    assert {messages[fix] for fix in fixes if fix} == {ADDS_THE_SCALE_SKIP}
+
+    assert messages[result["bisection"]["culprit"]] == LOSES_THE_BIAS
+    graph = result["bisection"]["why"]["graph"]
+    assert {each["op"] for each in graph["divergences"]} == {"scale"}
+    assert graph["precision_changes"][0]["rule"] == "scale-skip"
+    assert graph["time_changes"][0]["op"] == "multiclass_nms"
+    assert LOSES_THE_BIAS in Path(result["report"]).read_text()
+
+
+def test_a_directory_in_use_is_refused(tmp_path):
+    (tmp_path / "mine").write_text("precious")
+    assert "is in use" in refusal("demo", tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["mine"]

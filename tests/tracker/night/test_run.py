@@ -1,0 +1,216 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import perfkit
+from perfkit.tracker.storage.store import Store, store_path
+from perfkit.tracker.storage.tables import INVESTIGATIONS, RUNS
+from tests.support.commands import perfkit as command
+from tests.support.commands import perfkit_json, refusal
+from tests.support.projects import COUNTER_SUITE, Project, counting
+
+# A noisy series whose luck the test controls, from outside the repository.
+LUCKY_SUITE = """
+    import os, subject
+
+    def track_cost():
+        return subject.count() * float(os.environ.get("LUCK", 1))
+"""
+
+
+def night(project, git_range=None, **options):
+    return perfkit.nightly(git_range, config=project.config, no_build=True, **options)
+
+
+def recorded(project):
+    return perfkit.history(config=project.config).set_index("commit")["value"].to_dict()
+
+
+def stored(project, table):
+    with Store(store_path(project.results)) as store:
+        return list(store.all(table).values())
+
+
+def asv(project, *arguments):
+    home = {"HOME": str(project.path / ".asv")}
+    subprocess.run(
+        [sys.executable, "-m", "asv", *arguments],
+        cwd=project.path,
+        env=os.environ | home,
+        check=True,
+    )
+
+
+def test_nights_measure_what_is_new_and_fail_once_for_a_regression(tmp_path):
+    project = Project(tmp_path)
+    commits = [project.commit(counting(value)) for value in (7, 7, 5, 5, 5)]
+
+    def run(status):
+        return perfkit_json("nightly", "--no-build", cwd=tmp_path, status=status)
+
+    first = run(0)
+    assert (first["measured"], first["failed"], first["alerts"]) == (commits[2:], [], [])
+    assert os.path.exists(first["report"])
+    commits += [project.commit(counting(value)) for value in (5, 9, 9)]
+    (alert,) = run(1)["alerts"]
+    assert (alert["good"], alert["bad"], alert["status"]) == (commits[5], commits[6], "confirmed")
+    assert stored(project, INVESTIGATIONS)[0].bisection.why.files == ["subject/__init__.py"]
+    quiet = run(0)
+    assert (quiet["measured"], [each["id"] for each in quiet["alerts"]]) == ([], [alert["id"]])
+    commits.append(project.commit(counting(5)))
+    assert {each["id"]: each["status"] for each in run(0)["alerts"]}[alert["id"]] == "fixed"
+    assert recorded(project) == dict(zip(commits[2:], (5, 5, 5, 5, 9, 9, 5), strict=True))
+    asv(project, "publish")
+
+
+def test_a_broken_commit_is_recorded_and_the_run_goes_on(tmp_path):
+    project = Project(tmp_path, default_benchmark_timeout=3)
+    faults = (1, "(", "1 / 0", "__import__('time').sleep(99)", 1)
+    commits = [project.commit(counting(each)) for each in faults]
+    result = night(project, "main")
+    assert (result.measured, result.failed) == ([commits[0], commits[4]], commits[1:4])
+    problems = {run.commit: run.problem for run in stored(project, RUNS)}
+    for commit, cause in zip(commits[1:4], ("SyntaxError", "ZeroDiv", "timed out"), strict=True):
+        assert cause in problems[commit]
+    assert night(project, "main").failed == []
+    assert night(project, f"{commits[1]}^!", again=True).failed == [commits[1]]
+
+
+def test_a_night_that_measured_nothing_is_a_failure(tmp_path):
+    project = Project(tmp_path)
+    project.commit(counting("("))
+    assert "no commit could be measured" in refusal("nightly", "--no-build", cwd=tmp_path)
+
+
+def test_a_short_budget_takes_the_newest_and_bisects_the_rest_later(tmp_path):
+    project = Project(tmp_path)
+    project.commit(counting(1))
+    night(project)
+    commits = [project.commit(counting(value)) for value in (1, 2, 2, 2)]
+    short = night(project, budget=0.001)
+    assert (short.measured, short.postponed) == (commits[3:], commits[:3])
+    later = night(project)
+    assert later.measured == commits[:3]
+    assert [(each.id, each.culprit) for each in later.alerts] == [(short.alerts[0].id, commits[1])]
+
+
+def test_a_paired_run_dismisses_bad_luck_and_confirms_a_real_step(tmp_path, monkeypatch):
+    project = Project(tmp_path, LUCKY_SUITE)
+    for value in (100, 101, 100, 99, 100, 100):
+        project.commit(counting(value))
+    night(project, "main")
+    for _ in range(3):
+        project.commit()
+    monkeypatch.setenv("LUCK", "2")
+    unlucky = night(project)
+    assert ([each.status for each in unlucky.alerts], unlucky.new_regressions) == (
+        ["dismissed"],
+        [],
+    )
+    guilty = project.commit(counting(300))
+    project.commit()
+    project.commit()
+    result = night(project)
+    (alert,) = [each for each in result.alerts if each.id in result.new_regressions]
+    assert (alert.status, alert.culprit, alert.ratio) == ("confirmed", guilty, pytest.approx(3))
+
+
+def test_an_upgrade_between_nights_blames_no_commit(tmp_path, monkeypatch):
+    suite = """
+        import os
+        def track_count(): return int(os.environ["OMP_NUM_THREADS"])
+        track_count.perfkit = {"exact": True}
+    """
+    project = Project(tmp_path, suite)
+    for threads in ("1", "2"):
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        project.commit()
+        result = night(project)
+    assert ([each for each in result.alerts if each.is_open], result.new_regressions) == ([], [])
+
+
+def test_a_real_regression_behind_an_upgrade_is_still_found(tmp_path, monkeypatch):
+    project = Project(tmp_path)
+    for value in (1, 2):
+        monkeypatch.setenv("OMP_NUM_THREADS", str(value))
+        commit = project.commit(counting(value))
+        result = night(project)
+    assert [each.culprit for each in result.bisections] == [commit]
+
+
+def test_a_muted_series_is_recorded_and_the_night_passes(tmp_path):
+    project = Project(tmp_path)
+    project.commit(counting(1))
+    night(project)
+    perfkit_json("triage", "mute", "suite.track_count", cwd=tmp_path)
+    commit = project.commit(counting(2))
+    perfkit_json("nightly", "--no-build", cwd=tmp_path, status=0)
+    assert recorded(project)[commit] == 2
+
+
+def test_part_of_a_suite_is_completed_later_and_plain_asv_shares_the_results(tmp_path):
+    suite = COUNTER_SUITE + "\n    def track_other(): return 4"
+    project = Project(
+        tmp_path, suite, plugins=[".perfkit.asv_plugin"], environment_type="source-tree"
+    )
+    commits = [project.commit(counting(value)) for value in (1, 1)]
+    asv(project, "machine", "--yes", "--machine", "box")
+    asv(project, "run", "--machine", "box", f"{commits[0]}^!")
+    assert night(project, "main", machine="box", bench="other").measured == commits[1:]
+    assert night(project, "main", machine="box").measured == commits[1:]
+    assert len(perfkit.history(config=project.config)) == 4
+
+
+def test_every_environment_of_the_matrix_is_measured(tmp_path):
+    project = Project(tmp_path, LUCKY_SUITE, matrix={"env": {"LUCK": ["1", "2"]}})
+    project.commit(counting(10))
+    night(project)
+    assert sorted(perfkit.history(config=project.config)["value"]) == [10, 20]
+
+
+def test_two_nights_at_once_take_turns(tmp_path):
+    project = Project(tmp_path)
+    commits = [project.commit(counting(value)) for value in (3, 2, 1)]
+    arguments = [sys.executable, "-m", "perfkit", "nightly", "--no-build", "--json"]
+    nights = [subprocess.Popen(arguments, cwd=tmp_path, stdout=subprocess.PIPE) for _ in range(2)]
+    measured = [json.loads(each.communicate()[0])["measured"] for each in nights]
+    assert sorted(measured) == [[], commits]
+    assert recorded(project) == dict(zip(commits, (3, 2, 1), strict=True))
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_is_not_held_against_the_commit(tmp_path):
+    project = Project(tmp_path, "def track_log():\n    open('/dev/full', 'wb', 0).write(b'x')")
+    project.commit()
+    assert "free some disk space" in refusal("nightly", "--no-build", cwd=tmp_path)
+    assert stored(project, RUNS) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["nowhere..main"], "no range of this repository"),
+        (["main..main~"], "the older end comes first"),
+        (["--", "--output=x main"], "no range of this repository"),
+        (["--machine", "../x"], "cannot name a folder"),
+        (["--bench", "nothing"], "matches none"),
+    ],
+)
+def test_bad_arguments_get_one_line(tmp_path, arguments, cause):
+    project = Project(tmp_path)
+    project.commit(counting(1))
+    project.commit()
+    assert cause in refusal("nightly", "--no-build", *arguments, cwd=tmp_path)
+
+
+def test_the_terminal_ends_with_the_alerts_the_why_and_the_report(tmp_path):
+    project = Project(tmp_path)
+    project.commit(counting(1))
+    project.commit(counting(2), "Count \x1b[2Jtwice")
+    lines = command("nightly", "--no-build", cwd=tmp_path).stdout.splitlines()
+    assert "2 commits measured; 1 open alert" in lines
+    assert "  message: Count \ufffd[2Jtwice" in lines
+    assert lines[-1] == f"report: {tmp_path / 'reports/index.html'}"
