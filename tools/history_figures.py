@@ -17,19 +17,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-COLUMNS = [
-    "result",
-    "params",
-    "version",
-    "started_at",
-    "duration",
-    "stats_ci_99_a",
-    "stats_ci_99_b",
-    "stats_q_25",
-    "stats_q_75",
-    "stats_number",
-    "stats_repeat",
-]
+STATS = ["ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat"]
+COLUMNS = ["result", "params", "version", "started_at", "duration", *(f"stats_{s}" for s in STATS)]
 
 
 def made_up(series: int, commits: int) -> NDArray[np.float64]:

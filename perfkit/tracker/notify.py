@@ -39,8 +39,8 @@ def notify(project: Project, store: Store, review: Review) -> list[str]:
                 title, body = _message(project, review, incident)
                 if not service.notify(body, title, apprise.NotifyType.WARNING, body_format="text"):
                     warnings.append(
-                        f"notification URL {number} ({url.partition(':')[0]}) did not take incident "
-                        f"{incident.id}; it is tried again at the next run"
+                        f"notification URL {number} did not take incident {incident.id}; "
+                        "it is tried again at the next run"
                     )
                     break
                 told = [alert.id for alert in incident.alerts if alert.status == "confirmed"]

@@ -47,7 +47,8 @@ def recognise(
         if (distance := _distance(history, series, change, seen, alert_id in cleared)) is not None
     ]
     for _, alert_id, change in sorted(pairs, key=lambda pair: pair[:2]):
-        if change not in known and left.pop(alert_id, None):
+        if change not in known and alert_id in left:
+            del left[alert_id]
             known[change] = alert_id
     return known
 

@@ -9,7 +9,7 @@ from perfkit.tracker.storage.records import Investigation
 
 def is_cleared(investigation: Investigation | None) -> bool:
     """Whether a paired run found no regression."""
-    comparison = investigation and investigation.comparison
+    comparison = investigation.comparison if investigation else None
     return comparison is not None and comparison.verdict in ("same", "improvement")
 
 
@@ -38,8 +38,8 @@ def triaged(alert: Alert, log: Log | None) -> Alert:
     return alert.model_copy(update={"status": status, "note": last.note})
 
 
-def recovered(alert: Alert, fixed_by: str | None) -> Alert:
+def recovered(alert: Alert, fixed_by: str) -> Alert:
     """What was never a regression cannot be fixed, so a dismissed alert stays so."""
-    if fixed_by is None or alert.status == "dismissed":
+    if alert.status == "dismissed":
         return alert
     return alert.model_copy(update={"status": "fixed", "fixed_by": fixed_by})

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perfkit.tracker.alerts import lifecycle
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.identity import fresh_id, recognise
 from perfkit.tracker.alerts.records import ALERT_LOGS, SIGHTINGS, Sighting
 from perfkit.tracker.detection.findings import Change, Level
-from perfkit.tracker.detection.recovery import recovery
+from perfkit.tracker.detection.recovery import Recoveries
 from perfkit.tracker.history.series import History, Series
 from perfkit.tracker.storage.records import SeriesKey
 from perfkit.tracker.storage.store import Store
@@ -51,7 +51,7 @@ class Reconciler:
             good, bad = (self._history.commits[at].hash for at in (change.good, change.bad))
             alert_id = known.get(change) or fresh_id(stored, series.key, bad, change.kind)
             alert = self._alert(reviewed, alert_id, change, good, bad)
-            yield self._settled(reviewed, alert, change)
+            yield self._settled(alert, change)
         for alert_id in sorted(stored.keys() - known.values()):
             yield from self._undetected(reviewed, alert_id, stored[alert_id])
 
@@ -67,15 +67,15 @@ class Reconciler:
         certain = seen.raised and reviewed.series.declaration.exact and not is_disowned
         change = Change(good, bad, seen.shape, seen.before, seen.after, None, seen.kind, certain)
         alert = self._alert(reviewed, alert_id, change, seen.good, seen.bad)
-        verdict = lifecycle.investigated(alert, self._investigations.get(alert_id)).status
-        alert, is_masked = self._settled(reviewed, alert, change)
-        has_ended = seen.shape == "failure" and alert.status == "fixed"
-        if (
-            alert_id in self.logs
-            or has_ended
-            or (verdict != "suspected" and seen.kind == "regression")
-        ):
-            yield alert, is_masked
+        is_measured = (
+            lifecycle.investigated(alert, self._investigations.get(alert_id)).status != "suspected"
+        )
+        if seen.kind == "regression":
+            undone_at = Recoveries(reviewed.series, reviewed.levels).of(change)
+            change = replace(change, undone_at=undone_at)
+        has_ended = seen.shape == "failure" and change.undone_at is not None and not is_disowned
+        if is_measured or has_ended or alert_id in self.logs:
+            yield self._settled(alert, change)
 
     def _alert(
         self, reviewed: SeriesReview, alert_id: str, change: Change, good: str, bad: str
@@ -102,12 +102,10 @@ class Reconciler:
             event=event or None,
         )
 
-    def _settled(self, reviewed: SeriesReview, alert: Alert, change: Change) -> tuple[Alert, bool]:
+    def _settled(self, alert: Alert, change: Change) -> tuple[Alert, bool]:
         alert = lifecycle.investigated(alert, self._investigations.get(alert.id))
         is_masked = bool(alert.event) and alert.status != "confirmed" and alert.id not in self.logs
         alert = lifecycle.triaged(alert, self.logs.get(alert.id))
-        if alert.kind == "regression":
-            position = recovery(reviewed.series, reviewed.levels, change)
-            fixed_by = None if position is None else self._history.commits[position].hash
-            alert = lifecycle.recovered(alert, fixed_by)
+        if change.undone_at is not None:
+            alert = lifecycle.recovered(alert, self._history.commits[change.undone_at].hash)
         return alert, is_masked

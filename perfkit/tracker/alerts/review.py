@@ -24,6 +24,8 @@ from perfkit.tracker.storage.tables import INVESTIGATIONS
 
 __all__ = ["Review", "SeriesReview", "record", "remember", "review"]
 
+_NO_LOG = Log()
+
 
 @dataclass(frozen=True, eq=False)
 class Review:
@@ -71,10 +73,16 @@ def record(store: Store, review: Review) -> list[Alert]:
         new = []
         for alert in review.alerts:
             is_due = alert.is_open and alert.status == "confirmed"
-            if is_due and (seen := store.get(SIGHTINGS, alert.id)) and not seen.raised:
+            seen = store.get(SIGHTINGS, alert.id) if is_due else None
+            if seen and not seen.raised and not _was_triaged_meanwhile(store, review, alert):
                 store.put(SIGHTINGS, alert.id, seen.model_copy(update={"raised": True}))
                 new.append(alert)
         return new
+
+
+def _was_triaged_meanwhile(store: Store, review: Review, alert: Alert) -> bool:
+    log = store.get(ALERT_LOGS, alert.id) or _NO_LOG
+    return log.decisions != review.decisions.get(alert.id, [])
 
 
 def remember(store: Store, review: Review, alerts: list[Alert]) -> None:
@@ -112,9 +120,6 @@ def _review_series(
         key: each if each.muted == logs[key].muted else replace(each, muted=not each.muted)
         for key, each in reviewed.items()
     }
-
-
-_NO_LOG = Log()
 
 
 def _without(history: History, series: Series, commits: frozenset[str]) -> Series:

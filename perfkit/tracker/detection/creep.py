@@ -56,10 +56,7 @@ def _slope_evidence(points: NDArray[np.float64], old: Stretch, new: Stretch) -> 
     reach = min(len(old), len(new), _REACH_POINTS)
     around = points[new.start - reach : new.start + reach]
     offsets = np.arange(0.5 - reach, reach)
-    # Taken between the outer quantiles, the spread spans both modes of a noise that has two.
-    spread = max(
-        old.spread, new.spread, *((q[-3] - q[2]) / 2 for q in (old.quantiles, new.quantiles))
-    )
+    spread = max(max(each.spread, (each.bulk[1] - each.bulk[0]) / 2) for each in (old, new))
     centres = np.where(offsets < 0, old.centre, new.centre)
     tamed = centres + np.clip(around - centres, -3 * spread, 3 * spread)
     step = np.repeat(tamed.reshape(2, reach).mean(axis=1), reach)

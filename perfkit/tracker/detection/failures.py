@@ -12,6 +12,8 @@ def failures(series: Series) -> list[Change]:
     A missing value that came back was most likely a timeout, and a commit that did not build is
     reported as such, not once for each benchmark.
     """
+    if not len(series.failed):
+        return []
     first_after: dict[int, Change] = {}
     previous = (np.searchsorted(series.positions, series.failed) - 1).tolist()
     for position, index in zip(series.failed.tolist(), previous, strict=True):

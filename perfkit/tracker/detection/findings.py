@@ -34,6 +34,8 @@ class Change:
     kind: Kind = "regression"
     certain: bool = False
     """Whether it needs no second measurement."""
+    undone_at: int | None = None
+    """Where a regression recovered."""
 
     @property
     def ratio(self) -> float | None:

@@ -68,7 +68,7 @@ def learned(residuals: Floats, width: Floats) -> Noise:
     kernel = np.exp(-0.5 * ((_CENTRES[:, None] - _CENTRES) / _SMOOTHING) ** 2)
     shares = histogram @ (kernel / kernel.sum(axis=1, keepdims=True)) + _PRIOR_POINTS * _bell()
     costs = _costs(shares / shares.sum(axis=1, keepdims=True), width)
-    return Noise(width, costs * independence(residuals / width[:, None])[:, None])
+    return Noise(width, costs)
 
 
 def independence(scaled_residuals: NDArray[np.floating]) -> Floats:

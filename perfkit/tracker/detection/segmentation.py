@@ -3,7 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from perfkit.tracker.detection.noise import Floats, Noise, bell, landing_chance, learned, width_of
+from perfkit.tracker.detection.noise import (
+    Floats,
+    Noise,
+    bell,
+    independence,
+    landing_chance,
+    learned,
+    width_of,
+)
 
 Flags = NDArray[np.bool_]
 
@@ -23,7 +31,10 @@ def cut_windows(windows: Floats, events: Flags, is_newest: Flags) -> Flags:
     odds = np.where(events, np.minimum(odds, _ODDS_AT_EVENT), odds)
     step_costs = np.log(odds / landing_chance(width)[:, None]).astype(np.float32)
     path = _likeliest_path(windows, levels, bell(width), step_costs)
-    path = _likeliest_path(windows, levels, learned(windows - path, width), step_costs)
+    residuals = windows - path
+    # Points that echo each other say less, so a step needs more of them. The newest has no echo.
+    step_costs /= np.where(is_newest, 1, independence(residuals / width[:, None])[:, None])
+    path = _likeliest_path(windows, levels, learned(residuals, width), step_costs)
     return np.asarray(np.diff(path, axis=1, prepend=path[:, :1]) != 0)
 
 
@@ -33,7 +44,7 @@ def _candidate_levels(windows: Floats, width: Floats) -> Floats:
     gaps = np.nan_to_num(np.diff(ordered, axis=1, prepend=ordered[:, :1]))
     covered = np.minimum(gaps / width[:, None], 1).cumsum(axis=1)
     marks = covered[:, -1:] * np.linspace(0, 1, _CANDIDATES, dtype=np.float32)
-    picks = (covered[:, None, :] < marks[:, :, None]).sum(axis=2)
+    picks = np.array([row.searchsorted(at) for row, at in zip(covered, marks, strict=True)])
     return np.take_along_axis(ordered, picks, axis=1)
 
 
@@ -45,20 +56,18 @@ def _likeliest_path(windows: Floats, levels: Floats, noise: Noise, step_costs: F
     )
     present = np.isfinite(points)
     points = np.nan_to_num(points)
-    totals = np.zeros(levels.shape, np.float32)
-    stepped = np.empty((length, *levels.shape), np.bool_)
-    best_before = np.empty((length, count), np.intp)
+    # For each point and level: what the best path there has cost so far, beyond the best of all.
+    behind = np.zeros((length + 1, *levels.shape), np.float32)
     for index in range(length):
-        best_before[index] = totals.argmin(axis=0)
-        totals -= totals.min(axis=0)
-        np.greater(totals, step_costs[index], out=stepped[index])
-        np.minimum(totals, step_costs[index], out=totals)
+        totals = np.minimum(behind[index], step_costs[index], out=behind[index + 1])
         totals += noise.cost(points[index] - levels) * present[index]
+        totals -= totals.min(axis=0)
 
     columns = np.arange(count)
-    state = totals.argmin(axis=0)
+    state = behind[length].argmin(axis=0)
     path = np.empty((length, count), np.float32)
     for index in reversed(range(length)):
         path[index] = levels[state, columns]
-        state = np.where(stepped[index, state, columns], best_before[index], state)
+        stepped = behind[index, state, columns] > step_costs[index]
+        state[stepped] = behind[index][:, stepped].argmin(axis=0)
     return path.T

@@ -12,12 +12,13 @@ from perfkit.tracker.detection.signal import Signal, median
 
 _MAD_TO_DEVIATION = 1.4826
 _MEDIAN_INEFFICIENCY = 1.25
-_OWN_SPREAD_POINTS = 8
+_FEW_POINTS = 8
 _MIN_STANDARD_ERRORS = 3.0
 _MAX_MERGING_ROUNDS = 5
 _QUANTILES = (np.arange(15) + 0.5) / 15
 _BRIEF_POINTS = 12
 _HABIT_VISITS = 4
+_STAYING_AT_FIRST = 0.2
 _UNUSUAL = 0.05
 _HABIT_REACH = 150
 
@@ -33,6 +34,11 @@ class Stretch:
 
     def __len__(self) -> int:
         return self.stop - self.start
+
+    @property
+    def bulk(self) -> tuple[float, float]:
+        """The middle two thirds of its points, which span both modes where there are two."""
+        return float(self.quantiles[2]), float(self.quantiles[-3])
 
     @property
     def error(self) -> float:
@@ -58,14 +64,15 @@ def shift(old: Stretch, new: Stretch) -> float:
     (Hodges and Lehmann's) does not mind, so it decides where the two disagree.
     """
     plain = new.centre - old.centre
-    if min(len(old), len(new)) < _OWN_SPREAD_POINTS:
+    if min(len(old), len(new)) < _FEW_POINTS:
         return plain
     paired = median((new.quantiles[:, None] - old.quantiles).ravel())
     return plain if abs(plain - paired) <= abs(paired) / 2 else paired
 
 
 def residuals(points: NDArray[np.float64], stretches: list[Stretch]) -> NDArray[np.float64]:
-    return points - np.repeat([each.centre for each in stretches], list(map(len, stretches)))
+    centres = np.array([each.centre for each in stretches], np.float64)
+    return points - centres.repeat(list(map(len, stretches)))
 
 
 def _measure(points: NDArray[np.float64], edges: list[int]) -> list[Stretch]:
@@ -75,7 +82,7 @@ def _measure(points: NDArray[np.float64], edges: list[int]) -> list[Stretch]:
         own = np.sort(points[start:stop])
         centre = median(own)
         spread = _MAD_TO_DEVIATION * median(np.abs(own - centre))
-        if len(own) < _OWN_SPREAD_POINTS and len(edges) > 2:
+        if len(own) < _FEW_POINTS and len(edges) > 2:
             spread = max(spread, _spread_around(points, start, stop))
         quantiles = own[(_QUANTILES * len(own)).astype(np.intp)]
         stretches.append(Stretch(start, stop, centre, max(spread, least), quantiles))
@@ -84,8 +91,8 @@ def _measure(points: NDArray[np.float64], edges: list[int]) -> list[Stretch]:
 
 def _spread_around(points: NDArray[np.float64], start: int, stop: int) -> float:
     """From the moves between neighbours in and near a stretch, other than into and out of it."""
-    first = max(0, start - _OWN_SPREAD_POINTS)
-    moves = np.abs(np.diff(points[first : stop + _OWN_SPREAD_POINTS]))
+    first = max(0, start - _FEW_POINTS)
+    moves = np.abs(np.diff(points[first : stop + _FEW_POINTS]))
     arrivals = np.arange(first + 1, first + 1 + len(moves))
     moves = np.sort(moves[(arrivals != start) & (arrivals != stop)])
     return float(moves[(len(moves) - 1) // 2]) if len(moves) else 0.0
@@ -107,19 +114,20 @@ def _weak_cuts(stretches: list[Stretch]) -> set[int]:
 
 def _habitual_cuts(points: NDArray[np.float64], stretches: list[Stretch]) -> set[int]:
     """A series that keeps visiting another level briefly has two modes, not many regressions."""
-    homes = [each.centre if len(each) > _BRIEF_POINTS else math.inf for each in stretches]
-    home = np.repeat(homes, list(map(len, stretches)))
+    # Where the bulk of each point's own stretch lies. A point in a brief one has no home.
+    bulks = [each.bulk if len(each) > _BRIEF_POINTS else (np.nan, np.nan) for each in stretches]
+    homes = np.repeat(bulks, list(map(len, stretches)), axis=0)
     dropped = set()
     for old, new in pairwise(stretches):
-        visit = min(new, old, key=len)
-        radius = abs(new.centre - old.centre) / 2
+        visit, jump = min(new, old, key=len), abs(new.centre - old.centre)
         around = slice(max(0, visit.start - _HABIT_REACH), visit.stop + _HABIT_REACH)
-        is_there = np.abs(points[around] - visit.centre) < radius
+        is_there = np.abs(points[around] - visit.centre) < jump / 2
         own = slice(visit.start - around.start, visit.stop - around.start)
-        length = np.count_nonzero(is_there[own])
+        length = int(np.count_nonzero(is_there[own]))
         is_there[own] = False
-        is_visiting = is_there & (np.abs(home[around] - visit.centre) > radius)
-        if _expected_visits(is_visiting, int(length)) > _UNUSUAL:
+        is_near = np.abs(homes[around] - visit.centre) < jump * 3 / 4
+        lives_there = is_near[:, 0] & is_near[:, 1]
+        if _expected_visits(is_there & ~lives_there, length) > _UNUSUAL:
             dropped.add(new.start)
     return dropped
 
@@ -129,5 +137,5 @@ def _expected_visits(is_visiting: NDArray[np.bool_], length: int) -> float:
     visited = int(np.count_nonzero(is_visiting))
     stayed = int(np.count_nonzero(is_visiting[1:] & is_visiting[:-1]))
     visits = visited - stayed
-    staying = (stayed + 0.2) / (visited + 1)
+    staying = (stayed + _STAYING_AT_FIRST) / (visited + 1)
     return visits * staying ** (length - 1) if visits >= _HABIT_VISITS else 0.0

@@ -13,7 +13,7 @@ from perfkit.tracker.detection.signal import Signal
 
 _LENGTH = 320
 _OVERLAP = 64
-_BATCH = 512
+_BATCH = 256
 
 
 class _Window(NamedTuple):
@@ -30,7 +30,7 @@ def find_cuts(signals: list[Signal]) -> list[list[int]]:
         if len(signal.points) > 1
         for start in _starts(len(signal.points))
     ]
-    found = {}
+    found: dict[_Window, list[int]] = {}
     by_size = sorted(windows)
     for first in range(0, len(windows), _BATCH):
         batch = by_size[first : first + _BATCH]

@@ -1,7 +1,10 @@
 """Reads an asv results directory, and the records of the runs that filled it."""
 
+import gc
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -64,13 +67,26 @@ def _read_files(directory: Path, reader: ResultReader, warnings: list[str]) -> l
     paths = sorted(directory.glob("*/*.json"))
     _refuse_a_near_miss(directory, paths)
     files = []
-    for path in paths:
-        if path.name != "machine.json" and not path.name.startswith("."):
-            try:
-                files.append(reader.read(path))
-            except _DAMAGE as error:
-                warnings.append(_damaged(path, error))
+    with _collector_paused():
+        for path in paths:
+            if path.name != "machine.json" and not path.name.startswith("."):
+                try:
+                    files.append(reader.read(path))
+                except _DAMAGE as error:
+                    warnings.append(_damaged(path, error))
     return files
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsed JSON is millions of lists and no cycles; searching them would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _refuse_a_near_miss(directory: Path, paths: list[Path]) -> None:

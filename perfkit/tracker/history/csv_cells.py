@@ -68,7 +68,7 @@ def parse_dates(texts: list[str]) -> list[float | None] | None:
     for spelling in (_iso, _epoch, _day_first, _month_first):
         with suppress(ValueError, OverflowError, OSError):
             moments = [spelling(text) if text else None for text in texts]
-            readings.append([moment and _seconds(moment) for moment in moments])
+            readings.append([_seconds(moment) if moment else None for moment in moments])
             if spelling in (_iso, _epoch):
                 break
     return min(readings, key=_travel, default=None)

@@ -28,7 +28,7 @@ def read_csv(path: Path, project: Project | None, bench: re.Pattern[str]) -> His
     rows_of = _rows_by_series(table)
     names, codes = table.labels["commit"].texts, table.labels["commit"].codes
     dates = _commit_dates(path, table, warnings)
-    order = _merged_order([codes[rows] for rows in rows_of.values()], len(names))
+    order = _merged_order([codes[rows] for rows in rows_of.values()], len(names), warnings)
     if _runs_backwards([dates[code] for code in order]):
         warnings.append(f"the dates in {path} run from new to old, so it is read from the end")
         order.reverse()
@@ -81,7 +81,7 @@ def _runs_backwards(dates: list[float | None]) -> bool:
     return sum(move < 0 for move in moves) > 0.9 * len(moves)
 
 
-def _merged_order(sequences: list[Indices], count: int) -> list[int]:
+def _merged_order(sequences: list[Indices], count: int, warnings: list[str]) -> list[int]:
     """One order of all commits that agrees with each series, though each may lack some.
 
     Commits are numbered by first appearance, which decides where the series do not or disagree.
@@ -97,13 +97,17 @@ def _merged_order(sequences: list[Indices], count: int) -> list[int]:
     ready = [commit for commit in range(count) if not waits_for[commit]]
     placed: dict[int, None] = {}
     unplaced = (commit for commit in range(count) if commit not in placed)
+    agreed = True
     while len(placed) < count:
+        agreed = agreed and bool(ready)
         commit = heapq.heappop(ready) if ready else next(unplaced)
         placed[commit] = None
         for later in followers.pop(commit, ()):
             waits_for[later] -= 1
             if not waits_for[later] and later not in placed:
                 heapq.heappush(ready, later)
+    if not agreed:
+        warnings.append("the series list their commits in different orders; the first one counts")
     return list(placed)
 
 

@@ -71,6 +71,8 @@ def _read_rows(path: Path, stream: Iterator[str]) -> CsvTable:
                     f"{path}, line {line}: more cells than the header has; "
                     f"put quotes around any cell that holds {separator!r}"
                 )
+            if row and "\n" in row[-1]:
+                raise csv.Error(f"a cell runs on to line {line}")
             row += [""] * (len(titles) - len(row))
         if not (row[benchmark_column].strip() and row[commit_column].strip()):
             if row[value_column].strip():

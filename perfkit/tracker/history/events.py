@@ -55,6 +55,8 @@ def fingerprint_events(
 
 
 def edit_events(positions: NDArray[np.int32], versions: NDArray[np.int64]) -> Iterator[Event]:
+    if (versions == versions[0]).all():
+        return
     known = versions != 0
     edited = positions[known][1:][np.diff(versions[known]) != 0]
     for position in edited.tolist():
@@ -72,9 +74,11 @@ def number_events(
     Most are asv's own: it picks fewer calls for code that has become slower. To take one of those
     for an event would hide the very regression that caused it.
     """
-    moves = np.flatnonzero(numbers[1:] != numbers[:-1]) + 1
+    moves = (numbers[1:] != numbers[:-1]).nonzero()[0] + 1
+    if not len(moves):
+        return
     edges = np.concatenate(([0], moves, [len(numbers)]))
-    lasting = np.diff(edges) >= _LASTING_RUNS
+    lasting = edges[1:] - edges[:-1] >= _LASTING_RUNS
     is_last = moves == edges[-2]
     was_set = is_last & (numbers[-1] == fixed_number)
     steady = lasting[:-1] & (lasting[1:] | is_last)

@@ -16,7 +16,7 @@ def as_frame(history: History) -> pd.DataFrame:
     keys = pd.DataFrame([each.key for each in series], columns=list(SeriesKey._fields))
     frame = keys.take(owners).reset_index(drop=True)
     frame["commit"] = pd.Index([commit.hash for commit in history.commits]).take(positions)
-    frame["date"] = pd.to_datetime(dates, unit="s", utc=True).take(positions)
+    frame["date"] = pd.to_datetime(dates, unit="s", utc=True, errors="coerce").take(positions)
     frame["value"] = np.concatenate([np.empty(0), *(each.values for each in series)])
     frame["unit"] = pd.Index([each.unit for each in series]).take(owners)
     return frame

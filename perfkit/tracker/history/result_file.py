@@ -3,6 +3,7 @@
 import codecs
 import itertools
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from pydantic_core import from_json
 
 MAX_FILE_BYTES = 256 * 1024**2
 MAX_COMBINATIONS = 100_000
+_NUMERIC = {float, int, bool, type(None)}
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 _COLUMNS = ("result", "params", "version", "started_at", "stats_number")
 
 
@@ -29,7 +32,7 @@ class Case(NamedTuple):
 
 class Header(BaseModel):
     commit_hash: str = Field(min_length=1)
-    date: float | None = Field(default=None, ge=-1e13, le=1e14)
+    date: float | None = Field(default=None, ge=-9e12, le=9e12)
     env_name: str | None = None
     python: str | float = ""
     params: dict[str, Any] = {}
@@ -82,7 +85,10 @@ class ResultReader:
         rows = list(map(self._cases_of, document["results"], params))
         widths = list(map(len, rows))
         listed = _flatten(results, widths)
-        values = np.array(listed, np.float64).reshape(len(listed))
+        if not set(map(type, listed)) <= _NUMERIC:
+            # One benchmark that returns something odd must not cost the others their history.
+            listed = [value if type(value) in _NUMERIC else None for value in listed]
+        values = np.array(listed, np.float64)
         missing = np.isnan(values)
         missing[missing] = [listed[index] is None for index in np.flatnonzero(missing)]
         hashes = [hash(version) if version else 0 for version in versions]
@@ -103,8 +109,9 @@ class ResultReader:
         if seen is None or seen[0] != params:
             if math.prod(map(len, params or ())) > MAX_COMBINATIONS:
                 raise ValueError(f"{name} has over {MAX_COMBINATIONS:,} combinations")
-            combinations = itertools.product(*params or ())
-            cases = (Case(name, tuple(map(str, arguments))) for arguments in combinations)
+            # Older versions of asv kept an object's address, which differs from run to run.
+            axes = [[_ADDRESS.sub("", str(value)) for value in axis] for axis in params or ()]
+            cases = (Case(name, arguments) for arguments in itertools.product(*axes))
             indices = [self.cases.setdefault(case, len(self.cases)) for case in cases]
             seen = self._last_seen[name] = (params, indices)
         return seen[1]
@@ -143,10 +150,6 @@ def _flatten(column: tuple[Any, ...], widths: list[int]) -> list[Any]:
     for entry, width in zip(column, widths, strict=True):
         if type(entry) is list and len(entry) == width:
             flat += entry
-        elif entry is None or entry == [None]:
-            flat += [None] * width
-        elif width == 1 and type(entry) is not list:
-            flat.append(entry)
         else:
-            raise ValueError("a benchmark's values do not match its parameters")
+            flat += [entry if width == 1 else None] * width
     return flat

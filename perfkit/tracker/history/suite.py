@@ -55,6 +55,8 @@ class Suite:
         if case.name not in self.entries:
             return not self.entries
         params = self.attribute(case.name, "params") or []
+        if not (isinstance(params, list) and all(isinstance(axis, list) for axis in params)):
+            return True
         return len(params) == len(case.arguments) and all(map(contains, params, case.arguments))
 
     def unit(self, name: str) -> str:

@@ -10,7 +10,10 @@ from perfkit.tracker.history.result_file import Case
 from perfkit.tracker.history.series import Event, Series
 from perfkit.tracker.history.suite import Suite, benchmark_type
 from perfkit.tracker.history.tracks import Measurement, Track
-from perfkit.tracker.storage.records import CommitRun, Fingerprint, SeriesKey
+from perfkit.tracker.storage.records import Fingerprint, SeriesKey
+
+# The events of every benchmark, those of single ones by name, and the positions not run.
+_Account = tuple[list[Event], dict[str, list[Event]], list[int]]
 
 
 def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator[Series]:
@@ -25,6 +28,8 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
     all_versions = np.concatenate([file.versions for file in files])
     all_numbers = np.concatenate([file.numbers for file in files])
     order = np.argsort(all_cases, kind="stable")
+    # A parameter that is listed twice gives a case two values at one commit.
+    order = order[np.diff([all_cases[order], all_positions[order]], prepend=-1).any(axis=0)]
     runs = _Runs(track.measurements)
     unmeasured = frozenset(each.position for each in track.measurements if each.problem)
 
@@ -32,8 +37,6 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
         case = cases.get(int(all_cases[rows[0]])) if len(rows) else None
         if case is None:
             continue
-        # A parameter that is listed twice gives a case two values at one commit.
-        rows = rows[np.diff(all_positions[rows], prepend=-1) > 0]
         benchmark = str(case)
         declaration = suite.declaration(case.name, benchmark)
         run_events, not_run = runs.about(benchmark, case.name)
@@ -83,7 +86,7 @@ class _Runs:
         self._measurements = [each for each in measurements if each.runs]
         self._setup_events = events.setup_events(measurements)
         self._selections = {run.selection for each in measurements for run in each.runs}
-        self._known: dict[frozenset[str | None], _Findings] = {}
+        self._known: dict[frozenset[str | None], _Account] = {}
 
     def about(self, benchmark: str, name: str) -> tuple[list[Event], list[int]]:
         """Its events, and the positions at which it was not run."""
@@ -93,19 +96,16 @@ class _Runs:
         common, own, not_run = self._known[covering]
         return [*common, *own.get(name, ()), *self._setup_events], not_run
 
-    def _find(self, covering: frozenset[str | None]) -> "_Findings":
+    def _find(self, covering: frozenset[str | None]) -> _Account:
         fingerprints: list[tuple[int, Fingerprint]] = []
         not_run = []
         for each in self._measurements:
-            runs: list[CommitRun] = [run for run in each.runs if run.selection in covering]
+            runs = [run for run in each.runs if run.selection in covering]
             if not runs:
                 not_run.append(each.position)
             elif known := [run.fingerprint for run in runs if run.fingerprint and not run.problem]:
                 fingerprints.append((each.position, known[-1]))
         return *events.fingerprint_events(fingerprints), not_run
-
-
-_Findings = tuple[list[Event], dict[str, list[Event]], list[int]]
 
 
 def _selects(selection: str | None, benchmark: str) -> bool:

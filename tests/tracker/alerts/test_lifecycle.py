@@ -1,0 +1,151 @@
+"""Alerts from night to night."""
+
+import pytest
+
+from perfkit.tracker.alerts.records import SIGHTINGS
+from perfkit.tracker.storage.records import Bisection, Comparison, Investigation
+from perfkit.tracker.storage.tables import INVESTIGATIONS
+from tests.support.results import Results, commit, noisy
+
+STEP = noisy((1, 20), (1.3, 4))
+
+
+@pytest.fixture
+def results(tmp_path):
+    return Results(tmp_path / "results")
+
+
+def investigate(results, alert, verdict, culprit=None):
+    measured = {"benchmark": alert.benchmark, "ratio": 1.25, "interval": (1.2, 1.3)}
+    ends = {"good": alert.good, "bad": alert.bad}
+    bisection = culprit and Bisection(
+        verdict="found", culprit=culprit, candidates=[], confidence=1, why=None, **measured, **ends
+    )
+    comparison = Comparison(verdict=verdict, pairs=8, **measured)
+    results.record()
+    with results.store() as store:
+        found = Investigation(comparison=comparison, bisection=bisection, **ends)
+        store.put(INVESTIGATIONS, alert.id, found)
+
+
+def regression(results):
+    [alert] = [alert for alert in results.review().alerts if alert.kind == "regression"]
+    return alert
+
+
+@pytest.mark.parametrize(
+    ("verdict", "status"),
+    [
+        ("regression", "confirmed"),
+        ("same", "dismissed"),
+        ("improvement", "dismissed"),
+        ("inconclusive", "suspected"),
+    ],
+)
+def test_a_paired_run_settles_a_suspicion(results, verdict, status):
+    suspected = regression(results.extend({"time_x": STEP}))
+    investigate(results, suspected, verdict)
+    alert = regression(results)
+    assert (suspected.status, alert.status, alert.id) == ("suspected", status, suspected.id)
+    assert (alert.ratio == 1.25) == (alert.interval == (1.2, 1.3)) == (status == "confirmed")
+    assert results.record() == ([alert] if status == "confirmed" else [])
+    assert results.record() == []
+
+
+def test_ids_survive_narrowing_and_moving(results):
+    results.extend({"time_x": STEP[:16]}).extend({"time_x": STEP[20:]}, start=20).record()
+    first = results.review()
+    for filled, bad in ((STEP[16:18] + STEP[20:22], 18), (STEP[16:20] + STEP[:1], 21)):
+        results.extend({"time_x": filled}, start=16).record()
+        [incident] = results.review().incidents
+        assert (incident.id, incident.bad) == (first.incidents[0].id, commit(bad))
+        assert [alert.id for alert in incident.alerts] == [first.alerts[0].id]
+
+
+def test_an_id_survives_a_rebase(results):
+    results.describe("track_x", perfkit={"exact": True}).extend({"track_x": [1, 1]})
+    path = results.write(2, {"track_x": 2})
+    [first] = results.record()
+    path.unlink()
+    results.write(2, {"track_x": 2}, hash=commit("rebased"))
+    assert results.record() == []
+    assert (regression(results).id, regression(results).bad) == (first.id, commit("rebased"))
+
+
+def test_a_recovery_fixes_and_a_relapse_is_new(results):
+    results.describe("track_x", perfkit={"exact": True})
+    [first] = results.extend({"track_x": [1, 2]}).record()
+    assert results.extend({"track_x": [1]}, start=2).record() == []
+    assert (regression(results).id, regression(results).fixed_by) == (first.id, commit(2))
+    [second] = results.extend({"track_x": [2]}, start=3).record()
+    assert second.id != first.id
+
+
+def test_half_a_recovery_is_none(results):
+    results.extend({"time_x": noisy((1, 15), (2, 6), (1.4, 6))})
+    assert regression(results).status == "suspected"
+    results.extend({"time_x": noisy((1, 6))}, start=27)
+    assert (regression(results).status, regression(results).fixed_by) == ("fixed", commit(27))
+
+
+@pytest.fixture
+def spike(results):
+    return regression(results.extend({"time_x": noisy((1, 30), (2, 1))}))
+
+
+def test_a_suspicion_goes_when_it_proves_an_outlier(results, spike):
+    results.record()
+    results.extend({"time_x": noisy((1, 3))}, start=31).record()
+    assert results.review().alerts == []
+    with results.store() as store:
+        assert store.all(SIGHTINGS) == {}
+
+
+def test_a_confirmed_spike_stays_and_is_fixed(results, spike):
+    investigate(results, spike, "regression")
+    results.extend({"time_x": noisy((1, 3))}, start=31).record()
+    alert = regression(results)
+    assert (alert.id, alert.status, alert.fixed_by) == (spike.id, "fixed", commit(31))
+
+
+def test_a_dismissed_outlier_does_not_cover_for_a_real_step_nearby(results, spike):
+    investigate(results, spike, "same")
+    results.extend({"time_x": noisy((1, 3), (2, 4))}, start=31)
+    states = {alert.bad: alert.status for alert in results.review().alerts}
+    assert states == {commit(30): "dismissed", commit(34): "suspected"}
+
+
+def test_a_failure_that_ends_is_fixed(results):
+    results.extend({"time_x": [1, 1, None]}).record()
+    results.extend({"time_x": [1]}, start=3)
+    assert regression(results).fixed_by == commit(3)
+
+
+@pytest.mark.parametrize(("verdict", "alerts"), [("regression", 1), ("same", 0)])
+def test_a_paired_run_sees_through_an_event(results, verdict, alerts):
+    results.extend({"time_x": STEP[:20]}).extend({"time_x": STEP[20:]}, start=20, version="2")
+    [masked] = results.review().masked
+    investigate(results, masked, verdict)
+    assert [alert.id for alert in results.record()] == [masked.id] * alerts
+    assert [alert.status for alert in results.review().masked] == ["dismissed"] * (1 - alerts)
+
+
+def test_incidents_follow_their_culprits(results):
+    results.extend(dict.fromkeys(("time_a", "time_b", "time_c"), STEP))
+    [incident] = results.review().incidents
+    first, second, _ = incident.alerts
+    investigate(results, first, "regression", culprit="one")
+    [named] = results.review().incidents
+    assert (named.id, named.culprit, named.status) == (incident.id, "one", "confirmed")
+    assert len(named.alerts) == 3
+    investigate(results, second, "regression", culprit="other")
+    split = results.review().incidents
+    assert {each.culprit for each in split} == {"one", "other", None}
+    assert len({each.id for each in split} | {incident.id}) == 3
+
+
+def test_the_worst_comes_first(results):
+    ends = {"time_small": 1.2, "time_better": 0.1, "time_large": 3}
+    results.extend({name: noisy((1, 10), (end, 5)) for name, end in ends.items()})
+    ranked = [alert.benchmark for alert in results.review().alerts]
+    assert ranked == ["time_large", "time_small", "time_better"]

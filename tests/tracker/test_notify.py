@@ -1,0 +1,98 @@
+import json
+import logging
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+import perfkit
+from perfkit.tracker.notify import notify
+from perfkit.tracker.project import load_project
+from tests.support.results import Results, noisy
+
+
+class Inbox(BaseHTTPRequestHandler):
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        is_down = self.path in self.server.down
+        if not is_down:
+            self.server.messages.append((self.path, message))
+        self.send_response(500 if is_down else 200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def inbox(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Inbox) as server:
+        server.messages, server.down = [], set()
+        server.url = f"json://ada:hunter2@127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def results(tmp_path):
+    results = Results(tmp_path / "results")
+    for name in ("track_a", "track_b"):
+        results.describe(name, perfkit={"exact": True})
+    return results.extend({"track_a": [1, 3], "track_b": [1, 2]})
+
+
+@pytest.fixture
+def night(results, tmp_path, monkeypatch):
+    def night(*urls, variable=""):
+        monkeypatch.setenv("PERFKIT_NOTIFY", variable)
+        settings = {"notify": urls, "report_url": "https://example.com/perf"}
+        config = tmp_path / "asv.conf.json"
+        config.write_text(json.dumps({"repo": ".", "project": "lab", "perfkit": settings}))
+        results.record()
+        with results.store() as store:
+            return notify(load_project(config), store, results.review())
+
+    return night
+
+
+def test_one_message_an_incident_and_destination(results, inbox, night):
+    for _ in range(2):
+        assert night(f"{inbox.url}/a", variable=f"{inbox.url}/b {inbox.url}/a") == []
+    assert [path for path, _ in inbox.messages] == ["/a", "/b"]
+    message = inbox.messages[0][1]
+    assert message["title"].startswith("lab: 2 regressions at ")
+    assert "track_a on box: 3×, 1 → 3" in message["message"]
+    assert "https://example.com/perf" in message["message"]
+    results.extend({"track_a": [9], "track_b": [2]}, start=2)
+    night(f"{inbox.url}/a")
+    assert len(inbox.messages) == 3
+
+
+def test_a_failed_delivery_is_retried_and_leaks_no_secret(inbox, night, caplog, capfd, tmp_path):
+    caplog.set_level(logging.DEBUG)
+    urls = "nonsense://hunter2", f"{inbox.url}/hunter2", f"{inbox.url}/up"
+    inbox.down.add("/hunter2")
+    unknown, failed = night(*urls)
+    assert "URL 1 is unknown" in unknown
+    assert "URL 2 did not take" in failed
+    inbox.down.clear()
+    assert night(*urls) == [unknown]
+    assert [path for path, _ in inbox.messages] == ["/up", "/hunter2"]
+    assert "hunter2" not in "".join([unknown, failed, caplog.text, *capfd.readouterr()])
+    assert b"hunter2" not in (tmp_path / "results.perfkit" / "store.sqlite").read_bytes()
+
+
+def test_nobody_is_told_of_suspicions_or_muted_series(results, inbox, night):
+    perfkit.triage("mute", "track_", results=results.path)
+    results.extend({"time_x": noisy((1, 8), (2, 4))}, start=2)
+    assert [alert.benchmark for alert in results.review().alerts if alert.is_open] == ["time_x"]
+    assert (night(inbox.url), inbox.messages) == ([], [])
+
+
+def test_without_apprise_the_remedy_is_named(inbox, night, monkeypatch):
+    monkeypatch.setitem(sys.modules, "apprise", None)
+    assert night() == []
+    assert "perfkit[notify]" in night(inbox.url)[0]
