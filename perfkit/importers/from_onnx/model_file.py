@@ -1,0 +1,35 @@
+"""Reads an .onnx file, without its external data."""
+
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto
+
+from perfkit.errors import PerfkitError
+
+MAX_FILE_BYTES = 2 * 2**30  # Protobuf's own limit.
+_NOT_WHOLE = "it is cut off, or is no ONNX model; export or download it again"
+
+
+def read_model(path: Path) -> ModelProto:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise PerfkitError(
+                f"it is over the limit of {MAX_FILE_BYTES // 2**30} GiB for an .onnx file; "
+                "save its weights as external data"
+            )
+        content = path.read_bytes()
+    except OSError as error:
+        raise PerfkitError(f"cannot read it: {error.strerror}; check the path") from error
+    if not content:
+        raise PerfkitError("the file is empty; export or download it again")
+    if content.startswith(b"version https://git-lfs"):
+        raise PerfkitError("it is a Git LFS pointer, not the model; run `git lfs pull`")
+    try:
+        model: ModelProto = ModelProto.FromString(content)
+    except DecodeError as error:
+        raise PerfkitError(_NOT_WHOLE) from error
+    # A file cut between two fields still parses. The opsets are written after the graph.
+    if not model.graph.output or not model.opset_import:
+        raise PerfkitError(_NOT_WHOLE)
+    return model
