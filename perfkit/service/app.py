@@ -33,8 +33,8 @@ def create_app(live: LiveReport, access: Access, execute: Executor | None) -> Fa
     """Without an executor, no job is run here."""
     queue = JobQueue(live.store_path)
     stopping = threading.Event()
-    # Reading a long history again and again must leave most of the time to requests.
-    follower = Repeater(live.follow_results, rest=lambda took: max(1.0, 3 * took))
+    # Reading a long history again and again must not take a whole core from the nightly.
+    follower = Repeater(live.follow_results, rest=lambda took: max(1.0, took))
 
     @asynccontextmanager
     async def background(_: FastAPI) -> AsyncIterator[None]:

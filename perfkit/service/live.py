@@ -6,8 +6,9 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from perfkit.service.reading import read, read_aside
 from perfkit.tracker.alerts.review import Review, review
-from perfkit.tracker.history.source import Source, load_history
+from perfkit.tracker.history.source import Source
 from perfkit.tracker.project import load_project
 from perfkit.tracker.report.contents import Contents
 from perfkit.tracker.report.site import Site
@@ -24,15 +25,20 @@ class Snapshot:
     store_stamp: Stamp
     begun_at: float
     _made: dict[str, bytes] = field(default_factory=dict)
+    _making: dict[str, threading.Lock] = field(default_factory=dict)
 
     @property
     def contents(self) -> Contents:
         return self.site.contents
 
     def file(self, path: str) -> bytes | None:
-        if path not in self._made and path in self.site.files:
-            self._made[path] = self.site.files[path]()
-        return self._made.get(path)
+        """Made once, however many ask for it at once."""
+        if path not in self.site.files:
+            return None
+        with self._making.setdefault(path, threading.Lock()):
+            if path not in self._made:
+                self._made[path] = self.site.files[path]()
+            return self._made[path]
 
 
 class LiveReport:
@@ -42,7 +48,7 @@ class LiveReport:
         self.store_path = source.store_path
         self._rebuilding = threading.Lock()
         self._inputs = _inputs_of(source)
-        self._snapshot = _take(source, _detect(source), None)
+        self._snapshot = _take(source, read(source), None)
 
     def current(self) -> Snapshot:
         """Up to date with the store, unless another thread is just then making it so."""
@@ -70,7 +76,7 @@ class LiveReport:
             return
         if source.project:
             source = Source(source.path, load_project(source.project.config_path))
-        detected = _detect(source)
+        detected = read_aside(source)
         with self._rebuilding:
             self._snapshot = _take(source, detected, None)
         self._inputs = inputs
@@ -78,12 +84,6 @@ class LiveReport:
     def _rebuild(self) -> None:
         contents = self._snapshot.contents
         self._snapshot = _take(self._snapshot.source, contents.review, contents)
-
-
-def _detect(source: Source) -> Review:
-    history = load_history(source)
-    with Store(source.store_path) as store:
-        return review(history, store)
 
 
 def _take(source: Source, detected: Review, previous: Contents | None) -> Snapshot:

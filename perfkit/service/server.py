@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib.util import find_spec
 
 from perfkit.errors import PerfkitError
@@ -34,7 +35,8 @@ def serve(
         app = create_app(LiveReport(source), access, execute)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
-        uvicorn.Server(config).run([listener])
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -71,6 +71,16 @@ def test_only_the_reports_own_files_are_served(server):
     assert server.client.get("/assets/%2e%2e/site.py").status_code == 404
 
 
+def test_the_health_check_fails_while_the_configuration_is_broken(server, project):
+    sound = project.config.read_text()
+    project.config.write_text("{")
+    eventually(lambda: server.client.get("/healthz").status_code == 503)
+    assert server.get("series")["total"] == 8
+    project.config.write_text(sound.replace('"net"', '"renamed"'))
+    eventually(lambda: server.client.get("/healthz").is_success)
+    assert "renamed" in server.client.get("/").text
+
+
 def test_no_update_is_lost_while_clients_triage_and_results_arrive(tmp_path):
     results = Results(tmp_path / "results").extend({"time_a": noisy((1, 15), (2, 15))})
     with serving("--results", results.path) as server:

@@ -4,11 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perfkit.tracker.formatting import format_commit, format_value
+from perfkit.tracker.formatting import format_commit
 from perfkit.tracker.history.series import Series
 from perfkit.tracker.report.axis import LARGEST, linear_axis, log_axis, spread
 from perfkit.tracker.report.contents import Contents
 from perfkit.tracker.report.tradeoffs import Tradeoff
+from perfkit.tracker.report.wording import format_tick
 
 _MOST_PANELS = 4
 _BLUE = "#1f5fc4"
@@ -74,7 +75,7 @@ def _history_panel(axes: Axes, series: Series, contents: Contents) -> None:
             _printable(" · ".join(steps[-3:]), 84), loc="right", color=_TONES["neutral"]
         )
     ticks = linear_axis(series.values.tolist()).ticks
-    axes.set_yticks(ticks, [_printable(format_value(tick, series.unit), 12) for tick in ticks])
+    axes.set_yticks(ticks, [format_tick(tick, series.unit) for tick in ticks])
     positions = series.positions[:: -(-len(series.positions) // 6)].tolist()
     commits = (format_commit(contents.history.commits[at].hash) for at in positions)
     axes.set_xticks(positions, [_printable(commit, 14) for commit in commits])
@@ -84,10 +85,10 @@ def _variants_panel(axes: Axes, tradeoff: Tradeoff) -> None:
     path = f", bf16 path {tradeoff.bf16_path}" if tradeoff.bf16_path else ""
     _title(axes, tradeoff.model, tradeoff.machine + path, pad=8)
     names, errors, times = zip(*tradeoff.points, strict=True)
-    across, up = log_axis(errors), linear_axis(times)
+    across, up = log_axis(errors), linear_axis([0, *times])
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="error against the fp32 reference")
     axes.set_xticks(across.shares(across.ticks), [f"{t:.0e}" for t in across.ticks])
-    axes.set_yticks(up.shares(up.ticks), [format_value(tick, "seconds") for tick in up.ticks])
+    axes.set_yticks(up.shares(up.ticks), [format_tick(tick, "seconds") for tick in up.ticks])
     heights = up.shares(times)
     for name, error, height, label in zip(
         names, errors, heights, spread(heights, 0.08), strict=True

@@ -93,10 +93,13 @@ class Story:
     def paired_runs(self) -> list[tuple[str, Comparison]]:
         """The best-sampled runs, one a benchmark, and then the check of the culprit."""
         ends = [each.comparison for each in self._found if each.comparison]
-        runs = [("the two ends", run) for run in sorted(ends, key=lambda run: -run.pairs)[:3]]
+        runs = [
+            ("The bad end against the good.", run)
+            for run in sorted(ends, key=lambda run: -run.pairs)[:3]
+        ]
         check = self.bisection.confirmation if self.bisection else None
         if check and check not in ends:
-            runs.append(("the culprit against its parent", check))
+            runs.append(("The culprit against its parent.", check))
         return [(heading, run) for heading, run in runs if run.before and run.after]
 
     @property

@@ -5,10 +5,10 @@ import re
 import time
 from urllib.parse import quote
 
-from perfkit.tracker.formatting import format_blame, format_change, format_interval
+from perfkit.tracker.formatting import format_blame, format_change
 from perfkit.tracker.report.contents import Contents
 from perfkit.tracker.report.story import Story
-from perfkit.tracker.report.templating import format_moment
+from perfkit.tracker.report.wording import format_moment, format_range
 
 _MOST_INCIDENTS = 10
 # An underscore within a word is inert, and benchmarks' names are full of them.
@@ -45,7 +45,7 @@ def _published_at(contents: Contents) -> str:
 
 def _row(story: Story, site: str) -> str:
     incident, worst = story.incident, story.worst
-    interval = f" ({format_interval(worst.interval)})" if worst.interval else ""
+    interval = f" ({format_range(worst.interval)})" if worst.interval else ""
     blamed = story.blamed
     commit = format_blame(incident.good, incident.bad, blamed.hash if blamed else None)
     others = f" and {len(incident.alerts) - 1} more" if len(incident.alerts) > 1 else ""

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from perfkit.tracker import formatting
 from perfkit.tracker.report.axis import linear_axis, log_axis, spread
 from perfkit.tracker.report.commits import utc
+from perfkit.tracker.report.wording import format_moment, format_range, format_tick
 
 
 @cache
@@ -22,18 +23,15 @@ def templates() -> Environment:
     environment.globals["zip"] = zip
     environment.filters.update(
         count=formatting.format_count,
-        interval=formatting.format_interval,
+        interval=format_range,
         ratio=formatting.format_ratio,
         size=formatting.format_change,
         value=formatting.format_value,
         iso=lambda seconds: utc(seconds).isoformat(timespec="seconds"),
         moment=format_moment,
+        tick=format_tick,
         linear_axis=linear_axis,
         log_axis=log_axis,
         spread=spread,
     )
     return environment
-
-
-def format_moment(seconds: float) -> str:
-    return f"{utc(seconds):%Y-%m-%d %H:%M} UTC"

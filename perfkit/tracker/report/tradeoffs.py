@@ -88,11 +88,12 @@ def tradeoffs(review: Review, runs: list[CommitRun]) -> list[Tradeoff]:
 
 
 def _time_ratio(review: Review, row: VariantRow, base: VariantRow) -> TimeRatio | None:
-    """From the commits at which both were timed since either last stepped, paired by commit."""
-    if not (row.time and base.time and row.time_series and base.time_series):
+    """Paired by commit, since the last step in any figure of either, which shows a new program."""
+    if not (row.time and base.time):
         return None
-    ours, theirs = (review.series[each.key] for each in (row.time_series, base.time_series))
-    since = max((each.levels[-1].start for each in (ours, theirs) if each.levels), default=0)
+    ours, theirs = (review.series[each.series["time"].key] for each in (row, base))
+    figures = (review.series[each.key] for each in (*row.series.values(), *base.series.values()))
+    since = max((each.levels[-1].start for each in figures if each.levels), default=0)
     shared, in_ours, in_theirs = np.intersect1d(
         ours.series.positions, theirs.series.positions, return_indices=True
     )

@@ -26,7 +26,8 @@ class VariantRow:
     environment: str
     model: str
     variant: str
-    time_series: Series | None
+    series: dict[str, Series]
+    """The history of each figure that was measured."""
     time: float | None
     error: float | None
     conversions: float | None
@@ -46,7 +47,7 @@ def variant_rows(history: History) -> list[VariantRow]:
     return [
         VariantRow(
             *key,
-            found[key].get("time"),
+            found[key],
             *(_newest(found[key].get(name)) for name in _FIGURES.values()),
         )
         for key in sorted(found, key=lambda key: (key[:3], key[3] != "fp32", key[3]))

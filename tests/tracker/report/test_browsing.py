@@ -86,6 +86,11 @@ def test_a_series_url_keeps_the_zoom_the_overlays_and_the_scale(page):
 
 def test_the_chart_is_read_and_zoomed_by_keyboard(page):
     open_series(page)
+    address = page.url
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("main")).to_be_focused()
+    assert page.url == address
     page.locator("#chart").focus()
     for _ in range(COMMITS - 1 - CULPRIT):
         page.keyboard.press("ArrowLeft")

@@ -70,5 +70,10 @@ function offerCopying() {
 }
 
 for (const name of document.querySelectorAll(".breakable")) name.replaceChildren(...breakable(name.textContent));
+// Following this link would replace the view in the URL's fragment.
+document.querySelector(".skip").addEventListener("click", (event) => {
+  event.preventDefault();
+  byId("main").focus();
+});
 showAges();
 offerCopying();
