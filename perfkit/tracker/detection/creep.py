@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from perfkit.tracker.detection.signal import Signal
 from perfkit.tracker.detection.stretches import Stretch
 
-_CLEAR_EVIDENCE = 3.0
-"""A log likelihood ratio."""
-_CLEAR_STEP = 5.0
+# These are log likelihood ratios.
+_CLEAR_SLOPE = 3.0
+_CLEAR_STEP = 6.0
+_LUCK_PER_POINT = 0.05
 _REACH_POINTS = 200
 
 
@@ -21,15 +22,18 @@ def gradual_cuts(signal: Signal, stretches: list[Stretch]) -> list[bool]:
         -np.inf if signal.events[new.start] else _slope_evidence(signal.points, old, new)
         for old, new in pairs
     ]
-    rises = [new.centre > old.centre for old, new in pairs]
+
+    def character(cut: int) -> tuple[bool, bool]:
+        old, new = pairs[cut]
+        return evidence[cut] > -_CLEAR_STEP, new.centre > old.centre
+
     gradual = []
-    for (_, is_possible), run in groupby(
-        zip(rises, evidence, strict=True), lambda cut: (cut[0], cut[1] > -_CLEAR_STEP)
-    ):
-        scores = [score for _, score in run]
-        # Each further stair was placed where it fits best, which one line has no need of.
-        total = sum(scores) + _CLEAR_EVIDENCE * (len(scores) - 1)
-        gradual += [is_possible and total > _CLEAR_EVIDENCE] * len(scores)
+    for (is_possible, _), run in groupby(range(len(pairs)), character):
+        cuts = list(run)
+        # Stairs are placed where they fit best, and long ones have many places to choose from.
+        luck = sum(min(_CLEAR_SLOPE, _LUCK_PER_POINT * min(map(len, pairs[cut]))) for cut in cuts)
+        needed = _CLEAR_SLOPE if len(cuts) == 1 else -luck
+        gradual += [is_possible and sum(evidence[cut] for cut in cuts) > needed] * len(cuts)
     return gradual
 
 

@@ -16,22 +16,25 @@ from perfkit.tracker.detection.noise import (
 Flags = NDArray[np.bool_]
 
 _CANDIDATES = 48
-_ODDS_AT_NEWEST = 5
+_SHORT_WINDOW = 15
+_ODDS_AT_NEWEST = 10
 """Against a step at the newest point. They are low, since a paired run can settle it tonight."""
 _ODDS_AT_EVENT = 3
 
 
 def cut_windows(windows: Floats, events: Flags, is_newest: Flags) -> Flags:
-    """Mark each point that begins a new level."""
+    """Mark each point that begins a new level. A first pass teaches the second the noise."""
     width = width_of(windows)
     levels = _candidate_levels(windows, width)
-    # Before looking, a window is expected to hold about one step.
-    odds = np.isfinite(windows).sum(axis=1, keepdims=True)
+    # The more places a step might be, the stronger its evidence must be. A long window also has
+    # room for bursts and wandering, which a short one has not.
+    counts = np.isfinite(windows).sum(axis=1, keepdims=True)
+    odds = counts * np.maximum(counts / _SHORT_WINDOW, 1)
     odds = np.where(is_newest, np.minimum(odds, _ODDS_AT_NEWEST), odds)
     odds = np.where(events, np.minimum(odds, _ODDS_AT_EVENT), odds)
     step_costs = np.log(odds / landing_chance(width)[:, None]).astype(np.float32)
-    path = _likeliest_path(windows, levels, bell(width), step_costs)
-    residuals = windows - path
+
+    residuals = windows - _likeliest_path(windows, levels, bell(width), step_costs)
     # Points that echo each other say less, so a step needs more of them. The newest has no echo.
     step_costs /= np.where(is_newest, 1, independence(residuals / width[:, None])[:, None])
     path = _likeliest_path(windows, levels, learned(residuals, width), step_costs)

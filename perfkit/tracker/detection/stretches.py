@@ -60,12 +60,15 @@ def find_stretches(signal: Signal, cuts: list[int]) -> list[Stretch]:
 def shift(old: Stretch, new: Stretch) -> float:
     """How far the points moved.
 
-    In noise with two modes, each median may sit in another one. The median of all differences
-    (Hodges and Lehmann's) does not mind, so it decides where the two disagree.
+    In noise with two modes, each median may sit in another one, though the modes have stayed.
+    The ends of the bulk, and the median of all differences (Hodges and Lehmann's), tell that.
     """
     plain = new.centre - old.centre
     if min(len(old), len(new)) < _FEW_POINTS:
         return plain
+    ends = [later - earlier for earlier, later in zip(old.bulk, new.bulk, strict=True)]
+    if max(map(abs, ends)) < abs(plain) / 4:
+        return sum(ends) / 2
     paired = median((new.quantiles[:, None] - old.quantiles).ravel())
     return plain if abs(plain - paired) <= abs(paired) / 2 else paired
 

@@ -35,7 +35,7 @@ def parse_values(path: Path, table: CsvTable) -> NDArray[np.float64]:
         try:
             values[row] = float(cell.translate(to_plain))
         except ValueError:
-            raise _refusal(path, table, row, "is not a number; write it without a unit") from None
+            raise _refusal(path, table, row, "is not a number; correct or empty it") from None
     return values
 
 

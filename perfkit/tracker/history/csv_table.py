@@ -3,9 +3,10 @@
 import csv
 import io
 import json
+import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
@@ -87,8 +88,16 @@ def _read_rows(path: Path, stream: Iterator[str]) -> CsvTable:
         lines.append(line)
     labels = {title: Labels([""], np.zeros(len(values), np.int64)) for title in _LABELS}
     for title, (_, code_of, codes) in zip(present, columns, strict=True):
-        labels[title] = Labels(list(code_of), np.asarray(codes, np.int64))
+        labels[title] = _labels(code_of, codes)
     return CsvTable(separator, labels, values, np.asarray(lines, np.int64))
+
+
+def _labels(texts: Iterable[str], codes: Sequence[int]) -> Labels:
+    """Cells that look the same are the same, however their accents and spaces are encoded."""
+    code_of: dict[str, int] = {}
+    plain = (unicodedata.normalize("NFC", text).replace("\u00a0", " ") for text in texts)
+    merged = np.array([code_of.setdefault(text, len(code_of)) for text in plain], np.int64)
+    return Labels(list(code_of), merged[np.asarray(codes, np.int64)])
 
 
 def _find_header(path: Path, stream: Iterator[str]) -> tuple[int, str, list[str]]:

@@ -74,6 +74,11 @@ def test_what_cannot_be_read_names_its_cause(read, content, cause):
         read(content)
 
 
+def test_names_that_look_alike_are_one_series(read):
+    history = read("benchmark,commit,value\ncaf\xe9 x,a,1\ncafe\u0301\xa0x,b,2\n")
+    assert points(history) == [("café x", "a", 1), ("café x", "b", 2)]
+
+
 def test_a_header_alone_is_an_empty_history(read):
     assert read("benchmark,commit,value\n").series == []
 
