@@ -62,7 +62,7 @@ class ScratchHistory:
 def loops_for_5_ms() -> int:
     namespace: dict[str, object] = {}
     exec(_WORK.format(loops=100_000), namespace)
-    seconds = sorted(timeit.repeat("work()", globals=namespace, number=1, repeat=21))[10]
+    seconds = sorted(timeit.repeat("work()", globals=namespace, number=1, repeat=201))[100]
     return round(100_000 * 0.005 / seconds)
 
 

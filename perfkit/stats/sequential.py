@@ -16,7 +16,8 @@ _PRECISION = 0.1
 def mean_interval(samples: Sequence[float], alpha: float) -> tuple[float, float]:
     """Unbounded until there are enough samples to say anything."""
     count = len(samples)
-    if count == 0:
+    # Whole numbers can agree by chance, which the t-test would take for certainty.
+    if count == 0 or (min(samples) == max(samples) and 0.5**count > alpha):
         return -math.inf, math.inf
     weight = count + _PRECISION
     bound = (alpha**2 * _PRECISION / weight) ** (1 / count)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from perfkit.stats.sequential import mean_interval
 
-samples = st.lists(st.floats(-10, 10), min_size=4, max_size=40)
+samples = st.lists(st.floats(-10, 10), min_size=5, max_size=40)
 
 
 def ever_misses(draws):
@@ -25,8 +25,10 @@ def test_a_clear_effect_needs_few_samples():
     assert mean_interval([0.10, 0.11, 0.09, 0.10], 0.05)[0] > 0.05
 
 
-def test_two_samples_say_nothing_however_well_they_agree():
-    assert mean_interval([1.0, 1.0], 0.05) == (-math.inf, math.inf)
+def test_a_few_samples_say_nothing_however_well_they_agree():
+    assert mean_interval([1.0, 1.001], 0.05) == (-math.inf, math.inf)
+    assert mean_interval([1.0] * 4, 0.05) == (-math.inf, math.inf)
+    assert mean_interval([1.0] * 5, 0.05) == (1, 1)
 
 
 @given(samples, st.floats(-5, 5), st.floats(0.1, 10))

@@ -11,7 +11,7 @@ class Belief:
     """Over commits 1 to `last`, where commit 0 is known to be good and `last` to be bad."""
 
     def __init__(self, last: int) -> None:
-        self._weights = np.ones(last + 1)
+        self._weights = np.full(last + 1, 1 / last)
         self._weights[0] = 0.0
         self._unusable: set[int] = set()
         self._working = {0, last}
@@ -43,10 +43,9 @@ class Belief:
 
     def credible(self, share: float = 0.95) -> list[int]:
         """The fewest commits that together hold that share of the probability, in order."""
-        chances = self._weights / self._weights.sum()
-        ranked = np.sort(chances)[::-1]
+        ranked = np.sort(self._weights)[::-1]
         least = ranked[min(int(np.searchsorted(np.cumsum(ranked), share)), len(ranked) - 1)]
-        return [int(index) for index in np.flatnonzero(chances >= least)]
+        return [int(index) for index in np.flatnonzero(self._weights >= least)]
 
     def _chance_usable(self, indices: NDArray[np.int64]) -> NDArray[np.float64]:
         """Breakages come in runs: a commit near broken ones, or between two, is likely broken."""
@@ -58,7 +57,8 @@ class Belief:
         following = np.searchsorted(known, indices)
         enclosed = np.isin(known[following - 1], broken) & np.isin(known[following], broken)
         chance = np.where(enclosed, 0.01, 1.0) * distance / (distance + 4 * len(broken))
-        return np.where(np.isin(indices, list(self._working)), np.maximum(chance, 0.2), chance)
+        floor = np.where(np.isin(indices, list(self._working)), 0.2, 0.0)
+        return np.asarray(np.maximum(chance, floor), dtype=float)
 
     def _weigh(self, index: int, chance_bad: float) -> None:
         self._working.add(index)
@@ -67,7 +67,7 @@ class Belief:
         self._weights /= self._weights.sum()
 
     def _chance_bad(self) -> NDArray[np.float64]:
-        return np.cumsum(self._weights) / self._weights.sum()
+        return np.cumsum(self._weights)
 
     def _usable(self) -> NDArray[np.int64]:
         return np.setdiff1d(np.arange(len(self._weights)), list(self._unusable))

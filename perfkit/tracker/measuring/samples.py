@@ -42,7 +42,8 @@ class Samples:
         readings = [seconds]
         if other_threads.sum() <= _MOST_OTHER_THREADS * seconds.sum():
             readings.insert(0, seconds - waited)
-        return min((np.log(np.maximum(each, _SHORTEST_TIME)) for each in readings), key=_spread)
+        logs: list[NDArray[np.float64]] = [np.log(each.clip(_SHORTEST_TIME)) for each in readings]
+        return min(logs, key=_spread)
 
 
 def _spread(logs: NDArray[np.float64]) -> float:

@@ -21,6 +21,10 @@ class Unmeasurable(Exception):
         self.reason = reason
 
     @property
+    def where_and_why(self) -> str:
+        return f"at {self.commit[:8]}: {self.reason}"
+
+    @property
     def may_be_chance(self) -> bool:
         """Worth a second try. A time-out is not: it is slow to repeat, and already generous."""
         return self.stage == "run" and not self.reason.startswith("timed out")

@@ -106,7 +106,7 @@ class Trial:
             unit=self.benchmark.unit,
             before=[pair.before for pair in self.pairs],
             after=[pair.after for pair in self.pairs],
-            note=self.failure and f"at {self.failure.commit[:8]}: {self.failure.reason}",
+            note=self.failure.where_and_why if self.failure else None,
         )
 
     @property
