@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from perfkit.importers.building.emitter import Emitter
 from perfkit.importers.building.value import Value
 
@@ -31,12 +29,3 @@ def reduce(emit: Emitter, op: str, x: Value, axes: Sequence[int] | None, keepdim
         pooled = emit("global_avg_pool2d", x)
         return pooled if keepdims else emit.reshape(pooled, x.shape[:2])
     return emit(op, x, axes=list(axes), keepdims=keepdims)
-
-
-def affine_operands(
-    emit: Emitter, weight: Value | None, bias: Value | None
-) -> tuple[Value | None, Value | None]:
-    """A normalization's weight and bias. Only the last operands of a node can be left out."""
-    if weight is None and bias is not None:
-        weight = emit.constant(np.ones(bias.shape), bias.dtype)
-    return weight, bias

@@ -9,7 +9,6 @@ from perfkit.errors import PerfkitError
 from perfkit.importers.from_onnx.external_data import read_external_data
 from perfkit.ir.builder import check_limits
 from perfkit.ir.graph import Array
-from perfkit.ir.spec import InvalidOp
 from perfkit.ir.tensor_type import DTYPES, DType, TensorType
 
 _ONNX_NAMES = {"float32": "FLOAT", "float64": "DOUBLE"}
@@ -22,7 +21,7 @@ _DTYPES = {code: dtype for dtype, code in ELEMENT_TYPES.items()}
 def dtype_of(element_type: int, owner: str) -> DType:
     if element_type not in _DTYPES:
         names = {code: name.lower() for name, code in TensorProto.DataType.items()}
-        raise InvalidOp(
+        raise PerfkitError(
             f"{owner} is {names.get(element_type, 'of an unknown type')}, which is not supported; "
             f"use one of: {', '.join(DTYPES)}"
         )

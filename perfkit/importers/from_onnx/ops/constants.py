@@ -64,7 +64,7 @@ def range_(
 @onnx_op("EyeLike")
 def eye_like(emit: Emitter, x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
     rows, columns = x.shape
-    wanted = x.dtype if dtype is None else dtype_of(dtype, "its result")
+    wanted = x.dtype if dtype is None else dtype_of(dtype, "the result of an EyeLike")
     return emit.constant(np.eye(rows, columns, k, dtype=bool), wanted)
 
 
@@ -81,7 +81,7 @@ def identity(emit: Emitter, x: Value) -> Value:
 # `saturate` and `round_mode` only concern the 8-bit floats, which are refused.
 @onnx_op("Cast")
 def cast(emit: Emitter, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
-    return emit.cast(x, dtype_of(to, "its result"))
+    return emit.cast(x, dtype_of(to, "the result of a Cast"))
 
 
 @onnx_op("CastLike")

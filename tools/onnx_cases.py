@@ -1,0 +1,108 @@
+"""Runs the ONNX package's own cases for every op that perfkit claims.
+
+`python -m tools.onnx_cases` prints the counts, and each reason for a refusal.
+"""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import ModelProto, TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.case.test_case import TestCase
+
+from perfkit.errors import PerfkitError
+from perfkit.importers.from_onnx.support import supported_ops
+from perfkit.importers.onnx_model import import_model
+from perfkit.ir.graph import Array, Graph
+from perfkit.passes.pipeline import apply_variant
+from perfkit.passes.variant import parse_variant
+from perfkit.runtime.program import Program
+from perfkit.runtime.reference import run_reference
+
+# The cases expect numpy's result, which rounds at every step where we round once.
+_LOOSER_RTOL = {"float16": 2**-9, "bfloat16": 2**-6}
+
+
+def claimed_cases() -> list[TestCase]:
+    with warnings.catch_warnings(action="ignore"):
+        cases = collect_testcases()
+    return [
+        case
+        for case in cases
+        if case.model and supported_ops().issuperset(n.op_type for n in case.model.graph.node)
+    ]
+
+
+def refusal_of(case: TestCase) -> str | None:
+    """Why the case is refused, or None if it passes. A wrong result raises AssertionError."""
+    assert case.model and case.data_sets
+    for given, expected in case.data_sets:
+        names = [value.name for value in case.model.graph.input]
+        inputs = dict(zip(names, map(_as_array, given), strict=True))
+        try:
+            graph = _imported(case.model, inputs)
+        except PerfkitError as error:
+            return str(error)
+        fed = {name: inputs[name].astype(graph.types[name].array_dtype) for name in graph.inputs}
+        tuned = Program(apply_variant(graph, parse_variant("fp32")))
+        for outputs in (run_reference(graph, fed), tuned.run(fed)):
+            for (name, found), wanted in zip(outputs.items(), expected, strict=True):
+                _check(case, graph.types[graph.outputs[name]].dtype, found, _as_array(wanted))
+    return None
+
+
+def _imported(model: ModelProto, inputs: Mapping[str, Any]) -> Graph:
+    """The cases feed even shapes and axes as inputs. Real models keep those as constants.
+
+    So if a case is refused, its operands are made constants one by one, from the last. That keeps
+    the op running in the program, and not folded away, wherever it can.
+    """
+    model = ModelProto.FromString(model.SerializeToString())
+    arrays = {name: array for name, array in inputs.items() if isinstance(array, np.ndarray)}
+    shapes = {name: array.shape for name, array in arrays.items() if array.shape}
+    pending = list(arrays)
+    while True:
+        try:
+            return import_model(model, Path(), shapes)
+        except PerfkitError as error:
+            if not pending or "make it a constant" not in str(error):
+                raise
+        name = pending.pop()
+        shapes.pop(name, None)
+        model.graph.initializer.append(numpy_helper.from_array(arrays[name], name))
+
+
+def _as_array(value: Any) -> Any:
+    if isinstance(value, TensorProto):
+        return numpy_helper.to_array(value)
+    return np.asarray(value) if isinstance(value, np.generic | int | float) else value
+
+
+def _check(case: TestCase, dtype: str, found: Array, wanted: Array) -> None:
+    assert (dtype, found.shape) == (wanted.dtype.name, wanted.shape), case.name
+    if found.dtype.kind in "biu":
+        np.testing.assert_array_equal(found, wanted, err_msg=case.name)
+    else:
+        rtol = max(case.rtol, _LOOSER_RTOL.get(dtype, 0))
+        wanted = wanted.astype(found.dtype)
+        np.testing.assert_allclose(found, wanted, rtol, case.atol, err_msg=case.name)
+
+
+def main() -> None:
+    refusals = {case.name: refusal_of(case) for case in claimed_cases()}
+    reasons = Counter(reason.partition(";")[0] for reason in refusals.values() if reason)
+    for reason, count in reasons.most_common():
+        print(f"{count:4} {reason}")
+    print(
+        f"onnx {onnx.__version__}, {len(supported_ops())} ops, {len(refusals)} cases: "
+        f"{len(refusals) - reasons.total()} pass, {reasons.total()} are refused, none is wrong"
+    )
+
+
+if __name__ == "__main__":
+    main()
