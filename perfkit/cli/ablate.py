@@ -2,7 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from perfkit.cli.model_options import Input, ModelArgument, ShapeTexts, Threads, note_bf16_path
+from perfkit.cli.model_options import (
+    Input,
+    ModelArgument,
+    ShapeTexts,
+    Threads,
+    note_bf16_path,
+    say_setting,
+)
 from perfkit.cli.options import Json
 from perfkit.cli.output import print_json, print_table, say
 
@@ -28,7 +35,7 @@ def ablate(
     if as_json:
         print_json(result)
         return
-    say(f"{result.model} on {result.cpu}, {result.threads} thread(s), bf16 path {result.bf16_path}")
+    say_setting(result)
     header = ["rule turned off", "time ratio", "95% interval", "error", "conversions"]
     if result.rules[0].boxes_with:
         header.append("fp32's boxes kept")

@@ -1,11 +1,15 @@
 """What the commands that study one model share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perfkit.cli.output import progress
+from perfkit.cli.output import progress, say
+
+if TYPE_CHECKING:
+    from perfkit.study.ablate import Ablation
+    from perfkit.study.run import RunResult
 
 ModelArgument = Annotated[
     str,
@@ -37,6 +41,10 @@ def note_bf16_path(path: str) -> None:
             f"bf16 is not expected to be faster here: without bf16 instructions, "
             f"{_SLOW_PATHS[path]} (bf16 path: {path})."
         )
+
+
+def say_setting(result: "RunResult | Ablation") -> None:
+    say(f"{result.model} on {result.cpu}, {result.threads} thread(s), bf16 path {result.bf16_path}")
 
 
 def milliseconds(seconds: float) -> str:

@@ -14,6 +14,7 @@ from perfkit.cli.model_options import (
     Threads,
     milliseconds,
     note_bf16_path,
+    say_setting,
 )
 from perfkit.cli.options import Json
 from perfkit.cli.output import print_json, print_table, say, warn
@@ -73,7 +74,7 @@ def run(
 
 
 def _print_variants(result: "RunResult") -> None:
-    say(f"{result.model} on {result.cpu}, {result.threads} thread(s), bf16 path {result.bf16_path}")
+    say_setting(result)
     header = ["variant", "ms", "95% interval", "ratio", "error", "bf16 ops", "conversions"]
     if result.variants[0].boxes:
         header += ["NMS candidates", "fp32's boxes kept"]

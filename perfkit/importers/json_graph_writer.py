@@ -9,10 +9,10 @@ from perfkit.ir.graph import Array, Graph
 from perfkit.ir.names import Names
 
 
-def save_json_graph(graph: Graph, path: Path, *, values: bool = True) -> None:
+def save_json_graph(graph: Graph, path: Path) -> None:
     """One input, weight or op to a line, so that a person can read it and git can diff it."""
     sections = []
-    for key, content in graph_to_json(graph, values=values).items():
+    for key, content in graph_to_json(graph).items():
         if key == "ops":
             text = "[" + ",".join(f"\n  {json.dumps(op)}" for op in content) + "]"
         elif key in ("inputs", "weights"):
@@ -24,8 +24,7 @@ def save_json_graph(graph: Graph, path: Path, *, values: bool = True) -> None:
     write_atomically(path, "{" + ",\n ".join(sections) + "}\n")
 
 
-def graph_to_json(graph: Graph, *, values: bool = True) -> dict[str, Any]:
-    """Without `values`, real weights are left to be seeded; integer ones mean too much for that."""
+def graph_to_json(graph: Graph) -> dict[str, Any]:
     names = Names([*graph.inputs, *graph.weights])
     renamed = {value: value for value in (*graph.inputs, *graph.weights)}
     ops = []
@@ -37,10 +36,10 @@ def graph_to_json(graph: Graph, *, values: bool = True) -> dict[str, Any]:
             renamed[value] = name if len(node.outputs) == 1 else f"{name}:{index}"
         inputs = [renamed[value] for value in node.inputs]
         ops.append({"name": name, "op": node.op, "inputs": inputs, "attrs": dict(node.attrs)})
-    weights = {name: _type(graph, name) for name in graph.weights}
-    for name, array in graph.weights.items():
-        if values or not graph.types[name].is_float:
-            weights[name]["values"] = _flat(array)
+    weights = {
+        name: {**_type(graph, name), "values": _flat(array)}
+        for name, array in graph.weights.items()
+    }
     outputs = {name: renamed[value] for name, value in graph.outputs.items()}
     return {
         "version": 1,

@@ -1,7 +1,7 @@
 """Writes a lowered graph as one flat Python function, a line to a node."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
@@ -38,6 +38,7 @@ class GeneratedFunction:
 
     @staticmethod
     def step_at(line_number: int) -> int:
+        """The index of the step on a line of the source, whose first line is the `def`."""
         return line_number - 2
 
     def _statements(self, graph: Graph, lowered: Lowered, index: int, probed: bool) -> list[str]:
@@ -86,8 +87,7 @@ def _identifier(text: str) -> str:
 
 def _is_literal(item: Any) -> bool:
     if type(item) is tuple:
-        parts: Sequence[Any] = item
-        return all(map(_is_literal, parts))
+        return all(map(_is_literal, item))
     if type(item) is str:
         return item == _identifier(item)
     return item is None or type(item) in (bool, int)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from perfkit.cpu import Bf16Path
 from perfkit.ir.graph import Graph, Node
-from perfkit.runtime.expression import Expression, Value
+from perfkit.runtime.expression import Call, Expression, Value
 from perfkit.runtime.reference import blaming
 from perfkit.runtime.tensors import to_tensor
 from perfkit.runtime.tuned_kernel import Kernel, Site, choose_kernel
@@ -48,9 +48,8 @@ def lower(graph: Graph, bf16_path: Bf16Path) -> Lowered:
         )
         with blaming(node):
             kernel = choose_kernel(site)
-        if kernel.name == "constant":
-            results = kernel.expression
-            tensors = [results] if isinstance(results, Tensor) else results
-            constants.update(zip(node.outputs, tensors, strict=True))  # type: ignore[arg-type]
+        if not isinstance(kernel.expression, Value | Call):  # It has already been computed.
+            results = kernel.expression if len(node.outputs) > 1 else [kernel.expression]
+            constants.update(zip(node.outputs, results, strict=True))
         steps.append(Step(node, kernel))
     return Lowered(steps, [operand(value) for value in graph.outputs.values()])

@@ -80,5 +80,6 @@ class Program:
         except KERNEL_ERRORS as error:
             frames = traceback.extract_tb(error.__traceback__)
             line = next(frame.lineno or 0 for frame in frames if frame.filename == FILE_NAME)
-            with blaming(self.graph.nodes[min(generated.step_at(line), len(self.graph.nodes) - 1)]):
+            step = min(generated.step_at(line), len(self.graph.nodes) - 1)
+            with blaming(self.graph.nodes[step]):
                 raise

@@ -29,9 +29,9 @@ def test_no_name_becomes_code():
 
 
 def test_constants_are_computed_once_and_outputs_are_the_callers_own():
-    graph = graph_of("k = relu w", outputs=["k", "w", "x"])
+    graph = graph_of(("p = split w", {"sections": [1, 3]}), "k = relu p:1", outputs=["k", "w", "x"])
     program, inputs = Program(placed(graph, "fp32")), seeded(graph)
-    assert program.kernels == {"k": "constant"}
+    assert program.kernels == {"p": "constant", "k": "constant"}
     for array in program.run(inputs).values():
         array[...] = 7
     np.testing.assert_equal(program.run(inputs), run_reference(graph, seeded(graph)))
