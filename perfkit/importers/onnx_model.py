@@ -11,7 +11,6 @@ from perfkit.importers.from_onnx.support import check_supported
 from perfkit.importers.from_onnx.translation import Translation
 from perfkit.importers.idioms import recognise_idioms
 from perfkit.ir.graph import Graph, GraphError
-from perfkit.ir.spec import InvalidOp
 from perfkit.ir.tensor_type import Shapes
 
 
@@ -19,7 +18,7 @@ def load_onnx(path: Path, shapes: Shapes) -> Graph:
     """`shapes` fixes the dimensions that the model leaves open."""
     try:
         return import_model(read_model(path), path.parent, shapes)
-    except (PerfkitError, InvalidOp) as error:
+    except PerfkitError as error:
         blames_shapes = shapes and isinstance(error, GraphError)
         advice = "; check that the model can run at the --shape given" if blames_shapes else ""
         raise PerfkitError(f"{path}: {error}{advice}") from error

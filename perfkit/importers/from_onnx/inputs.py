@@ -46,8 +46,8 @@ def _declared(value: ValueInfoProto, given: Shape | None) -> Dimensions:
     declared = [_dimension(dimension) for dimension in value.type.tensor_type.shape.dim]
     if given is not None and not _fits(given, declared):
         raise PerfkitError(
-            f"the input {value.name!r} is {_spelled(declared) or 'a scalar'}, so it cannot be "
-            f"{_spelled(list(given))}; give --shape its rank and its fixed sizes"
+            f"the input {value.name!r} is [{', '.join(map(str, declared))}], so it cannot be "
+            f"{list(given)}; give --shape its rank and its fixed sizes"
         )
     return declared
 
@@ -83,12 +83,8 @@ def _check_all_fixed(inputs: dict[str, Dimensions]) -> None:
             if isinstance(size, str)
         ]
         if unfixed:
-            pattern = [f"<{size}>" if isinstance(size, str) else size for size in dimensions]
+            pattern = [f"<{size}>" if isinstance(size, str) else str(size) for size in dimensions]
             raise PerfkitError(
                 f"the input {name!r} has no fixed size for {' and '.join(unfixed)}; "
-                f"give --shape {shlex.quote(name)}={_spelled(pattern)}"
+                f"give --shape {shlex.quote(name)}={'x'.join(pattern)}"
             )
-
-
-def _spelled(dimensions: Dimensions) -> str:
-    return "x".join(map(str, dimensions))

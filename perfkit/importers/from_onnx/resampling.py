@@ -20,17 +20,17 @@ class ResizedAxis:
 
     def coordinates(self, mode: str) -> Array:
         """Each new pixel's position among the old ones."""
-        pixels, exact_length = np.arange(self.length, dtype=np.float64), self.size * self.scale
+        pixels = np.arange(self.length, dtype=np.float64)
         half_pixel = (pixels + 0.5) / self.scale - 0.5
         match mode:
             case "half_pixel":
                 return half_pixel
             case "half_pixel_symmetric":
-                return half_pixel + self.size / 2 * (1 - self.length / exact_length)
+                return half_pixel + (self.size - self.length / self.scale) / 2
             case "pytorch_half_pixel":
                 return half_pixel if self.length > 1 else pixels
             case "align_corners":
-                return pixels * (self.size - 1) / (exact_length - 1) if self.length > 1 else pixels
+                return pixels * (self.size - 1) / max(self.length - 1, 1)
             case "asymmetric":
                 return pixels / self.scale
             case "tf_half_pixel_for_nn":

@@ -67,11 +67,14 @@ class Translation:
         scope = Scope(standard_opset(self._model.opset_import))
         for name, kind in inputs.items():
             scope.values[name] = builder.value(builder.input(name, kind.shape, kind.dtype))
-        results = zip(main.output, self._subgraph(main, scope), strict=True)
+        try:
+            results = zip(main.output, self._subgraph(main, scope), strict=True)
+        except InvalidOp as problem:
+            raise PerfkitError(f"{problem}; export the model again") from None
         return builder.finish({output.name: value.name for output, value in results if value})
 
     def _subgraph(self, graph: GraphProto, scope: Scope) -> Operands:
-        require(not graph.sparse_initializer, "sparse weights are not supported; save them dense")
+        require(not graph.sparse_initializer, "sparse weights are not supported")
         check_constant_bytes(sum(stored_type(tensor).nbytes for tensor in graph.initializer))
         for tensor in graph.initializer:
             scope.values[tensor.name] = self._constant(tensor.name, tensor)

@@ -69,11 +69,16 @@ def cumsum(x: Tensor, *, axis: int) -> Tensor:
 
 @plain("log_softmax")
 def log_softmax(x: Tensor, *, axis: int) -> Tensor:
-    return x.log_softmax(axis)
+    if x.numel() == 0:
+        return x
+    # torch's own adds the peak's 1 to the others' sum, and so turns a near-certain class into 0.
+    peak, position = x.max(axis, keepdim=True)
+    shifted = x - peak
+    return shifted - shifted.exp().scatter_(axis, position, 0).sum(axis, keepdim=True).log1p()
 
 
 def _as_float(x: Tensor) -> Tensor:
-    return x if x.is_floating_point() else x.double()
+    return x if x.dtype == torch.float32 else x.double()
 
 
 def _limits(x: Tensor) -> tuple[float, float]:

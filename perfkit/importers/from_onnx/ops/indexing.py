@@ -1,11 +1,14 @@
 """Ops that pick, replace, mask or pad elements."""
 
+from typing import Any
+
 import numpy as np
 
 from perfkit.importers.building.emitter import Emitter
 from perfkit.importers.building.value import Value
 from perfkit.importers.from_onnx.registry import onnx_op
 from perfkit.ir.builder import check_limits
+from perfkit.ir.graph import Array
 from perfkit.ir.inference import checked_axis
 from perfkit.ir.spec import require
 from perfkit.ir.tensor_type import TensorType
@@ -68,18 +71,33 @@ def pad(
 ) -> Value:
     require(mode in ("constant", "edge", "reflect", "wrap"), f"mode {mode!r} is not supported")
     amounts = pads.numbers("padding")
-    along = axes.numbers("axis list") if axes else range(x.rank)
-    before, after = [0] * x.rank, [0] * x.rank
-    for axis, front, back in zip(along, amounts[: len(along)], amounts[len(along) :], strict=True):
-        x = emit.narrow(x, axis, max(-front, 0), x.shape[axis] - max(-back, 0))
-        before[axis], after[axis] = max(front, 0), max(back, 0)
-    if mode == "constant":
+    along = axes.numbers("axis list") if axes else list(range(x.rank))
+    before, after = np.zeros((2, x.rank), np.int64)
+    before[along], after[along] = np.reshape(amounts, (2, -1))
+    if mode != "constant":
+        return _repeated(
+            emit, _cropped(emit, x, before, after), before.clip(0), after.clip(0), mode
+        )
+    if max(amounts, default=0) > 0:
         value = fill.known("fill value").item() if fill and fill.type.size else 0
-        return emit("pad", x, before=before, after=after, value=value) if any(before + after) else x
-    for axis, sides in enumerate(zip(before, after, strict=True)):
+        x = emit(
+            "pad", x, before=before.clip(0).tolist(), after=after.clip(0).tolist(), value=value
+        )
+    return _cropped(emit, x, before, after)
+
+
+def _cropped(emit: Emitter, x: Value, before: Array, after: Array) -> Value:
+    """A negative amount of padding cuts."""
+    for axis, size in enumerate(x.shape):
+        x = emit.narrow(x, axis, max(-int(before[axis]), 0), size + min(int(after[axis]), 0))
+    return x
+
+
+def _repeated(emit: Emitter, x: Value, before: Array, after: Array, mode: Any) -> Value:
+    for axis, sides in enumerate(zip(before.tolist(), after.tolist(), strict=True)):
         if any(sides):
             check_limits("the padding", TensorType((sum(sides),), "int64"))
-            sources = np.pad(np.arange(x.shape[axis]), sides, mode)  # type: ignore[call-overload]
+            sources = np.pad(np.arange(x.shape[axis]), sides, mode)
             x = emit("gather", x, emit.constant(sources), axis=axis)
     return x
 

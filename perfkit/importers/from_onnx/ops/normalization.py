@@ -82,7 +82,10 @@ def lp_normalization(emit: Emitter, x: Value, *, axis: int = -1, p: int = 2) -> 
 def lrn(
     emit: Emitter, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
 ) -> Value:
+    dtype = x.dtype
+    x = emit.cast(x, "float32") if dtype == "float16" else x  # Its squares would overflow.
     squares = emit.reshape(emit("multiply", x, x), (x.shape[0], 1, x.shape[1], -1))
     window = {"kernel": (size, 1), "stride": 1, "padding": ((size - 1) // 2, 0, size // 2, 0)}
     means = emit.reshape(emit("avg_pool2d", squares, count_include_pad=True, **window), x.shape)
-    return emit("divide", x, emit("pow", emit("scale", means, scale=alpha, bias=bias), beta))
+    divisor = emit("pow", emit("scale", means, scale=alpha, bias=bias), beta)
+    return emit.cast(emit("divide", x, divisor), dtype)

@@ -33,9 +33,12 @@ _WITH_ALPHA = {
 
 def _promoted(emit: AtenEmitter, operand: Value | float) -> Value:
     if isinstance(operand, Value):
+        require(emit.result.is_complex or not operand.type.is_complex, "it takes a modulus")
         return emit.cast(operand, emit.result.dtype)
     # torch keeps a number wider than a narrow dtype would, or lets it wrap round.
-    require(emit.result.dtype not in ("float16", "bfloat16", "uint8", "int8"), "a narrow dtype")
+    require(
+        emit.result.dtype not in ("float16", "bfloat16", "uint8", "int8"), "its dtype is narrow"
+    )
     return emit.constant(operand, emit.result.dtype)
 
 
