@@ -59,17 +59,17 @@ class Reconciler:
         self, reviewed: SeriesReview, alert_id: str, seen: Sighting
     ) -> Iterator[tuple[Alert, bool]]:
         """A mere suspicion goes when the history stops supporting it. All else stays."""
-        # A commit that is gone is taken to precede the newest level.
-        fallback = reviewed.levels[-1].start - 1 if reviewed.levels else -1
-        bad = self._history.position_of.get(seen.bad, fallback)
-        good = self._history.position_of.get(seen.good, bad - 1)
+        # Where a rebase took the bad commit away, all that follows the good one bears on it.
+        newest_level = reviewed.levels[-1].start if reviewed.levels else 0
+        position_of = self._history.position_of
+        bad = position_of.get(seen.bad, position_of.get(seen.good, newest_level - 1))
+        good = position_of.get(seen.good, bad - 1)
         is_disowned = not reviewed.excluded.isdisjoint((seen.good, seen.bad))
         certain = seen.raised and reviewed.series.declaration.exact and not is_disowned
         change = Change(good, bad, seen.shape, seen.before, seen.after, None, seen.kind, certain)
         alert = self._alert(reviewed, alert_id, change, seen.good, seen.bad)
-        is_measured = (
-            lifecycle.investigated(alert, self._investigations.get(alert_id)).status != "suspected"
-        )
+        investigation = self._investigations.get(alert_id)
+        is_measured = lifecycle.investigated(alert, investigation).status != "suspected"
         if seen.kind == "regression":
             undone_at = Recoveries(reviewed.series, reviewed.levels).of(change)
             change = replace(change, undone_at=undone_at)

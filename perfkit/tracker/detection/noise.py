@@ -66,7 +66,9 @@ def learned(residuals: Floats, width: Floats) -> Noise:
     bins = _bins(residuals[rows, columns] / width[rows]) + rows * _BINS
     histogram = np.bincount(bins, minlength=len(width) * _BINS).reshape(-1, _BINS)
     kernel = np.exp(-0.5 * ((_CENTRES[:, None] - _CENTRES) / _SMOOTHING) ** 2)
-    shares = histogram @ (kernel / kernel.sum(axis=1, keepdims=True)) + _PRIOR_POINTS * _bell()
+    kernel /= kernel.sum(axis=1, keepdims=True)
+    # A matrix product would start BLAS's threads, which cost more here than they save.
+    shares = np.einsum("wb,bc->wc", histogram.astype(np.float64), kernel) + _PRIOR_POINTS * _bell()
     costs = _costs(shares / shares.sum(axis=1, keepdims=True), width)
     return Noise(width, costs)
 

@@ -18,25 +18,29 @@ Flags = NDArray[np.bool_]
 _CANDIDATES = 48
 _SHORT_WINDOW = 15
 _ODDS_AT_NEWEST = 10
-"""Against a step at the newest point. They are low, since a paired run can settle it tonight."""
+"""Against a step at the newest point; they grow with a point's age. A fresh suspicion is cheap,
+since a paired run can settle it tonight."""
 _ODDS_AT_EVENT = 3
 
 
-def cut_windows(windows: Floats, events: Flags, is_newest: Flags) -> Flags:
-    """Mark each point that begins a new level. A first pass teaches the second the noise."""
+def cut_windows(windows: Floats, events: Flags, ages: Floats) -> Flags:
+    """Mark each point that begins a new level. A first pass teaches the second the noise.
+
+    `ages` counts back from each series' newest point, which has age 1.
+    """
     width = width_of(windows)
     levels = _candidate_levels(windows, width)
     # The more places a step might be, the stronger its evidence must be. A long window also has
     # room for bursts and wandering, which a short one has not.
     counts = np.isfinite(windows).sum(axis=1, keepdims=True)
     odds = counts * np.maximum(counts / _SHORT_WINDOW, 1)
-    odds = np.where(is_newest, np.minimum(odds, _ODDS_AT_NEWEST), odds)
+    odds = np.minimum(odds, _ODDS_AT_NEWEST * ages)
     odds = np.where(events, np.minimum(odds, _ODDS_AT_EVENT), odds)
     step_costs = np.log(odds / landing_chance(width)[:, None]).astype(np.float32)
 
     residuals = windows - _likeliest_path(windows, levels, bell(width), step_costs)
     # Points that echo each other say less, so a step needs more of them. The newest has no echo.
-    step_costs /= np.where(is_newest, 1, independence(residuals / width[:, None])[:, None])
+    step_costs /= np.where(ages == 1, 1, independence(residuals / width[:, None])[:, None])
     path = _likeliest_path(windows, levels, learned(residuals, width), step_costs)
     return np.asarray(np.diff(path, axis=1, prepend=path[:, :1]) != 0)
 

@@ -49,13 +49,14 @@ def _starts(count: int) -> list[int]:
 
 def _cut_batch(signals: list[Signal], batch: list[_Window]) -> list[list[int]]:
     points = np.full((len(batch), batch[-1].size), np.nan, np.float32)
-    events, is_newest = np.zeros((2, *points.shape), np.bool_)
+    events = np.zeros(points.shape, np.bool_)
+    ages = np.ones(points.shape, np.float32)
     for row, (size, owner, start) in enumerate(batch):
         signal = signals[owner]
         points[row, :size] = signal.points[start : start + size] - signal.points[start]
         events[row, :size] = signal.events[start : start + size]
-        is_newest[row, size - 1] = start + size == len(signal.points)
-    marks = cut_windows(points, events, is_newest)
+        ages[row, :size] = len(signal.points) - start - np.arange(size)
+    marks = cut_windows(points, events, ages)
     return [
         (np.flatnonzero(row) + window.start).tolist()
         for row, window in zip(marks, batch, strict=True)

@@ -72,6 +72,15 @@ def test_an_id_survives_a_rebase(results):
     assert (regression(results).id, regression(results).bad) == (first.id, commit("rebased"))
 
 
+def test_a_rebase_that_drops_the_culprit_fixes_its_alert(results):
+    results.describe("track_x", perfkit={"exact": True}).extend({"track_x": [1, 1]})
+    path = results.write(2, {"track_x": 2})
+    results.record()
+    path.unlink()
+    results.write(2, {"track_x": 1}, hash=commit("rebased"))
+    assert regression(results).fixed_by == commit("rebased")
+
+
 def test_a_recovery_fixes_and_a_relapse_is_new(results):
     results.describe("track_x", perfkit={"exact": True})
     [first] = results.extend({"track_x": [1, 2]}).record()
