@@ -42,6 +42,10 @@ class Reconciler:
         for alert_id, seen in self.sightings.items():
             self._by_series[seen.series][alert_id] = seen
 
+    def already_told(self) -> set[str]:
+        """The alerts that people have met, and that must not vanish."""
+        return {each for each, seen in self.sightings.items() if seen.raised} | self.logs.keys()
+
     def alerts(self, reviewed: SeriesReview) -> Iterator[tuple[Alert, bool]]:
         """Each alert, and whether an event masks it."""
         series = reviewed.series

@@ -16,6 +16,7 @@ from perfkit.tracker.alerts.records import (
     Sighting,
     series_record_key,
 )
+from perfkit.tracker.alerts.reverts import given_back
 from perfkit.tracker.detection.detect import detect
 from perfkit.tracker.history.series import History, Series
 from perfkit.tracker.storage.records import SeriesKey
@@ -48,6 +49,8 @@ def review(history: History, store: Store, *, previous: Review | None = None) ->
     reviewed = _review_series(history, store, reusable)
     reconciler = Reconciler(history, store)
     found = [pair for each in reviewed.values() for pair in reconciler.alerts(each)]
+    blameless = given_back([alert for alert, _ in found], reviewed) - reconciler.already_told()
+    found = [pair for pair in found if pair[0].id not in blameless]
     found.sort(key=lambda pair: pair[0].rank)
     alerts = [alert for alert, is_masked in found if not is_masked]
     masked = [alert for alert, is_masked in found if is_masked and alert.kind == "regression"]

@@ -158,3 +158,20 @@ def test_the_worst_comes_first(results):
     results.extend({name: noisy((1, 10), (end, 5)) for name, end in ends.items()})
     ranked = [alert.benchmark for alert in results.review().alerts]
     assert ranked == ["time_large", "time_small", "time_better"]
+
+
+@pytest.mark.parametrize(
+    ("errors", "sizes", "blamed"),
+    [
+        ([1, 9, 1], [14, 12, 14], False),
+        ([1, 9, 1], [14, 12, 15], True),
+        ([1, 1, 1], [14, 12, 14], True),
+        ([1, 9, 9], [14, 12, 14], True),
+    ],
+)
+def test_a_fix_may_give_back_what_the_fault_gained(results, errors, sizes, blamed):
+    for name in ("track_error", "track_size"):
+        results.describe(name, perfkit={"exact": True})
+    results.extend({"track_error": errors, "track_size": sizes})
+    opened = [alert.benchmark for alert in results.review().alerts if alert.is_open]
+    assert ("track_size" in opened) == blamed
