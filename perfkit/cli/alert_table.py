@@ -20,19 +20,24 @@ def print_alerts(alerts: Sequence[Alert]) -> None:
 
 
 def _cells(alert: Alert) -> dict[str, str]:
-    values = (format_value(value, alert.unit) for value in (alert.before, alert.after))
     return {
         "id": alert.id,
         "status": _status(alert),
         "change": format_change(alert),
         "benchmark": alert.benchmark,
-        "values": " → ".join(values),
+        "recorded": _recorded(alert),
         "commits": format_blame(alert.good, alert.bad, alert.culprit),
         "machine": alert.machine,
         "environment": alert.environment,
         "event": alert.event or "",
         "note": alert.note or "",
     }
+
+
+def _recorded(alert: Alert) -> str:
+    before, after = (format_value(value, alert.unit) for value in (alert.before, alert.after))
+    number, _, unit = before.partition(" ")
+    return f"{number if after.endswith(f' {unit}') else before} → {after}"
 
 
 def _status(alert: Alert) -> str:

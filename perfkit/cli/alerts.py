@@ -1,21 +1,16 @@
 """`perfkit alerts`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from perfkit.cli.exit_status import ExitStatus
-from perfkit.cli.options import Bench, Config, Json, Results
+from perfkit.cli.options import Bench, Config, Csv, Json, Results
 from perfkit.cli.output import print_json, say, warn
 
 if TYPE_CHECKING:
     from perfkit.tracker.alerts.api import AlertsResult
 
-Csv = Annotated[
-    Path | None,
-    typer.Option("--csv", metavar="FILE", help="A CSV file of benchmark, commit and value."),
-]
 _MOST_ROWS = 40
 
 

@@ -4,7 +4,8 @@ import errno
 import os
 import sys
 from importlib import import_module
-from typing import NoReturn
+from io import TextIOWrapper
+from typing import NoReturn, cast
 
 import typer
 
@@ -43,6 +44,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Tables hold → and µ, which some terminals' encodings lack.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="replace")
     try:
         build_app()(prog_name="perfkit")
     except PerfkitError as error:

@@ -18,6 +18,10 @@ Results = Annotated[
     Path | None,
     typer.Option("--results", metavar="DIR", help="An asv results directory to read."),
 ]
+Csv = Annotated[
+    Path | None,
+    typer.Option("--csv", metavar="FILE", help="A CSV file of benchmark, commit and value."),
+]
 NoBuild = Annotated[
     bool,
     typer.Option("--no-build", help="Run each commit's source tree in this Python, unbuilt."),

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from perfkit.cli.alerts import Csv
-from perfkit.cli.options import Bench, Config, Json, Results
+from perfkit.cli.options import Bench, Config, Csv, Json, Results
 from perfkit.cli.output import print_json, say, warn
 
 Out = Annotated[

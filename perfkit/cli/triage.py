@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from perfkit.cli.alerts import Csv
-from perfkit.cli.options import Config, Json, Results
+from perfkit.cli.options import Config, Csv, Json, Results
 from perfkit.cli.output import print_json, say
 
 _DONE = {

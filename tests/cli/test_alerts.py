@@ -33,7 +33,7 @@ def test_fail_exits_1_until_the_regression_is_triaged(results, tmp_path):
     done = perfkit("alerts", "--fail", cwd=tmp_path)
     assert done.returncode == 1
     [row] = [line for line in done.stdout.splitlines() if "time_[b]x" in line]
-    assert "10 ms → 14.9 ms" in row
+    assert "10 → 14.9 ms" in row
     done = perfkit("triage", "Accept", row.split()[0], "--note", "Worth it.", cwd=tmp_path)
     assert "Worth it." in done.stdout
     assert perfkit("alerts", "--fail", cwd=tmp_path).returncode == 0

@@ -7,7 +7,9 @@ import pytest
 
 import perfkit
 from perfkit.cli.main import COMMANDS
+from tests.support.commands import perfkit as run_perfkit
 from tests.support.commands import refusal
+from tests.support.results import Results, noisy
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -31,3 +33,10 @@ def test_every_public_name_loads_and_is_documented():
 @pytest.mark.parametrize("command", [["nightly"], ["compare", "a"], ["bisect", "a", "b"]])
 def test_outside_a_project_the_remedy_is_given(tmp_path, command):
     assert "no asv.conf.json here" in refusal(*command, cwd=tmp_path)
+
+
+def test_a_terminal_that_knows_only_ascii_gets_its_table(tmp_path):
+    results = Results(tmp_path).extend({"time_x": noisy((1, 20), (1.3, 4))})
+    done = run_perfkit("alerts", "--results", results.path, env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "time_x" in done.stdout
