@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Outside Linux, PyPI's torch is already a CPU build, and this index is not needed.
+# On Linux, PyPI's torch is a CUDA build of several GB; name PyTorch's CPU index to avoid it.
 TORCH_INDEX ?=
 
 .PHONY: install run demo test lint

@@ -14,18 +14,18 @@ from perfkit.errors import PerfkitError
 
 # Each is a module of this package, with a function of the same name.
 COMMANDS: list[str] = [
-    "run",
-    "explain",
-    "ablate",
-    "alerts",
+    "demo",
+    "doctor",
     "nightly",
     "compare",
     "bisect",
+    "alerts",
     "triage",
     "report",
     "serve",
-    "doctor",
-    "demo",
+    "run",
+    "explain",
+    "ablate",
 ]
 
 
