@@ -43,6 +43,7 @@ def test_movement():
         lambda x: x[:, -1, 1:-1, ::3].transpose(-1, 0),
         lambda x: x[:1].expand(3, -1, -1, -1).repeat(2, 1, 1, 2, 1),
         lambda x: torch.cat([*x.split(3, 1)[::-1], x.chunk(2, 1)[0]], 1),
+        lambda x: torch.cat([torch.tensor([]), x], -2),
         lambda x: torch.stack(x.unbind(1), -2),
         lambda x: F.pad(x, (1, 2, 0, 3), value=1.5),
         lambda x: F.embedding(x.abs().long(), x.reshape(-1, 8)),

@@ -65,6 +65,10 @@ def select(emit: AtenEmitter, x: Value, dim: int, index: int) -> Value:
 
 @aten_op("cat")
 def cat(emit: AtenEmitter, parts: Sequence[Value], dim: int) -> Value:
+    # torch skips an empty vector whatever the others' rank; an empty cache is written so.
+    parts = [part for part in parts if part.shape != (0,)] or parts
+    if len(parts) == 1:
+        return converted(emit, parts[0])
     return emit("concat", *(converted(emit, part) for part in parts), axis=dim)
 
 
