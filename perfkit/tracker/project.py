@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,10 +89,10 @@ def find_config(config: Path | str | None = None) -> Path | None:
 def load_project(config: Path | str | None = None) -> Project:
     path = find_config(config)
     if path is None:
-        raise PerfkitError(
-            "no asv.conf.json here; run this in an asv project, pass --config, "
-            "or start one with `asv quickstart`"
-        )
+        remedy = "run this in an asv project, pass --config, or start one with `asv quickstart`"
+        if below := sorted(Path().glob("*/asv.conf.json")):
+            remedy = f"pass --config {shlex.quote(str(below[0]))}, or run this in that folder"
+        raise PerfkitError(f"no asv.conf.json here; {remedy}")
     raw = _read(path)
     try:
         return Project(path.resolve(), AsvConfig.model_validate(raw), raw)

@@ -49,3 +49,11 @@ def test_rules_add_up_and_override_what_the_suite_declares(tmp_path):
 def test_a_wrong_file_is_refused_by_its_cause(tmp_path, content, cause):
     with pytest.raises(PerfkitError, match=cause):
         load(tmp_path, content)
+
+
+def test_a_configuration_one_folder_down_is_pointed_out(tmp_path, monkeypatch):
+    (tmp_path / "asv_bench").mkdir()
+    (tmp_path / "asv_bench/asv.conf.json").write_text(CONFIG)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(PerfkitError, match=r"--config asv_bench/asv\.conf\.json"):
+        load_project()

@@ -11,7 +11,7 @@ from perfkit.tracker.bisection.largest_step import largest_step
 from perfkit.tracker.bisection.locate import Search, Step
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.measuring.side import Unmeasurable
-from perfkit.tracker.measuring.suite import select
+from perfkit.tracker.measuring.suite import import_errors, select
 from perfkit.tracker.measuring.workbench import Workbench
 from perfkit.tracker.storage.records import Bisection
 from perfkit.tracker.verdicts.trial import Trial, start_trials
@@ -32,7 +32,9 @@ def run_bisection(
     good, bad = resolve_range(workbench.repository, good_ref, bad_ref)
     workbench.progress(f"comparing the ends, {good[:8]} and {bad[:8]}")
     try:
-        benchmarks = select(workbench.benchmarks(good), bench)
+        benchmarks = select(
+            workbench.benchmarks(good), bench, import_errors(workbench.listing(good))
+        )
     except Unmeasurable as error:
         raise _bad_good_end(good_ref, error) from None
     journal = open_journal(workbench, good, bad)

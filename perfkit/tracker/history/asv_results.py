@@ -51,7 +51,7 @@ def read_results(
     problems = {each.file.commit: each.problem for each in measurements if each.problem}
     problems |= {each[-1].commit: each[-1].problem for each in runs_of.values() if each[-1].problem}
     warnings += _ending_in_failure(tracks)
-    suite = Suite.of(_read_entries(directory, warnings), project, timeline, warnings)
+    suite = Suite.of(read_entries(directory, warnings), project, timeline, warnings)
     cases = {index: case for case, index in reader.cases.items() if bench.search(str(case))}
     series = [each for track in tracks for each in series_of(track, cases, suite)]
     return History(
@@ -98,7 +98,7 @@ def _refuse_a_near_miss(directory: Path, paths: list[Path]) -> None:
         raise PerfkitError(f"{directory} is not a results directory; give {inner}")
 
 
-def _read_entries(directory: Path, warnings: list[str]) -> dict[str, Any]:
+def read_entries(directory: Path, warnings: list[str]) -> dict[str, Any]:
     path = directory / "benchmarks.json"
     try:
         return read_json(path) if path.exists() else {}

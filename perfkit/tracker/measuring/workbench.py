@@ -14,7 +14,14 @@ from perfkit.tracker.measuring.channel import Channel, ChildError, check_for_ful
 from perfkit.tracker.measuring.lock import measuring_lock
 from perfkit.tracker.measuring.side import Side, Unmeasurable
 from perfkit.tracker.measuring.staging import Staging, fetch_repository
-from perfkit.tracker.measuring.suite import Benchmark, Listing, expand
+from perfkit.tracker.measuring.suite import (
+    Benchmark,
+    Listing,
+    expand,
+    import_errors,
+    importable,
+    is_in_module,
+)
 from perfkit.tracker.measuring.tether import Tether, tethered
 from perfkit.tracker.project import Project
 
@@ -93,9 +100,12 @@ class Workbench:
         if commit not in self._listings:
             side = self.side(commit, beside=beside)
             try:
-                self._listings[commit] = side.ask("discover", _IMPORT_SECONDS)
+                listing = side.ask("discover", _IMPORT_SECONDS)
+                if (errors := import_errors(listing)) and not importable(listing):
+                    raise Unmeasurable(commit, "build", next(iter(errors.values())))
             except Unmeasurable as error:
                 raise self._mark_broken(commit, f"the suite cannot be imported: {error}") from None
+            self._listings[commit] = listing
         return self._listings[commit]
 
     def benchmarks(self, commit: str, *, beside: str | None = None) -> dict[str, Benchmark]:
@@ -139,6 +149,9 @@ class Workbench:
     def _ready(self, commit: str, beside: str, benchmark: str) -> tuple[Side, Benchmark]:
         found = self.benchmarks(commit, beside=beside).get(benchmark)
         if found is None:
+            for module, error in import_errors(self.listing(commit)).items():
+                if is_in_module(benchmark, module):
+                    raise Unmeasurable(commit, "run", f"{module} cannot be imported: {error}")
             raise Unmeasurable(commit, "skip", "does not exist")
         return self.side(commit, beside=beside), found
 
@@ -173,8 +186,9 @@ class Workbench:
             return self._call(job, **arguments)
         except ChildError as error:
             raise PerfkitError(
-                f"asv cannot set up its environment: {error}; correct "
-                f"{self.project.config_path.name}, or pass --no-build for a pure-Python project"
+                f"asv cannot set up its environment: {str(error).rstrip('.')}; install what it "
+                f"lacks, correct {self.project.config_path.name}, or pass --no-build for a "
+                "pure-Python project"
             ) from None
 
     def _call(self, job: str, **arguments: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from statistics import median
 
+from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.night.recorder import Recorder
@@ -21,7 +22,12 @@ class CommitQueue:
             self._line = commits_in_range(repository, git_range)
         else:
             branch = workbench.project.config.branches[0] or "HEAD"
-            self._line = repository.first_parents(repository.resolve(branch))
+            if not (tip := repository.find(branch)):
+                raise PerfkitError(
+                    f"{repository.path} has no commit on {branch!r}, which is the first of "
+                    'the configuration\'s "branches"; correct that, or give a RANGE'
+                )
+            self._line = repository.first_parents(tip)
         done = {}
         for environment in workbench.environments:
             workbench.use_environment(environment)

@@ -6,10 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfkit.cpu import this_cpu
+from perfkit.errors import PerfkitError
 from perfkit.files import write_atomically
+from perfkit.tracker.history.asv_results import read_entries
 from perfkit.tracker.measuring.channel import ChildError, check_for_full_disk, last_words
 from perfkit.tracker.measuring.side import Unmeasurable
-from perfkit.tracker.measuring.suite import select
+from perfkit.tracker.measuring.suite import (
+    Listing,
+    expand,
+    import_errors,
+    importable,
+    is_in_module,
+    select,
+)
 from perfkit.tracker.measuring.workbench import Workbench
 from perfkit.tracker.night.fingerprint import take_fingerprint
 from perfkit.tracker.storage.records import CommitRun
@@ -73,7 +82,16 @@ class Recorder:
 
     def _run_suite(self, commit: str, scratch: Path) -> dict[str, object]:
         workbench = self.workbench
-        chosen = select(workbench.benchmarks(commit), self.bench)
+        errors = import_errors(workbench.listing(commit))
+        listing = importable(workbench.listing(commit)) + self._known_in(errors)
+        timeout = workbench.project.config.default_benchmark_timeout
+        benchmarks = expand(listing, workbench.project.settings, timeout)
+        try:
+            chosen = select(benchmarks, self.bench, errors)
+        except PerfkitError as error:
+            if errors:
+                raise Unmeasurable(commit, "build", str(error)) from None
+            raise
         fingerprint = take_fingerprint(workbench, commit)
         # Our idle worker would hold a second copy of the project in memory.
         workbench.side(commit).close()
@@ -83,7 +101,7 @@ class Recorder:
         reply = workbench.ask_asv(
             "run",
             commit,
-            listing=workbench.listing(commit),
+            listing=listing,
             names=[benchmark.name for benchmark in chosen],
             machine={"machine": self.machine, "cpu": this_cpu().model},
             out=str(scratch),
@@ -94,7 +112,16 @@ class Recorder:
         if reply["values"] == 0:
             cause = next(iter(failures.values()), "each one skipped itself")
             problem = f"no benchmark gave a value: {cause}"
-        return {"fingerprint": fingerprint, "failures": failures, "problem": problem}
+        return {"fingerprint": fingerprint, "failures": failures | errors, "problem": problem}
+
+    def _known_in(self, modules: dict[str, str]) -> Listing:
+        """What modules held when they could be imported, so that asv records those as failed."""
+        known = read_entries(self._results_dir, warnings=[]) if modules else {}
+        return [
+            entry
+            for name, entry in known.items()
+            if any(is_in_module(name, module) for module in modules)
+        ]
 
     def _move_in(self, scratch: Path) -> None:
         """The result goes last, so that asv never meets one without its machine and its suite."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from perfkit.errors import PerfkitError
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.measuring.side import Unmeasurable
-from perfkit.tracker.measuring.suite import select
+from perfkit.tracker.measuring.suite import import_errors, is_in_module, matches, select
 from perfkit.tracker.measuring.workbench import Workbench
 from perfkit.tracker.storage.records import Comparison, Verdict
 from perfkit.tracker.verdicts.rounds import run_trials
@@ -46,7 +46,8 @@ def run_gate(
         raise PerfkitError(
             f"{labels[error.commit]} cannot be measured: {error}; mend that and compare again"
         ) from None
-    trials = start_trials(before, after, select(known, bench), threshold)
+    errors = import_errors(workbench.listing(after))
+    trials = start_trials(before, after, select(known, bench, errors), threshold)
     workbench.progress(f"comparing {len(trials)} benchmark{'s' * (len(trials) > 1)}")
     deadline = Deadline.after(budget)
     run_trials(workbench, trials, deadline, workbench.progress)
@@ -60,8 +61,21 @@ def run_gate(
         )
     skipped = {trial.benchmark.name: str(trial.comparison().note) for trial in left_out}
     compared = [trial.comparison() for trial in trials if trial.benchmark.name not in skipped]
+    compared += [
+        _unimportable(module, error)
+        for module, error in errors.items()
+        if matches(bench, module) and not any(is_in_module(name, module) for name in known)
+    ]
     compared.sort(key=lambda each: (_WORST_FIRST.index(each.verdict), each.benchmark))
     return CompareResult(before, named, compared[0].verdict, compared, skipped)
+
+
+def _unimportable(module: str, error: str) -> Comparison:
+    """Stands for the benchmarks of a module that neither commit imports, lest they pass unseen."""
+    note = f"cannot be imported: {error}"
+    return Comparison(
+        benchmark=module, verdict="inconclusive", ratio=None, interval=None, pairs=0, note=note
+    )
 
 
 def _has_no_counterpart(workbench: Workbench, trial: Trial) -> bool:

@@ -214,3 +214,24 @@ def test_the_terminal_ends_with_the_alerts_the_why_and_the_report(tmp_path):
     assert "2 commits measured; 1 open alert" in lines
     assert "  message: Count \ufffd[2Jtwice" in lines
     assert lines[-1] == f"report: {tmp_path / 'reports/index.html'}"
+
+
+def test_a_commit_that_breaks_one_module_of_the_suite_is_blamed_and_still_measured(tmp_path):
+    project = Project(tmp_path)
+    project.write({"benchmarks/extra.py": "from subject.extra import N\ndef track_n(): return N"})
+    project.commit(counting(1) | {"subject/extra.py": "N = 1"})
+    night(project)
+    breaking = project.commit({"subject/extra.py": "RENAMED = 1"})
+
+    result = night(project)
+    assert result.measured == [breaking]
+    assert [(each.benchmark, each.shape, each.culprit) for each in result.alerts] == [
+        ("extra.track_n", "failure", breaking)
+    ]
+
+
+def test_a_branch_that_is_gone_is_traced_to_the_configuration(tmp_path):
+    project = Project(tmp_path, branches=["old-feature", "main"])
+    project.commit(counting(1))
+    with pytest.raises(perfkit.PerfkitError, match=r"'old-feature'.*\"branches\""):
+        night(project)

@@ -177,3 +177,20 @@ def test_a_gate_that_cannot_judge_exits_2(tmp_path, config, arguments, cause):
     project.commit(counting(1))
     project.commit({"subject/__init__.py": "def ("})
     assert cause in refusal("compare", *arguments, cwd=tmp_path)
+
+
+def test_a_module_that_cannot_be_imported_fails_alone(tmp_path):
+    project = Project(tmp_path)
+    project.write({"benchmarks/extra.py": "from subject.extra import N\ndef track_n(): return N"})
+    without = project.commit(counting(1))
+    with_it = project.commit({"subject/extra.py": "N = 1"})
+
+    added = compare(project, without, with_it)
+    assert (verdicts(added), list(added.skipped)) == ({"track_count": "same"}, ["extra.track_n"])
+    removed = compare(project, with_it, without)
+    assert verdicts(removed) == {"extra.track_n": "regression", "track_count": "same"}
+    assert "No module named 'subject.extra'" in removed.benchmarks[0].note
+    neither = compare(project, without, without)
+    assert verdicts(neither) == {"extra": "inconclusive", "track_count": "same"}
+    with pytest.raises(perfkit.PerfkitError, match="extra cannot be imported"):
+        compare(project, without, without, bench="track_n")

@@ -7,14 +7,18 @@ Each job runs in a fork of its own. Messages are lines of JSON, in strict turns.
 
 from __future__ import annotations
 
+import importlib
 import io
 import json
 import os
 import pickle
+import pkgutil
 import socket
 import sys
 import time
 import traceback
+import types
+from collections.abc import Iterator
 from typing import Any
 
 from asv_runner import discovery
@@ -88,9 +92,17 @@ class Worker:
             os._exit(status)
 
     def discover(self) -> Any:
+        """asv's listing, and an entry for each module that this commit cannot import."""
+        discovery.update_sys_path(self.suite)
+        errors = dict(import_errors(os.path.basename(self.suite)))
+        # asv gives up at the first such module, so it is shown empty ones.
+        sys.modules.update({name: types.ModuleType(name) for name in errors})
         listing = io.StringIO()
         discovery.list_benchmarks(self.suite, listing)
-        return json.loads(listing.getvalue())
+        return json.loads(listing.getvalue()) + [
+            {"name": name.partition(".")[2], "import_error": error}
+            for name, error in errors.items()
+        ]
 
     def inventory(self) -> dict[str, Any]:
         import importlib.metadata
@@ -151,6 +163,16 @@ class Worker:
 
         benchmark.benchmark_timing = serve_samples
         benchmark.do_run()
+
+
+def import_errors(name: str) -> Iterator[tuple[str, str]]:
+    try:
+        module = importlib.import_module(name)
+    except Exception:
+        yield name, traceback.format_exc()
+        return
+    for inner in pkgutil.iter_modules(getattr(module, "__path__", []), f"{name}."):
+        yield from import_errors(inner.name)
 
 
 def sample(timer: Any, clock: WaitAwareClock | None, number: int, core: int | None) -> Any:
