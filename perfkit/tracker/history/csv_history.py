@@ -24,7 +24,7 @@ Indices = NDArray[np.int64]
 def read_csv(path: Path, project: Project | None, bench: re.Pattern[str]) -> History:
     table = read_table(path)
     values = parse_values(path, table)
-    warnings: list[str] = []
+    warnings = _case_warnings(path, table)
     rows_of = _rows_by_series(table)
     names, codes = table.labels["commit"].texts, table.labels["commit"].codes
     dates = _commit_dates(path, table, warnings)
@@ -53,6 +53,21 @@ def read_csv(path: Path, project: Project | None, bench: re.Pattern[str]) -> His
                 )
             )
     return History(commits, series, warnings)
+
+
+def _case_warnings(path: Path, table: CsvTable) -> list[str]:
+    """Names may really differ in case alone, so they are not merged; more often it is a slip."""
+    warnings = []
+    for title in (*SeriesKey._fields, "commit"):
+        spellings = defaultdict(list)
+        for text in dict.fromkeys(table.labels[title].texts):
+            spellings[text.casefold()].append(text)
+        if alike := next((each for each in spellings.values() if len(each) > 1), None):
+            warnings.append(
+                f"{path} has both {alike[0]!r} and {alike[1]!r}, which are kept apart; "
+                f"if they are one {title}, write them in one letter case"
+            )
+    return warnings
 
 
 def _rows_by_series(table: CsvTable) -> dict[SeriesKey, Indices]:

@@ -118,3 +118,10 @@ def test_each_series_keeps_the_order_of_its_own_rows(read, measured, agree):
     history = read(text)
     assert sorted(points(history)) == sorted(rows)
     assert points(history) == rows or (not agree and "order" in history.warnings[0])
+
+
+def test_names_that_differ_in_letter_case_alone_are_pointed_out(read):
+    history = read(CLEAN + "Load,c,2\n")
+    assert ("Load", "c", 2) in points(history)
+    assert "'load' and 'Load'" in history.warnings[0]
+    assert read(CLEAN).warnings == []
