@@ -1,4 +1,7 @@
 from .errors import PerfkitError as PerfkitError
+from .service.api import bisect as bisect
+from .service.api import compare as compare
+from .service.api import nightly as nightly
 from .study.ablate import Ablation as Ablation
 from .study.ablate import RuleEffect as RuleEffect
 from .study.ablate import ablate as ablate
@@ -19,9 +22,6 @@ from .tracker.alerts.api import history as history
 from .tracker.alerts.api import triage as triage
 from .tracker.doctor.api import Diagnosis as Diagnosis
 from .tracker.doctor.api import doctor as doctor
-from .tracker.jobs import bisect as bisect
-from .tracker.jobs import compare as compare
-from .tracker.night.api import nightly as nightly
 from .tracker.night.run import NightResult as NightResult
 from .tracker.report.api import ReportResult as ReportResult
 from .tracker.report.api import report as report

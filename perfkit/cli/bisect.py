@@ -16,14 +16,16 @@ def bisect(
     threshold: options.Threshold = None,
     budget: options.Budget = "10m",
     no_build: options.NoBuild = False,
+    queue: options.Queue = None,
+    machine: options.Workers = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Find the commit that changed a benchmark, and say why."""
     from perfkit.cli.bisection_text import print_bisection
-    from perfkit.tracker import jobs
+    from perfkit.service import api
 
-    result = jobs.bisect(
+    result = api.bisect(
         good,
         bad,
         config=config,
@@ -31,6 +33,8 @@ def bisect(
         threshold=threshold,
         budget=budget,
         no_build=no_build,
+        queue=queue,
+        machine=machine,
         progress=progress,
     )
     if json:

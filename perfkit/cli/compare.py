@@ -21,14 +21,16 @@ def compare(
         bool, typer.Option("--markdown", help="Print a comment for a pull request.")
     ] = False,
     no_build: options.NoBuild = False,
+    queue: options.Queue = None,
+    machine: options.Workers = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Compare two commits in random alternation: a gate for pull requests."""
-    from perfkit.tracker import jobs
+    from perfkit.service import api
     from perfkit.tracker.verdicts.markdown import HEADER, as_markdown, comparison_cells, tally
 
-    result = jobs.compare(
+    result = api.compare(
         base,
         head,
         config=config,
@@ -36,6 +38,8 @@ def compare(
         threshold=threshold,
         budget=budget,
         no_build=no_build,
+        queue=queue,
+        machine=machine,
         progress=progress,
     )
     if json:

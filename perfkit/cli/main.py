@@ -23,6 +23,7 @@ COMMANDS: list[str] = [
     "triage",
     "report",
     "serve",
+    "worker",
     "run",
     "explain",
     "ablate",

@@ -9,7 +9,7 @@ from perfkit.cpu import this_cpu
 from perfkit.tracker.formatting import format_count, format_value
 from perfkit.tracker.history.source import find_source, load_history
 from perfkit.tracker.night.run import NightResult
-from perfkit.tracker.report.variants import VariantRow, variant_rows
+from perfkit.tracker.report.variants import VariantRow, bf16_path_of, variant_rows
 
 _HEADER = ("model", "variant", "time", "memory", "error", "conversions", "converted", "candidates")
 
@@ -17,7 +17,7 @@ _HEADER = ("model", "variant", "time", "memory", "error", "conversions", "conver
 def print_night(result: NightResult, config: Path | None) -> None:
     rows = variant_rows(load_history(find_source(config=config)))
     if ours := [row for row in rows if row.machine == result.machine]:
-        path = this_cpu().bf16_path
+        path = bf16_path_of(result.machine) or this_cpu().bf16_path
         caveat = "" if path == "native" else "; bf16 is not expected to be faster here"
         say(f"\nThe newest commit on {result.machine}, bf16 path {path}{caveat}")
         print_table(_HEADER, map(_cells, ours), numeric=_HEADER[2:])

@@ -18,18 +18,23 @@ def nightly(
     bench: options.Bench = None,
     budget: options.Budget = "30m",
     machine: Annotated[
-        str | None, typer.Option("--machine", help="asv's machine name.  [default: the CPU's kind]")
+        str | None,
+        typer.Option(
+            "--machine",
+            help="asv's machine name; with --queue, that of the workers.  [default: this CPU's kind]",
+        ),
     ] = None,
     again: Annotated[
         bool, typer.Option("--again", help="Also take commits that were measured or had failed.")
     ] = False,
     no_build: options.NoBuild = False,
+    queue: options.Queue = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Measure new commits with asv, check what moved, and write the report."""
     from perfkit.cli.night_text import print_night
-    from perfkit.tracker.night import api
+    from perfkit.service import api
 
     result = api.nightly(
         git_range,
@@ -39,6 +44,7 @@ def nightly(
         machine=machine,
         no_build=no_build,
         again=again,
+        queue=queue,
         progress=progress,
     )
     if json:

@@ -26,6 +26,18 @@ NoBuild = Annotated[
     bool,
     typer.Option("--no-build", help="Run each commit's source tree in this Python, unbuilt."),
 ]
+Queue = Annotated[
+    str | None,
+    typer.Option(
+        "--queue", metavar="URL", help="The workers' Redis or Valkey.  [default: $PERFKIT_QUEUE]"
+    ),
+]
+Workers = Annotated[
+    str | None,
+    typer.Option(
+        "--machine", metavar="KIND", help="With --queue: which workers.  [default: this CPU's kind]"
+    ),
+]
 Budget = Annotated[
     str, typer.Option("--budget", metavar="TIME", help="How long to measure: 90s, 5m, 1h30m.")
 ]

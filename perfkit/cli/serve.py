@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from perfkit.cli.options import Config, Json, NoBuild, Results
+from perfkit.cli.options import Config, Json, NoBuild, Queue, Results, Workers
 from perfkit.cli.output import print_json, say
 
 Host = Annotated[str, typer.Option(help="The address to bind. Any but loopback needs a token.")]
@@ -28,6 +28,8 @@ def serve(
     token: Token = None,
     allow_host: AllowHost = None,
     no_build: NoBuild = False,
+    queue: Queue = None,
+    machine: Workers = None,
     json: Json = False,
 ) -> None:
     """Serve the report live, with triage, bisection jobs and a JSON API."""
@@ -48,5 +50,7 @@ def serve(
         token=token,
         allowed_hosts=allow_host or (),
         no_build=no_build,
+        queue=queue,
+        machine=machine,
         ready=announce,
     )

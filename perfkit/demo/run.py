@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit.demo.story import ADDS_THE_SCALE_SKIP, write_story
-from perfkit.tracker import jobs
+from perfkit.service import api
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.night.run import NightPlan, run_night
 from perfkit.tracker.project import load_project
@@ -36,8 +36,13 @@ def run_demo(directory: Path | None, progress: Callable[[str], None]) -> DemoRes
     progress("\nThe first night, before anyone has noticed the drop")
     run_night(project, NightPlan(before_the_fix, checking_seconds=_CHECKING_SECONDS), progress)
     progress("\nBisecting the drop in accuracy")
-    bisection = jobs.bisect(
-        first, before_the_fix, config=project.config_path, bench="error.*bf16", progress=progress
+    bisection = api.bisect(
+        first,
+        before_the_fix,
+        config=project.config_path,
+        bench="error.*bf16",
+        queue="",
+        progress=progress,
     )
     progress("\nThe second night, after the fix and some more work")
     night = run_night(project, NightPlan(checking_seconds=_CHECKING_SECONDS), progress)

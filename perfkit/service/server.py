@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 from perfkit.errors import PerfkitError
 from perfkit.service.access import Access
+from perfkit.service.fleet.options import check_routing, machine_name, queue_url
 from perfkit.service.jobs.local import LocalExecutor
 from perfkit.service.live import LiveReport
 from perfkit.tracker.history.source import Source
@@ -20,6 +21,8 @@ def serve(
     token: str | None,
     allowed_hosts: Iterable[str],
     no_build: bool,
+    queue: str | None,
+    machine: str | None,
     ready: Callable[[str], None],
 ) -> None:
     """Serve until a signal ends it. `ready` hears the URL once connections are taken."""
@@ -30,8 +33,14 @@ def serve(
 
     from perfkit.service.app import create_app
 
+    url, project = queue_url(queue), source.project
+    check_routing(url, machine)
+    if url:
+        from perfkit.service.fleet.connection import connect
+
+        connect(url).redis.close()  # A wrong URL is told now, and not by the first job.
+    execute = project and LocalExecutor(project.config_path, no_build, url, machine_name(machine))
     with _listen(host, port) as listener:
-        execute = LocalExecutor(source.project.config_path, no_build) if source.project else None
         app = create_app(LiveReport(source), access, execute)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")

@@ -4,6 +4,7 @@ import math
 import random
 
 from perfkit.tracker.measuring.alternation import Pair
+from perfkit.tracker.measuring.pair_source import PairSource
 from perfkit.tracker.measuring.side import Unmeasurable
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.settings import Declaration
@@ -13,7 +14,7 @@ def benchmark(name="time_work", **declared):
     return Benchmark(name, name, True, "seconds", 60, None, 60, Declaration(**declared))
 
 
-class SimulatedLine:
+class SimulatedLine(PairSource):
     """Commits "0", "1", … with given values. A string in place of a value is a failing stage."""
 
     def __init__(self, values, noise=0.0, seed=0, wild=0.0):

@@ -20,6 +20,8 @@ class Order(BaseModel):
     task: Task
     config: Path
     no_build: bool
+    machine: str | None
+    """Whose workers measure, if $PERFKIT_QUEUE names a queue."""
 
 
 class News(BaseModel, ser_json_inf_nan="constants"):
@@ -42,17 +44,18 @@ def main() -> None:
     def tell(news: News) -> None:
         print(news.model_dump_json(), file=channel)
 
-    from perfkit.tracker import jobs
+    from perfkit.service import api
 
     order = Order.model_validate_json(sys.argv[1])
     try:
-        result = jobs.bisect(
+        result = api.bisect(
             order.task.good,
             order.task.bad,
             config=order.config,
-            bench=order.task.benchmark and jobs.exact_pattern(order.task.benchmark),
+            bench=order.task.benchmark and api.exact_pattern(order.task.benchmark),
             budget=order.task.budget,
             no_build=order.no_build,
+            machine=order.machine,
             progress=lambda line: tell(News(progress=line)),
         )
     except PerfkitError as error:

@@ -1,17 +1,18 @@
-"""Runs a bisection on this machine, in a process of its own."""
+"""Runs a bisection in a process of its own, which measures here or on a queue's workers."""
 
 import os
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from perfkit.errors import PerfkitError
 from perfkit.service.jobs import child
 from perfkit.service.jobs.queue import Task
+from perfkit.tracker.measuring.tether import QUEUE_VARIABLE
 from perfkit.tracker.storage.records import Bisection
 
 _POLL_SECONDS = 0.3
@@ -21,17 +22,22 @@ _POLL_SECONDS = 0.3
 class LocalExecutor:
     config: Path
     no_build: bool
+    queue: str | None = field(repr=False)
+    machine: str | None
 
     def __call__(
         self, task: Task, *, progress: Callable[[str], None], give_up: Callable[[], bool]
     ) -> Bisection | None:
-        order = child.Order(task=task, config=self.config, no_build=self.no_build)
+        machine = (task.machine or self.machine) if self.queue else None
+        order = child.Order(task=task, config=self.config, no_build=self.no_build, machine=machine)
+        # The benchmarks have no use for the token, and a commit's code should not see it.
+        variables = {name: text for name, text in os.environ.items() if name != "PERFKIT_TOKEN"}
         with subprocess.Popen(
             [sys.executable, "-P", "-m", child.__name__, order.model_dump_json()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            # The benchmarks have no use for the token, and a commit's code should not see it.
-            env={name: text for name, text in os.environ.items() if name != "PERFKIT_TOKEN"},
+            # Not in the order, since anyone may read a command line.
+            env=variables | {QUEUE_VARIABLE: self.queue or ""},
             start_new_session=True,
         ) as process:
             assert process.stdin and process.stdout

@@ -31,6 +31,8 @@ class Task(Record):
     budget: float
     alert: str | None = None
     """The alert whose page shows the result."""
+    machine: str | None = None
+    """The machine that measured the alert. With a queue, its workers take the job."""
 
 
 class Job(Task):

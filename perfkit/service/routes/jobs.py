@@ -56,7 +56,8 @@ def job_routes(live: LiveReport, queue: JobQueue) -> APIRouter:
             return queue.add(admit(Task(**dict(request)), contents))
         alert = find_alert(contents, request.alert)
         ends = alert.model_dump(include={"good", "bad", "benchmark"})
-        task = admit(Task(**ends, **dict(request)), contents)
+        machine = contents.review.history.series_by_key[alert.series].latest_machine
+        task = admit(Task(**ends, **dict(request), machine=machine), contents)
         # Stored, so that it keeps its id, and the result still finds it after the next night.
         with Store(live.store_path, create=True) as store, store.transaction():
             remember(store, contents.review, [alert])

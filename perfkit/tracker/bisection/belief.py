@@ -5,6 +5,10 @@ from numpy.typing import NDArray
 
 # No one measurement is trusted further than this, so a wrong one can always be outvoted.
 _MOST_TRUST = 0.95
+# A further probe at the same time must set this much of the probability apart,
+_LEAST_WORTH = 0.005
+# and is not waited for once the others have left its commit less in doubt than this.
+_LEAST_DOUBT = 0.1
 
 
 class Belief:
@@ -34,12 +38,23 @@ class Belief:
         best = int(np.argmax(chances))
         return int(usable[best]), int(usable[best + 1]), float(chances[best])
 
-    def best_probe(self) -> int:
-        """The commit whose state is most in doubt, shying away from those next to broken ones."""
+    def best_probes(self, most: int) -> list[int]:
+        """The commit whose state is most in doubt, then those that best halve the parts left.
+
+        It shies away from commits next to broken ones.
+        """
         inner = self._usable()[1:-1]
-        chance = self._chance_bad()[inner]
+        chance, usable = self._chance_bad()[inner], self._chance_usable(inner)
         worth = np.minimum(chance, 1 - chance)
-        return int(inner[np.argmax(worth * self._chance_usable(inner))])
+        chosen: list[int] = []
+        while not chosen or (len(chosen) < most and worth.max() > _LEAST_WORTH):
+            best = np.argmax(worth * usable * (worth > _LEAST_WORTH if chosen else 1))
+            chosen.append(int(inner[best]))
+            worth = np.minimum(worth, np.abs(chance - chance[best]))
+        return chosen
+
+    def is_in_doubt(self, index: int) -> bool:
+        return bool(_LEAST_DOUBT < self._chance_bad()[index] < 1 - _LEAST_DOUBT)
 
     def credible(self, share: float = 0.95) -> list[int]:
         """The fewest commits that together hold that share of the probability, in order."""

@@ -4,6 +4,7 @@ The search is a pure function of its measurements, so replaying them restores it
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -12,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from perfkit.files import write_atomically
 from perfkit.tracker.measuring.alternation import Pair
+from perfkit.tracker.measuring.pair_source import PairRequest, PairSource
 from perfkit.tracker.measuring.side import Unmeasurable
-from perfkit.tracker.verdicts.trial import PairSource
 
 
 class _Failure(BaseModel):
@@ -27,7 +28,7 @@ class _Entries(BaseModel):
     outcomes: dict[str, list[Pair | _Failure]] = {}
 
 
-class Journal:
+class Journal(PairSource):
     """A source of pairs that first gives again those that it gave before."""
 
     def __init__(self, source: PairSource, path: Path) -> None:
@@ -43,10 +44,17 @@ class Journal:
     def measurements(self) -> int:
         return sum(map(len, self._entries.outcomes.values()))
 
+    @property
+    def room(self) -> int:
+        return self._source.room
+
+    def foresee(self, requests: Sequence[PairRequest]) -> None:
+        self._source.foresee([each for each in requests if self._is_spent(" ".join(each))])
+
     def pair(self, before: str, after: str, benchmark: str) -> Pair:
         key = f"{before} {after} {benchmark}"
         outcomes = self._entries.outcomes.setdefault(key, [])
-        if self._given[key] == len(outcomes):
+        if self._is_spent(key):
             try:
                 outcomes.append(self._source.pair(before, after, benchmark))
             except Unmeasurable as error:
@@ -60,3 +68,6 @@ class Journal:
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
+
+    def _is_spent(self, key: str) -> bool:
+        return self._given[key] == len(self._entries.outcomes.get(key, []))

@@ -9,8 +9,9 @@ from scipy import special
 
 from perfkit.tracker.bisection.belief import Belief
 from perfkit.tracker.budget import Deadline
+from perfkit.tracker.measuring.pair_source import PairRequest, PairSource
 from perfkit.tracker.storage.records import Probe
-from perfkit.tracker.verdicts.trial import PairSource, Trial, change_of
+from perfkit.tracker.verdicts.trial import Trial, change_of
 
 OUT_OF_TIME = "the budget ran out; run the same command again to go on"
 
@@ -78,9 +79,8 @@ class Locator:
         while not self._search.deadline.passed:
             good, bad, chance = belief.likeliest()
             if chance < (1 - 1e-9 if self._is_certain else _SURE_ENOUGH_TO_CONFIRM):
-                probed = self._probe(belief.best_probe())
-                if self._pairs_between_levels >= _PAIRS_ON_A_PLATEAU:
-                    return Cleared(probed, probed)
+                if plateau := self._probe_round():
+                    return Cleared(plateau, plateau)
                 continue
             trial = self._confirm(line[good], line[bad])
             if shows_the_step(trial, self._ends):
@@ -97,14 +97,28 @@ class Locator:
         """The search and the confirmation would both have to be wrong."""
         return 1.0 if self._is_certain else 1 - confirmation.alpha * (1 - chance)
 
-    def _probe(self, index: int) -> str:
+    def _probe_round(self) -> str | None:
+        """Probe as many commits as can be measured at once. Gives one that lies on a plateau."""
+        line, belief, search = self._line, self._belief, self._search
+        indices = belief.best_probes(search.source.room)
+        name = self._ends.benchmark.name
+        search.source.foresee([PairRequest(line[0], line[index], name) for index in indices])
+        for index in indices:
+            if index == indices[0] or (belief.is_in_doubt(index) and not search.deadline.passed):
+                self._probe(index)
+                if self._pairs_between_levels >= _PAIRS_ON_A_PLATEAU:
+                    return line[index]
+        return None
+
+    def _probe(self, index: int) -> None:
         commit, search = self._line[index], self._search
         trial = Trial(self._line[0], commit, self._ends.benchmark, self._ends.threshold)
         # A build may cost far more than a pair, so stay while this commit is the best to ask.
         for _ in range(_MOST_PAIRS_A_PROBE):
             trial.measure(search.source)
             self._observe(index, trial)
-            is_answered = trial.failure or self._is_certain or self._belief.best_probe() != index
+            is_best = self._belief.best_probes(1) == [index]
+            is_answered = trial.failure or self._is_certain or not is_best
             if is_answered or search.deadline.passed:
                 break
         ratio = trial.comparison().ratio
@@ -117,7 +131,6 @@ class Locator:
         search.progress(
             f"{commit[:8]}: {outcome}; likeliest {self._line[likeliest][:8]} ({chance:.0%})"
         )
-        return commit
 
     def _observe(self, index: int, trial: Trial) -> None:
         ends, belief = self._ends, self._belief

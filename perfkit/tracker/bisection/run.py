@@ -3,16 +3,15 @@
 import hashlib
 import math
 
-from perfkit.cpu import this_cpu
 from perfkit.errors import PerfkitError
 from perfkit.tracker.bisection.ends import most_moved, resolve_range
 from perfkit.tracker.bisection.journal import Journal
 from perfkit.tracker.bisection.largest_step import largest_step
 from perfkit.tracker.bisection.locate import Search, Step
 from perfkit.tracker.budget import Deadline
+from perfkit.tracker.measuring.rig import Rig
 from perfkit.tracker.measuring.side import Unmeasurable
 from perfkit.tracker.measuring.suite import import_errors, select
-from perfkit.tracker.measuring.workbench import Workbench
 from perfkit.tracker.storage.records import Bisection
 from perfkit.tracker.verdicts.trial import Trial, start_trials
 from perfkit.tracker.why.culprit import explain_step
@@ -22,52 +21,50 @@ _ENDS_MARGIN = 1 / 3
 
 
 def run_bisection(
-    workbench: Workbench,
+    rig: Rig,
     good_ref: str,
     bad_ref: str,
     bench: str | None,
     threshold: float | None,
     budget: float,
 ) -> Bisection:
-    good, bad = resolve_range(workbench.repository, good_ref, bad_ref)
-    workbench.progress(f"comparing the ends, {good[:8]} and {bad[:8]}")
+    good, bad = resolve_range(rig.repository, good_ref, bad_ref)
+    rig.progress(f"comparing the ends, {good[:8]} and {bad[:8]}")
     try:
-        benchmarks = select(
-            workbench.benchmarks(good), bench, import_errors(workbench.listing(good))
-        )
+        benchmarks = select(rig.benchmarks(good), bench, import_errors(rig.listing(good)))
     except Unmeasurable as error:
         raise _bad_good_end(good_ref, error) from None
-    journal = open_journal(workbench, good, bad)
-    search = Search(journal, Deadline.after(budget), workbench.progress)
+    journal = open_journal(rig, good, bad)
+    search = Search(journal, Deadline.after(budget), rig.progress)
     ends = most_moved(search, start_trials(good, bad, benchmarks, threshold, _ENDS_MARGIN))
     if ends.failure and not ends.broke:
         raise _bad_good_end(good_ref if ends.failure.commit == good else bad_ref, ends.failure)
-    bisection = explain_change(workbench, search, ends)
+    bisection = explain_change(rig, search, ends)
     if not search.deadline.passed or bisection.verdict != "inconclusive":
         journal.discard()
     return bisection
 
 
-def open_journal(workbench: Workbench, good: str, bad: str) -> Journal:
-    setting = [good, bad, workbench.environment, workbench.suite_digest(), this_cpu().kind]
+def open_journal(rig: Rig, good: str, bad: str) -> Journal:
+    setting = [good, bad, rig.environment, rig.suite_digest(), rig.kind]
     name = hashlib.sha256(" ".join(setting).encode()).hexdigest()[:16]
-    journal = Journal(workbench, workbench.project.work_dir / "journals" / f"{name}.json")
+    journal = Journal(rig, rig.project.work_dir / "journals" / f"{name}.json")
     if journal.measurements:
-        workbench.progress(f"resuming, with {journal.measurements} measurements from before")
+        rig.progress(f"resuming, with {journal.measurements} measurements from before")
     return journal
 
 
-def explain_change(workbench: Workbench, search: Search, ends: Trial) -> Bisection:
+def explain_change(rig: Rig, search: Search, ends: Trial) -> Bisection:
     """Bisect between the commits of a trial, if it showed a change."""
     seen = ends.comparison()
     if ends.has_moved:
         search.progress(f"{seen.benchmark} differs; looking for the commit")
-        step = largest_step(search, workbench.repository, ends)
+        step = largest_step(search, rig.repository, ends)
     elif seen.verdict == "same":
         step = Step([], 1 - ends.alpha)
     else:
         note = "the budget ran out before the ends were told apart; run it again to go on"
-        step = Step(workbench.repository.first_parents(ends.after, after=ends.before), 0, note=note)
+        step = Step(rig.repository.first_parents(ends.after, after=ends.before), 0, note=note)
     proof = step.confirmation
     culprit = step.candidates[0] if proof and len(step.candidates) == 1 else None
     shown = proof.comparison() if proof else seen
@@ -78,7 +75,7 @@ def explain_change(workbench: Workbench, search: Search, ends: Trial) -> Bisecti
         confidence=step.confidence,
         ratio=shown.ratio,
         interval=shown.interval,
-        why=explain_step(workbench, proof) if proof and culprit else None,
+        why=explain_step(rig, proof) if proof and culprit else None,
         benchmark=seen.benchmark,
         good=ends.before,
         bad=ends.after,

@@ -12,6 +12,8 @@ from pathlib import Path
 from perfkit.tracker.git import environment_outside_git
 from perfkit.tracker.measuring import watchdog
 
+QUEUE_VARIABLE = "PERFKIT_QUEUE"
+
 
 @dataclass(frozen=True)
 class Tether:
@@ -28,6 +30,7 @@ def tethered() -> Iterator[Tether]:
     mark = uuid.uuid4().hex
     scratch = Path(tempfile.mkdtemp(prefix="perfkit-"))
     variables = environment_outside_git()
+    variables.pop(QUEUE_VARIABLE, None)  # It may hold a password, which no commit should see.
     owners = variables.get(watchdog.MARK_VARIABLE, "")
     # With TMPDIR, what asv and pip leave behind when they are killed goes with the scratch files.
     variables |= {watchdog.MARK_VARIABLE: f"{owners} {mark}", "TMPDIR": str(scratch)}

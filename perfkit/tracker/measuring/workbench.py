@@ -1,31 +1,28 @@
 """Holds any two commits of a project ready, side by side."""
 
-import hashlib
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from perfkit.cpu import this_cpu
 from perfkit.errors import PerfkitError
-from perfkit.files import ignored_directory
 from perfkit.tracker.measuring.alternation import Pair, measure_pair
 from perfkit.tracker.measuring.channel import Channel, ChildError, check_for_full_disk, last_words
-from perfkit.tracker.measuring.lock import measuring_lock
+from perfkit.tracker.measuring.rig import Progress, Rig, reserved
 from perfkit.tracker.measuring.side import Side, Unmeasurable
-from perfkit.tracker.measuring.staging import Staging, fetch_repository
 from perfkit.tracker.measuring.suite import (
     Benchmark,
     Listing,
-    expand,
     import_errors,
     importable,
     is_in_module,
 )
-from perfkit.tracker.measuring.tether import Tether, tethered
+from perfkit.tracker.measuring.suite_run import SuiteOrder, SuiteOutcome, run_suite
+from perfkit.tracker.measuring.tether import Tether
 from perfkit.tracker.project import Project
-
-Progress = Callable[[str], None]
 
 # Names of one length, so that neither side's paths or memory layout differ from the other's.
 _SLOT_NAMES = ("a", "b")
@@ -37,15 +34,8 @@ _IMPORT_SECONDS = 600.0
 def open_workbench(
     project: Project, *, no_build: bool, progress: Progress
 ) -> Iterator["Workbench"]:
-    if not (project.benchmark_dir / "__init__.py").exists():
-        raise PerfkitError(
-            f"{project.benchmark_dir} is no benchmark suite; give it an __init__.py, "
-            'or correct "benchmark_dir"'
-        )
     with ExitStack() as stack:
-        stack.enter_context(measuring_lock(project, progress))
-        ignored_directory(project.work_dir)
-        tether = stack.enter_context(tethered())
+        tether = stack.enter_context(reserved(project, progress))
         driver = Channel(_DRIVER, [], tether.variables, project.root)
         stack.callback(driver.close)
         workbench = Workbench(project, tether, driver, no_build, progress)
@@ -53,23 +43,18 @@ def open_workbench(
         yield workbench
 
 
-class Workbench:
+class Workbench(Rig):
     def __init__(
         self, project: Project, tether: Tether, driver: Channel, no_build: bool, progress: Progress
     ) -> None:
-        self.project = project
-        self.tether = tether
-        self.progress = progress
-        self.repository = fetch_repository(project)
-        self.staging = Staging(project, self.repository)
+        super().__init__(project, tether, this_cpu().kind, progress)
         self._driver = driver
         self._rng = random.Random()
         self._slots: list[Side | None] = [None, None]
-        self._listings: dict[str, Listing] = {}
-        self._suites: dict[str, dict[str, Benchmark]] = {}
+        self._orders: deque[SuiteOrder] = deque()
         self._broken: dict[str, Unmeasurable] = {}
         private = {"repo": str(self.staging.path), "checkout": str(self.repository.path)}
-        self.environments: list[str] = self._set_up(
+        self.environments = self._set_up(
             "open",
             config=project.raw_config | private | {"dvcs": "git"},
             no_build=no_build,
@@ -85,9 +70,8 @@ class Workbench:
     def use_environment(self, name: str) -> None:
         if name != self.environment:
             self.close()
-            for known in (self._listings, self._suites, self._broken):
-                known.clear()
-            self.environment = name
+            self._broken.clear()
+        super().use_environment(name)
 
     def side(self, commit: str, *, beside: str | None = None) -> Side:
         """Build the commit unless it is ready, sparing the place of the commit `beside`."""
@@ -96,24 +80,16 @@ class Workbench:
             return self._in_slot(held.index(commit), commit)
         return self._in_slot(1 if beside and held[0] == beside else 0, commit)
 
-    def listing(self, commit: str, *, beside: str | None = None) -> Listing:
-        if commit not in self._listings:
-            side = self.side(commit, beside=beside)
-            try:
-                listing = side.ask("discover", _IMPORT_SECONDS)
-                if (errors := import_errors(listing)) and not importable(listing):
-                    raise Unmeasurable(commit, "build", next(iter(errors.values())))
-            except Unmeasurable as error:
-                raise self._mark_broken(commit, f"the suite cannot be imported: {error}") from None
-            self._listings[commit] = listing
-        return self._listings[commit]
+    @property
+    def room(self) -> int:
+        return 0 if self._orders else 1
 
-    def benchmarks(self, commit: str, *, beside: str | None = None) -> dict[str, Benchmark]:
-        if commit not in self._suites:
-            listing = self.listing(commit, beside=beside)
-            timeout = self.project.config.default_benchmark_timeout
-            self._suites[commit] = expand(listing, self.project.settings, timeout)
-        return self._suites[commit]
+    def start_suite(self, order: SuiteOrder) -> None:
+        self._orders.append(order)
+
+    def finish_suite(self) -> tuple[SuiteOrder, SuiteOutcome]:
+        order = self._orders.popleft()
+        return order, run_suite(self, order)
 
     def pair(self, before: str, after: str, benchmark: str) -> Pair:
         sides = [self._ready(before, after, benchmark), self._ready(after, before, benchmark)]
@@ -123,7 +99,6 @@ class Workbench:
         return measure_pair(sides, self._rng)
 
     def describe(self, commit: str, benchmark: str, *, beside: str) -> Any:
-        """What the suite's `describe_benchmark` hook says, if it has one."""
         side, found = self._ready(commit, beside, benchmark)
         return side.ask("describe", found.timeout, benchmark_id=found.runner_id)
 
@@ -133,18 +108,20 @@ class Workbench:
         return self._call(job, slot=slot, environment=self.environment, commit=commit, **arguments)
 
     def result_files(self, machine: str, commits: list[str]) -> dict[str, str]:
-        """Where asv keeps each commit's results, relative to the results directory."""
         files = self._call(
             "result_files", machine=machine, environment=self.environment, commits=commits
         )
         return dict(zip(commits, files, strict=True))
 
-    def suite_digest(self) -> str:
-        sources = sorted(self.project.benchmark_dir.rglob("*.py"))
-        digest = hashlib.sha256(self.project.config_path.read_bytes())
-        for source in sources:
-            digest.update(source.read_bytes())
-        return digest.hexdigest()
+    def _discover(self, commit: str, beside: str | None) -> Listing:
+        side = self.side(commit, beside=beside)
+        try:
+            listing: Listing = side.ask("discover", _IMPORT_SECONDS)
+            if (errors := import_errors(listing)) and not importable(listing):
+                raise Unmeasurable(commit, "build", next(iter(errors.values())))
+        except Unmeasurable as error:
+            raise self._mark_broken(commit, f"the suite cannot be imported: {error}") from None
+        return listing
 
     def _ready(self, commit: str, beside: str, benchmark: str) -> tuple[Side, Benchmark]:
         found = self.benchmarks(commit, beside=beside).get(benchmark)

@@ -11,9 +11,9 @@ from perfkit.tracker.bisection.locate import Search, shows_the_step
 from perfkit.tracker.bisection.run import explain_change, open_journal
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.formatting import format_blame, format_count
+from perfkit.tracker.measuring.rig import Rig
 from perfkit.tracker.measuring.side import Unmeasurable
 from perfkit.tracker.measuring.suite import matches
-from perfkit.tracker.measuring.workbench import Workbench
 from perfkit.tracker.storage.records import Bisection, Comparison, Investigation
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import INVESTIGATIONS
@@ -28,7 +28,7 @@ _LOCATION_SLACK = 3
 
 @dataclass(frozen=True)
 class Investigator:
-    workbench: Workbench
+    rig: Rig
     store: Store
     review: Review
     machine: str
@@ -41,14 +41,14 @@ class Investigator:
             series = self.review.history.series_by_key[alert.series]
             is_ours = (
                 series.latest_machine == self.machine
-                and series.latest_environment in self.workbench.environments
+                and series.latest_environment in self.rig.environments
                 and matches(self.bench, alert.benchmark)
             )
             if is_ours and alert.is_open and self._needs_work(alert):
                 groups[series.latest_environment, alert.good, alert.bad].append(alert)
         for done, ((environment, good, bad), alerts) in enumerate(groups.items()):
             if not deadline.passed and self._is_range(good, bad):
-                self.workbench.use_environment(environment)
+                self.rig.use_environment(environment)
                 is_last = done == len(groups) - 1
                 self._look_into(good, bad, alerts, deadline if is_last else deadline.share(0.6))
 
@@ -62,20 +62,20 @@ class Investigator:
         return seen.verdict == "regression" and known.bisection is None
 
     def _is_range(self, good: str, bad: str) -> bool:
-        repository = self.workbench.repository
+        repository = self.rig.repository
         are_here = repository.find(good) and repository.find(bad)
         return bool(are_here) and repository.is_ancestor(good, bad)
 
     def _look_into(self, good: str, bad: str, alerts: list[Alert], deadline: Deadline) -> None:
-        workbench = self.workbench
+        rig = self.rig
         blame = format_blame(good, bad, None)
-        workbench.progress(f"checking {format_count(len(alerts), 'alert')} at {blame}, paired")
-        journal = open_journal(workbench, good, bad)
+        rig.progress(f"checking {format_count(len(alerts), 'alert')} at {blame}, paired")
+        journal = open_journal(rig, good, bad)
         trials = self._start(good, bad, alerts)
-        _run(Search(journal, deadline.share(0.5), workbench.progress), list(trials.values()))
+        _run(Search(journal, deadline.share(0.5), rig.progress), list(trials.values()))
         for alert, trial in trials.items():
             if trial.verdict == "same" and (wider := self._widened(alert, trial)):
-                _run(Search(journal, deadline.share(0.3), workbench.progress), [wider])
+                _run(Search(journal, deadline.share(0.3), rig.progress), [wider])
                 trials[alert] = wider
             self._save(alert, trials[alert])
 
@@ -83,12 +83,10 @@ class Investigator:
         for alert, trial in trials.items():
             if trial.verdict != "regression" or deadline.passed:
                 continue
-            search = Search(journal, deadline, workbench.progress)
-            bisection = explain_change(workbench, search, _at_known_step(search, trial, steps))
+            search = Search(journal, deadline, rig.progress)
+            bisection = explain_change(rig, search, _at_known_step(search, trial, steps))
             if bisection.culprit:
-                steps.append(
-                    (workbench.repository.parents(bisection.culprit)[0], bisection.culprit)
-                )
+                steps.append((rig.repository.parents(bisection.culprit)[0], bisection.culprit))
             if bisection.culprit or not deadline.passed:
                 self._save(alert, trial, bisection=bisection)
         if not any(map(self._needs_work, trials)):
@@ -96,7 +94,7 @@ class Investigator:
 
     def _start(self, good: str, bad: str, alerts: list[Alert]) -> dict[Alert, Trial]:
         try:
-            known, reason = self.workbench.benchmarks(good), "does not exist"
+            known, reason = self.rig.benchmarks(good), "does not exist"
         except Unmeasurable as error:
             known, reason = {}, error.reason
         present = [alert for alert in alerts if alert.benchmark in known]

@@ -15,23 +15,20 @@ from perfkit.tracker.storage.tables import BACKLOGS
 class CommitQueue:
     def __init__(self, recorder: Recorder, git_range: str | None, *, again: bool) -> None:
         self._recorder = recorder
-        self._workbench = workbench = recorder.workbench
-        repository = workbench.repository
+        self._rig = rig = recorder.rig
+        repository = rig.repository
         self.runs: list[CommitRun] = []
         if git_range:
             self._line = commits_in_range(repository, git_range)
         else:
-            branch = workbench.project.config.branches[0] or "HEAD"
+            branch = rig.project.config.branches[0] or "HEAD"
             if not (tip := repository.find(branch)):
                 raise PerfkitError(
                     f"{repository.path} has no commit on {branch!r}, which is the first of "
                     'the configuration\'s "branches"; correct that, or give a RANGE'
                 )
             self._line = repository.first_parents(tip)
-        done = {}
-        for environment in workbench.environments:
-            workbench.use_environment(environment)
-            done[environment] = recorder.done(self._line)
+        done = {name: recorder.done(self._line, name) for name in rig.environments}
         self._known = set[str]().union(*done.values())
 
         wanted = self._line
@@ -47,6 +44,8 @@ class CommitQueue:
         self._due = {
             commit: environments for commit, environments in lacking.items() if environments
         }
+        self._running: set[str] = set()
+        """Of those due."""
         self._total = len(self._due)
         self._save_backlog()
 
@@ -57,40 +56,57 @@ class CommitQueue:
     def work(self, deadline: Deadline, review_now: Callable[[], Review]) -> bool:
         """The night's first commit is measured whatever the budget. Says whether any was."""
         before = len(self.runs)
-        while self._due and (not self.runs or self._seconds_a_commit() < deadline.remaining):
-            is_short = self.runs and self._seconds_a_commit() * len(self._due) > deadline.remaining
-            suspects = self._suspects(review_now()) if is_short else set()
-            self._measure(next_commit(self._line, self._due, self._has_baseline(), suspects))
-        return len(self.runs) > before
+        while True:
+            while self._may_start(deadline):
+                self._start(self._choose(deadline, review_now))
+            if not self._running:
+                return len(self.runs) > before
+            self._finish()
 
-    def _measure(self, commit: str) -> None:
-        workbench = self._workbench
-        subject = workbench.repository.commits([commit])[commit].subject
-        number = self._total - len(self._due) + 1
-        workbench.progress(f"[{number}/{self._total}] {commit[:8]} {subject[:72]}")
-        for environment in self._due[commit]:
-            workbench.use_environment(environment)
-            run = self._recorder.measure(commit)
-            self.runs.append(run)
-            if run.problem:
-                workbench.progress(f"  failed in {environment}: {run.problem}")
-                continue
-            for name, reason in run.failures.items():
-                workbench.progress(f"  {name} failed: {reason}")
-            workbench.progress(f"  measured in {environment}, {run.seconds:.0f} s")
-        del self._due[commit]
+    def _may_start(self, deadline: Deadline) -> bool:
+        if len(self._running) == len(self._due) or (self._running and not self._rig.room):
+            return False
+        is_first = not (self.runs or self._running)
+        return is_first or self._seconds_a_commit() < deadline.remaining
+
+    def _choose(self, deadline: Deadline, review_now: Callable[[], Review]) -> str:
+        waiting = self._due.keys() - self._running
+        rounds = len(waiting) / (len(self._running) + 1)
+        is_short = self.runs and self._seconds_a_commit() * rounds > deadline.remaining
+        suspects = self._suspects(review_now()) if is_short else set()
+        return next_commit(self._line, waiting, self._has_baseline(), suspects)
+
+    def _start(self, commit: str) -> None:
+        subject = self._rig.repository.commits([commit])[commit].subject
+        self._running.add(commit)
         self._known.add(commit)
-        self._save_backlog()
+        number = self._total - len(self._due) + len(self._running)
+        self._rig.progress(f"[{number}/{self._total}] {commit[:8]} {subject[:72]}")
+        for environment in self._due[commit]:
+            self._recorder.start(commit, environment)
+
+    def _finish(self) -> None:
+        run, progress = self._recorder.finish(), self._rig.progress
+        self.runs.append(run)
+        if run.problem:
+            progress(f"  {run.commit[:8]} failed in {run.environment}: {run.problem}")
+        else:
+            for name, reason in run.failures.items():
+                progress(f"  {name} failed at {run.commit[:8]}: {reason}")
+            progress(f"  {run.commit[:8]} measured in {run.environment}, {run.seconds:.0f} s")
+        self._due[run.commit].remove(run.environment)
+        if not self._due[run.commit]:
+            del self._due[run.commit]
+            self._running.remove(run.commit)
+            self._save_backlog()
 
     def _seconds_a_commit(self) -> float:
         seconds = [run.seconds for run in self.runs if not run.problem] or [0.0]
-        return median(seconds) * len(self._workbench.environments)
+        return median(seconds) * len(self._rig.environments)
 
     def _has_baseline(self) -> bool:
-        return (
-            next(each for each in self._line if each in self._known or each in self._due)
-            not in self._due
-        )
+        oldest = next(each for each in self._line if each in self._known or each in self._due)
+        return oldest in self._running or oldest not in self._due
 
     def _suspects(self, review: Review) -> set[str]:
         """The commits within open alerts' ranges."""

@@ -1,50 +1,39 @@
-"""Has asv measure a commit in a scratch directory, and moves what it wrote into the results."""
+"""Orders runs of the suite, and puts what comes back into the results and the store."""
 
-import shutil
+import math
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perfkit.cpu import this_cpu
-from perfkit.errors import PerfkitError
 from perfkit.files import write_atomically
 from perfkit.tracker.history.asv_results import read_entries
-from perfkit.tracker.measuring.channel import ChildError, check_for_full_disk, last_words
-from perfkit.tracker.measuring.side import Unmeasurable
-from perfkit.tracker.measuring.suite import (
-    Listing,
-    expand,
-    import_errors,
-    importable,
-    is_in_module,
-    select,
-)
-from perfkit.tracker.measuring.workbench import Workbench
-from perfkit.tracker.night.fingerprint import take_fingerprint
+from perfkit.tracker.measuring.rig import Rig
+from perfkit.tracker.measuring.suite_run import LISTING_FILE, MACHINE_FILE, AsvFiles, SuiteOrder
 from perfkit.tracker.storage.records import CommitRun
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import RUNS
 
-_LISTING = "benchmarks.json"
-
 
 @dataclass
 class Recorder:
-    workbench: Workbench
+    rig: Rig
     store: Store
     machine: str
     bench: str | None
-    _has_listed: bool = field(default=False, init=False)
+    _files: dict[str, dict[str, str]] = field(default_factory=dict, init=False)
+    """By environment and commit."""
+    _started_at: dict[tuple[str, str], float] = field(default_factory=dict, init=False)
+    _listed_at: float = field(default=math.inf, init=False)
 
     @property
     def _results_dir(self) -> Path:
-        return self.workbench.project.results_dir
+        return self.rig.project.results_dir
 
-    def done(self, commits: list[str]) -> set[str]:
-        """Those already measured or found broken in this environment, by us or by plain asv."""
+    def done(self, commits: list[str], environment: str) -> set[str]:
+        """Those already measured or found broken, by us or by plain asv."""
         runs: dict[str, list[CommitRun]] = {}
         for run in self.store.all(RUNS).values():
-            if (run.machine, run.environment) == (self.machine, self.workbench.environment):
+            if (run.machine, run.environment) == (self.machine, environment):
                 runs.setdefault(run.commit, []).append(run)
 
         def is_done(commit: str, has_results: bool) -> bool:
@@ -53,84 +42,54 @@ class Recorder:
                 return has_results or covering[-1].problem is not None
             return has_results and commit not in runs
 
-        files = self.workbench.result_files(self.machine, commits)
+        self.rig.use_environment(environment)
+        files = self._files[environment] = self.rig.result_files(self.machine, commits)
         return {
             each for each in commits if is_done(each, (self._results_dir / files[each]).exists())
         }
 
-    def measure(self, commit: str) -> CommitRun:
-        scratch = self.workbench.tether.new_directory()
-        run = CommitRun(
+    def start(self, commit: str, environment: str) -> None:
+        """The commit is one that `done` was asked about."""
+        file = self._results_dir / self._files[environment][commit]
+        known = read_entries(self._results_dir, warnings=[])
+        order = SuiteOrder(
             commit=commit,
+            environment=environment,
             machine=self.machine,
-            environment=self.workbench.environment,
-            started_at=time.time(),
-            seconds=0,
+            bench=self.bench,
+            earlier=file.read_text("utf-8", "replace") if file.exists() else None,
+            known=[each for each in known.values() if isinstance(each, dict) and "name" in each],
+        )
+        self._started_at[environment, commit] = time.time()
+        self.rig.start_suite(order)
+
+    def finish(self) -> CommitRun:
+        """Wait for any one of the runs that were started, and record it."""
+        order, outcome = self.rig.finish_suite()
+        run = CommitRun(
+            commit=order.commit,
+            machine=self.machine,
+            environment=order.environment,
+            started_at=self._started_at.pop((order.environment, order.commit)),
+            seconds=outcome.seconds,
+            fingerprint=outcome.fingerprint,
+            problem=outcome.problem,
+            failures=outcome.failures,
             selection=self.bench,
         )
-        try:
-            outcome = self._run_suite(commit, scratch)
-        except (Unmeasurable, ChildError) as error:
-            outcome = {"problem": str(error)}
-            shutil.rmtree(scratch)
-        run = run.model_copy(update=outcome | {"seconds": time.time() - run.started_at})
+        key = f"{run.commit} {run.machine} {run.environment} {run.started_at}"
         with self.store.transaction():
-            self.store.put(RUNS, f"{commit} {run.machine} {run.environment} {run.started_at}", run)
-            if scratch.exists():
-                self._move_in(scratch)
+            self.store.put(RUNS, key, run)
+            if outcome.files:
+                self._write(run, outcome.files)
         return run
 
-    def _run_suite(self, commit: str, scratch: Path) -> dict[str, object]:
-        workbench = self.workbench
-        errors = import_errors(workbench.listing(commit))
-        listing = importable(workbench.listing(commit)) + self._known_in(errors)
-        timeout = workbench.project.config.default_benchmark_timeout
-        benchmarks = expand(listing, workbench.project.settings, timeout)
-        try:
-            chosen = select(benchmarks, self.bench, errors)
-        except PerfkitError as error:
-            if errors:
-                raise Unmeasurable(commit, "build", str(error)) from None
-            raise
-        fingerprint = take_fingerprint(workbench, commit)
-        # Our idle worker would hold a second copy of the project in memory.
-        workbench.side(commit).close()
-        file = workbench.result_files(self.machine, [commit])[commit]
-        if (self._results_dir / file).exists():
-            write_atomically(scratch / file, (self._results_dir / file).read_bytes())
-        reply = workbench.ask_asv(
-            "run",
-            commit,
-            listing=listing,
-            names=[benchmark.name for benchmark in chosen],
-            machine={"machine": self.machine, "cpu": this_cpu().model},
-            out=str(scratch),
-        )
-        check_for_full_disk("".join(reply["failures"].values()))
-        failures = {name: last_words(output) for name, output in reply["failures"].items()}
-        problem = None
-        if reply["values"] == 0:
-            cause = next(iter(failures.values()), "each one skipped itself")
-            problem = f"no benchmark gave a value: {cause}"
-        return {"fingerprint": fingerprint, "failures": failures | errors, "problem": problem}
-
-    def _known_in(self, modules: dict[str, str]) -> Listing:
-        """What modules held when they could be imported, so that asv records those as failed."""
-        known = read_entries(self._results_dir, warnings=[]) if modules else {}
-        return [
-            entry
-            for name, entry in known.items()
-            if any(is_in_module(name, module) for module in modules)
-        ]
-
-    def _move_in(self, scratch: Path) -> None:
+    def _write(self, run: CommitRun, files: AsvFiles) -> None:
         """The result goes last, so that asv never meets one without its machine and its suite."""
-        machine_file = scratch / self.machine / "machine.json"
-        results = [path for path in machine_file.parent.iterdir() if path != machine_file]
-        # The night's first commit is its newest, whose listing is the one to keep.
-        listing = [] if self._has_listed else [scratch / _LISTING]
-        for path in [*listing, machine_file, *results]:
-            target = self._results_dir / path.relative_to(scratch)
-            write_atomically(target, path.read_bytes(), durable=True)
-        self._has_listed = True
-        shutil.rmtree(scratch)
+        # The night starts with its newest commit, whose listing is the one to keep.
+        if run.started_at < self._listed_at:
+            write_atomically(self._results_dir / LISTING_FILE, files.listing, durable=True)
+            self._listed_at = run.started_at
+        result = self._results_dir / self._files[run.environment][run.commit]
+        write_atomically(result.with_name(MACHINE_FILE), files.machine, durable=True)
+        write_atomically(result, files.result, durable=True)

@@ -11,7 +11,8 @@ from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.review import Review, record, remember, review
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.history.source import Source, load_history
-from perfkit.tracker.measuring.workbench import Workbench, open_workbench
+from perfkit.tracker.measuring.rig import Rig, RigOpener
+from perfkit.tracker.measuring.workbench import open_workbench
 from perfkit.tracker.night.investigation import Investigator
 from perfkit.tracker.night.queue import CommitQueue
 from perfkit.tracker.night.recorder import Recorder
@@ -53,13 +54,18 @@ class NightResult:
     report: Path
 
 
-def run_night(project: Project, plan: NightPlan, progress: Callable[[str], None]) -> NightResult:
+def run_night(
+    project: Project,
+    plan: NightPlan,
+    progress: Callable[[str], None],
+    open_rig: RigOpener = open_workbench,
+) -> NightResult:
     source = Source.of(project)
     with (
-        open_workbench(project, no_build=plan.no_build, progress=progress) as workbench,
+        open_rig(project, no_build=plan.no_build, progress=progress) as rig,
         Store(source.store_path, create=True) as store,
     ):
-        night, judged = _measure_and_judge(workbench, source, store, plan)
+        night, judged = _measure_and_judge(rig, source, store, plan)
         store.put(NIGHTS, f"{night.machine} {night.started_at}", night)
         index = write_report(source, judged, store, project.reports_dir)
         # Late, since an alert is new only once, and a night killed before now has told nobody.
@@ -80,7 +86,7 @@ def run_night(project: Project, plan: NightPlan, progress: Callable[[str], None]
 
 
 def _measure_and_judge(
-    workbench: Workbench, source: Source, store: Store, plan: NightPlan
+    rig: Rig, source: Source, store: Store, plan: NightPlan
 ) -> tuple[Night, Review]:
     started_at, deadline = time.time(), Deadline.after(plan.seconds)
 
@@ -92,14 +98,14 @@ def _measure_and_judge(
         with store.transaction():
             remember(store, suspected, [*suspected.alerts, *suspected.masked])
         until = Deadline.after(min(deadline.remaining, plan.checking_seconds))
-        Investigator(workbench, store, suspected, plan.machine, plan.bench).investigate(until)
+        Investigator(rig, store, suspected, plan.machine, plan.bench).investigate(until)
         return review(suspected.history, store, previous=suspected)
 
-    recorder = Recorder(workbench, store, plan.machine, plan.bench)
+    recorder = Recorder(rig, store, plan.machine, plan.bench)
     queue = CommitQueue(recorder, plan.git_range, again=plan.again)
     planned = queue.due
     if not planned:
-        workbench.progress("no commit is left to measure")
+        rig.progress("no commit is left to measure")
     queue.work(deadline.share(_MEASURING_SHARE), review_now)
     judged = investigate()
     if queue.work(deadline, review_now):

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.budget import Deadline
+from perfkit.tracker.measuring.rig import Rig
 from perfkit.tracker.measuring.side import Unmeasurable
 from perfkit.tracker.measuring.suite import import_errors, is_in_module, matches, select
-from perfkit.tracker.measuring.workbench import Workbench
 from perfkit.tracker.storage.records import Comparison, Verdict
 from perfkit.tracker.verdicts.rounds import run_trials
 from perfkit.tracker.verdicts.trial import Trial, start_trials
@@ -28,31 +28,31 @@ class CompareResult:
 
 
 def run_gate(
-    workbench: Workbench,
+    rig: Rig,
     base: str,
     head: str | None,
     bench: str | None,
     threshold: float | None,
     budget: float,
 ) -> CompareResult:
-    before = workbench.repository.resolve(base)
-    named = workbench.repository.resolve(head) if head is not None else None
-    after = named or workbench.staging.snapshot(workbench.tether.new_directory())
+    before = rig.repository.resolve(base)
+    named = rig.repository.resolve(head) if head is not None else None
+    after = named or rig.staging.snapshot(rig.tether.new_directory())
     labels = {after: head or "the working tree", before: base}
-    workbench.progress(f"building {labels[before]} and {labels[after]}")
+    rig.progress(f"building {labels[before]} and {labels[after]}")
     try:
-        known = workbench.benchmarks(before) | workbench.benchmarks(after, beside=before)
+        known = rig.benchmarks(before) | rig.benchmarks(after, beside=before)
     except Unmeasurable as error:
         raise PerfkitError(
             f"{labels[error.commit]} cannot be measured: {error}; mend that and compare again"
         ) from None
-    errors = import_errors(workbench.listing(after))
+    errors = import_errors(rig.listing(after))
     trials = start_trials(before, after, select(known, bench, errors), threshold)
-    workbench.progress(f"comparing {len(trials)} benchmark{'s' * (len(trials) > 1)}")
+    rig.progress(f"comparing {len(trials)} benchmark{'s' * (len(trials) > 1)}")
     deadline = Deadline.after(budget)
-    run_trials(workbench, trials, deadline, workbench.progress)
+    run_trials(rig, trials, deadline, rig.progress)
 
-    left_out = [trial for trial in trials if _has_no_counterpart(workbench, trial)]
+    left_out = [trial for trial in trials if _has_no_counterpart(rig, trial)]
     if all(trial.failure and not trial.broke for trial in trials):
         first = trials[0].comparison()
         raise PerfkitError(
@@ -78,12 +78,12 @@ def _unimportable(module: str, error: str) -> Comparison:
     )
 
 
-def _has_no_counterpart(workbench: Workbench, trial: Trial) -> bool:
+def _has_no_counterpart(rig: Rig, trial: Trial) -> bool:
     """Skipped on either side, or new. One that fails on both sides stays, as inconclusive."""
     if trial.failure is None or trial.broke:
         return False
     if trial.failure.stage == "skip":
         return True
     alone = Trial(trial.after, trial.after, trial.benchmark, trial.threshold)
-    alone.measure(workbench)
+    alone.measure(rig)
     return alone.failure is None

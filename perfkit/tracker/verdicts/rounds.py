@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 
 from perfkit.tracker.budget import Deadline
-from perfkit.tracker.verdicts.trial import PairSource, Trial
+from perfkit.tracker.measuring.pair_source import PairSource
+from perfkit.tracker.verdicts.trial import Trial
 
 _SECONDS_BETWEEN_REPORTS = 5.0
 
@@ -21,6 +22,7 @@ def run_trials(
     ordered = sorted(trials, key=lambda trial: not trial.benchmark.declaration.exact)
     last_report = time.monotonic()
     while (unsettled := [trial for trial in ordered if not trial.is_settled]) and not enough():
+        source.foresee([trial.request for trial in unsettled])
         for trial in unsettled:
             if deadline.passed:
                 return

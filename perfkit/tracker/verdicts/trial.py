@@ -2,23 +2,18 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
 from perfkit.stats.sequential import mean_interval
 from perfkit.tracker.measuring.alternation import Pair
+from perfkit.tracker.measuring.pair_source import PairRequest, PairSource
 from perfkit.tracker.measuring.side import Unmeasurable
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.storage.records import Comparison, Interval, Verdict
 
 DEFAULT_THRESHOLD = 0.03
 ALPHA = 0.05
-
-
-class PairSource(Protocol):
-    def pair(self, before: str, after: str, benchmark: str) -> Pair:
-        """Measure in two fresh processes, or raise `Unmeasurable`."""
 
 
 @dataclass
@@ -37,12 +32,16 @@ class Trial:
         """Add a pair. A crash counts only if it happens again at once."""
         for is_last_try in (False, True):
             try:
-                self.pairs.append(source.pair(self.before, self.after, self.benchmark.name))
+                self.pairs.append(source.pair(*self.request))
                 return
             except Unmeasurable as error:
                 if is_last_try or not error.may_be_chance:
                     self.failure = error
                     return
+
+    @property
+    def request(self) -> PairRequest:
+        return PairRequest(self.before, self.after, self.benchmark.name)
 
     @property
     def is_settled(self) -> bool:

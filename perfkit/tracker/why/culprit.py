@@ -2,8 +2,8 @@
 
 from pydantic import ValidationError
 
+from perfkit.tracker.measuring.rig import Rig
 from perfkit.tracker.measuring.side import Unmeasurable
-from perfkit.tracker.measuring.workbench import Workbench
 from perfkit.tracker.settings import first_problem
 from perfkit.tracker.storage.records import GraphDifference, Why
 from perfkit.tracker.verdicts.trial import Trial
@@ -11,29 +11,29 @@ from perfkit.tracker.why.description import Description
 from perfkit.tracker.why.graph_difference import graph_difference
 
 
-def explain_step(workbench: Workbench, step: Trial) -> Why:
+def explain_step(rig: Rig, step: Trial) -> Why:
     """`step` is the trial of the culprit against its parent."""
-    commit = workbench.repository.commits([step.after])[step.after]
+    commit = rig.repository.commits([step.after])[step.after]
     return Why(
         commit=commit.hash,
         author=commit.author,
         message=commit.message,
-        files=workbench.repository.changed_files(commit.hash),
-        graph=None if step.failure else _graph(workbench, step),
+        files=rig.repository.changed_files(commit.hash),
+        graph=None if step.failure else _graph(rig, step),
     )
 
 
-def _graph(workbench: Workbench, step: Trial) -> GraphDifference | None:
+def _graph(rig: Rig, step: Trial) -> GraphDifference | None:
     """The hook is an extra: whatever goes wrong with it, the verdict stands."""
     name = step.benchmark.name
     try:
-        before = workbench.describe(step.before, name, beside=step.after)
-        after = before and workbench.describe(step.after, name, beside=step.before)
+        before = rig.describe(step.before, name, beside=step.after)
+        after = before and rig.describe(step.after, name, beside=step.before)
         if not after:
             return None
         return graph_difference(*map(Description.model_validate, (before, after)))
     except Unmeasurable as error:
-        workbench.progress(f"warning: describe_benchmark failed at {error.commit[:8]}: {error}")
+        rig.progress(f"warning: describe_benchmark failed at {error.commit[:8]}: {error}")
     except ValidationError as error:
-        workbench.progress(f"warning: describe_benchmark gave bad data: {first_problem(error)}")
+        rig.progress(f"warning: describe_benchmark gave bad data: {first_problem(error)}")
     return None

@@ -6,7 +6,8 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from perfkit.cpu import this_cpu
-from perfkit.tracker.measuring.workbench import Workbench
+from perfkit.tracker.measuring.side import Side
+from perfkit.tracker.measuring.suite import Listing
 from perfkit.tracker.storage.records import Fingerprint
 
 _TIMING_ATTRIBUTES = ("number", "repeat", "rounds", "sample_time", "warmup_time", "min_run_count")
@@ -14,10 +15,9 @@ _TIMING_ATTRIBUTES = ("number", "repeat", "rounds", "sample_time", "warmup_time"
 _BUILD_TOOLS = {"pip", "setuptools", "wheel", "build"}
 
 
-def take_fingerprint(workbench: Workbench, commit: str) -> Fingerprint:
-    side = workbench.side(commit)
+def take_fingerprint(side: Side, listing: Listing, project_name: str) -> Fingerprint:
     inventory = side.ask("inventory", timeout=120)
-    left_out = _BUILD_TOOLS | {canonicalize_name(workbench.project.config.project)}
+    left_out = _BUILD_TOOLS | {canonicalize_name(project_name)}
     packages = {
         str(canonicalize_name(name)): version for name, version in inventory["packages"].items()
     }
@@ -28,11 +28,7 @@ def take_fingerprint(workbench: Workbench, commit: str) -> Fingerprint:
         python=inventory["python"],
         packages={name: packages[name] for name in sorted(packages.keys() - left_out)},
         threads={"cores": str(cores)} | counts,
-        timing={
-            entry["name"]: _timing(entry)
-            for entry in workbench.listing(commit)
-            if "number" in entry
-        },
+        timing={entry["name"]: _timing(entry) for entry in listing if "number" in entry},
     )
 
 

@@ -1,0 +1,1 @@
+"""Measuring on other machines, through an RQ queue on Redis or Valkey."""
