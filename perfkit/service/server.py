@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from perfkit.errors import PerfkitError
 from perfkit.service.access import Access
-from perfkit.service.fleet.options import check_routing, machine_name, queue_url
+from perfkit.service.fleet.options import check_routing, queue_url
 from perfkit.service.jobs.local import LocalExecutor
 from perfkit.service.live import LiveReport
 from perfkit.tracker.history.source import Source
@@ -39,7 +39,7 @@ def serve(
         from perfkit.service.fleet.connection import connect
 
         connect(url).redis.close()  # A wrong URL is told now, and not by the first job.
-    execute = project and LocalExecutor(project.config_path, no_build, url, machine_name(machine))
+    execute = project and LocalExecutor(project.config_path, no_build, url, machine)
     with _listen(host, port) as listener:
         app = create_app(LiveReport(source), access, execute)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)

@@ -29,3 +29,4 @@ def check_routing(url: str | None, machine: str | None) -> None:
     """For commands that record no history, and so have no other use for a machine's name."""
     if machine is not None and url is None:
         raise PerfkitError("--machine chooses among a queue's workers; add --queue, or drop it")
+    machine_name(machine)

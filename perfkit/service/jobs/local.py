@@ -28,7 +28,7 @@ class LocalExecutor:
     def __call__(
         self, task: Task, *, progress: Callable[[str], None], give_up: Callable[[], bool]
     ) -> Bisection | None:
-        machine = (task.machine or self.machine) if self.queue else None
+        machine = (self.machine or task.machine) if self.queue else None
         order = child.Order(task=task, config=self.config, no_build=self.no_build, machine=machine)
         # The benchmarks have no use for the token, and a commit's code should not see it.
         variables = {name: text for name, text in os.environ.items() if name != "PERFKIT_TOKEN"}

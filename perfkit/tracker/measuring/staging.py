@@ -9,7 +9,7 @@ from perfkit.tracker.git import GitError, Repository, git
 from perfkit.tracker.project import Project
 
 # Fixed, so that the same working tree is the same commit, and its build is cached.
-_SNAPSHOT_IDENTITY = {
+SNAPSHOT_IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
     for field, value in [("NAME", "perfkit"), ("EMAIL", ""), ("DATE", "2000-01-01T00:00:00Z")]
@@ -56,7 +56,7 @@ class Staging:
             raise GitError(f'"repo" is not a working tree but {tree}; name the HEAD to compare')
         index = scratch / "index"
         shutil.copy2(self._git_path("index"), index)
-        private = _SNAPSHOT_IDENTITY | {
+        private = SNAPSHOT_IDENTITY | {
             "GIT_INDEX_FILE": str(index),
             "GIT_OBJECT_DIRECTORY": str(self.path / "objects"),
         }
