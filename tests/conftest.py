@@ -1,4 +1,9 @@
+import os
+
 from hypothesis import HealthCheck, settings
+
+# A developer's own fleet must not get the tests' jobs.
+os.environ.pop("PERFKIT_QUEUE", None)
 
 settings.register_profile(
     "seeded",

@@ -21,7 +21,7 @@ def nightly(
         str | None,
         typer.Option(
             "--machine",
-            help="asv's machine name; with --queue, that of the workers.  [default: this CPU's kind]",
+            help="asv's machine name; with --queue, the workers'.  [default: this CPU's kind]",
         ),
     ] = None,
     again: Annotated[

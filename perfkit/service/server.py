@@ -39,7 +39,7 @@ def serve(
         from perfkit.service.fleet.connection import connect
 
         connect(url).redis.close()  # A wrong URL is told now, and not by the first job.
-    execute = project and LocalExecutor(project.config_path, no_build, url, machine)
+    execute = LocalExecutor(project.config_path, no_build, url, machine) if project else None
     with _listen(host, port) as listener:
         app = create_app(LiveReport(source), access, execute)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)

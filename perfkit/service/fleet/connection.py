@@ -71,7 +71,7 @@ class Server:
     def _explained(self, error: exceptions.RedisError) -> PerfkitError:
         if isinstance(error, exceptions.AuthenticationError):
             return PerfkitError(
-                f"the queue at {self.address} refuses the login; correct the URL's user and password"
+                f"the queue at {self.address} refuses the login; correct the URL's user or password"
             )
         cause = str(error).rstrip(".")
         # A server may quote a command that it does not know, password and all.

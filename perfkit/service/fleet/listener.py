@@ -147,6 +147,9 @@ class _RqWorker(SimpleWorker):
         super().__init__(queues, serializer=JSONSerializer, job_class=RequestJob, worker_ttl=30)
         self._listener = listener
 
+    def subscribe(self) -> None:
+        """RQ's remote commands are not taken."""
+
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
         self._listener.stop(signum, frame)
 

@@ -172,7 +172,7 @@ class Reply(Record):
 
 
 class Presence(Record):
-    """A living worker. Every version reads this one, so as to tell of workers that it cannot use."""
+    """A living worker. Every version reads this one, to tell of workers that it cannot use."""
 
     version: int = VERSION
     name: str

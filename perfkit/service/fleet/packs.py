@@ -68,9 +68,8 @@ class Courier:
         if redis.hlen(delivery.key) < delivery.parts:
             with self._path(delivery.name).open("rb") as pack:
                 for index in range(delivery.parts):
-                    part = redis.pipeline().hset(delivery.key, str(index), pack.read(_PART_BYTES))
-                    part.expire(delivery.key, KEPT_SECONDS)
-                    part.execute()
+                    redis.hset(delivery.key, str(index), pack.read(_PART_BYTES))
+                    redis.expire(delivery.key, KEPT_SECONDS)
 
     def _path(self, name: str) -> Path:
         return self._repository / f"outgoing-{name}.pack"

@@ -21,7 +21,7 @@ def announce(pipeline: Any, presence: Presence) -> None:
 
 
 def withdraw(redis: Redis, name: str) -> None:
-    redis.pipeline().delete(_key(name)).srem(_ROSTER, _key(name)).execute()
+    redis.delete(_key(name))
 
 
 def living_workers(redis: Redis) -> list[Presence]:
