@@ -39,6 +39,7 @@ _MOST_SENDINGS = 20
 _CHECK_SECONDS = 0.5
 # A job that is neither queued nor claimed may be between the two, or its worker reconnecting.
 _MISSING_SECONDS = 3 * BEAT_SECONDS
+_IGNORED_SECONDS = 120.0
 _LOST = "the worker was lost"
 
 T = TypeVar("T")
@@ -63,6 +64,8 @@ class _Flight:
     holder: str | None = None
     """The worker that was seen to have it in hand."""
     missing_since: float | None = None
+    ignored_since: float | None = None
+    """Since when it has been queued for a worker that is idle."""
     failures: list[tuple[str, str]] = field(default_factory=list)
     """Worker and reason."""
 
@@ -157,6 +160,7 @@ class Dispatcher:
                 flight.holder, flight.missing_since = holders[flight.id], None
             elif flight.job_id in queued and is_awaited:
                 flight.missing_since = None
+                self._check_is_heeded(flight, now)
                 self._hasten(flight)
             elif flight.missing_since is None:
                 flight.missing_since = now
@@ -170,6 +174,18 @@ class Dispatcher:
         for key in {flight.queue.key for flight in self._flights.values() if flight.queue}:
             pipeline.lrange(key, 0, -1)
         return {job_id.decode() for listed in pipeline.execute() for job_id in listed}
+
+    def _check_is_heeded(self, flight: _Flight, now: float) -> None:
+        workers = self._crew.workers
+        if all(workers[name].job for name in workers if flight.addressee in (None, name)):
+            flight.ignored_since = None
+        elif flight.ignored_since is None:
+            flight.ignored_since = now
+        elif now - flight.ignored_since > _IGNORED_SECONDS:
+            raise PerfkitError(
+                f"the workers for {self._crew.machine} are idle, but take no job; check that their "
+                "user may run every command on the keys rq:*, and that RQ is not suspended"
+            )
 
     def _hasten(self, flight: _Flight) -> None:
         """A job does not wait for a busy worker while another is idle."""
@@ -218,7 +234,7 @@ class Dispatcher:
         queue = server.worker_queue(worker) if worker else server.machine_queue(self._crew.machine)
         flight.sending += 1
         flight.queue, flight.addressee = queue, worker
-        flight.holder = flight.missing_since = None
+        flight.holder = flight.missing_since = flight.ignored_since = None
         request = Request(
             run=self._run,
             id=flight.id,

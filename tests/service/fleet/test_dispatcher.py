@@ -170,6 +170,13 @@ def test_the_loss_of_the_last_worker_is_told(server):
     assert fleet.offered("a") is None
 
 
+def test_workers_that_take_no_job_are_not_awaited_for_ever(server, monkeypatch):
+    monkeypatch.setattr(dispatcher, "_IGNORED_SECONDS", 0)
+    fleet = Fleet(server, "a")
+    with pytest.raises(PerfkitError, match="idle, but take no job"):
+        fleet.outcome(fleet.jobs.submit(task()))
+
+
 def test_workers_of_another_version_are_not_used(server):
     roster.announce(server.redis, Presence(version=2, name="newer", machine="box"))
     with pytest.raises(PerfkitError, match="another version"):

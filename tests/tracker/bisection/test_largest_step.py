@@ -97,3 +97,43 @@ def test_an_interrupted_search_goes_on_where_it_stopped(tmp_path):
     assert "13" in stopped.candidates
     assert culprit(search(line, source=Journal(line, tmp_path / "journal"))) == 13
     assert line.asked == whole.asked
+
+
+class SharedLine(SimulatedLine):
+    """Measures the pairs that were foreseen all at once, and counts how often it is waited for."""
+
+    room = 1
+
+    def __init__(self, room, *arguments):
+        super().__init__(*arguments)
+        self.room, self.waits, self.foreseen, self.ready = room, 0, [], set()
+
+    def foresee(self, requests):
+        self.foreseen = requests[: self.room]
+
+    def pair(self, *request):
+        if request not in self.ready:
+            self.waits += 1
+            self.ready |= {request, *self.foreseen}
+        self.foreseen = []
+        self.ready.remove(request)
+        return super().pair(*request)
+
+
+@pytest.mark.parametrize(("noise", "most"), [(0, 0.6), (0.02, 0.85)])
+def test_more_room_names_the_same_commit_with_fewer_waits(noise, most):
+    waits = Counter()
+    for room in (1, 7):
+        for guilty in range(3, 257, 23):
+            line = SharedLine(room, levels({guilty: 1.2}, 257), noise, guilty)
+            assert culprit(search(line, exact=not noise)) == guilty
+            waits[room] += line.waits
+    assert waits[7] < most * waits[1]
+
+
+@pytest.mark.parametrize("room", [2, 3, 100])
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_probes_that_contradict_each_other_do_no_harm(room, noise):
+    values = levels({4: 1.3, 10: 0.7, 20: 1.6})
+    values[14:17] = ["build"] * 3
+    assert culprit(search(SharedLine(room, values, noise), exact=not noise)) == 20
