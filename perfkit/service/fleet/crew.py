@@ -9,8 +9,8 @@ from perfkit.service.fleet.connection import Server
 from perfkit.service.fleet.messages import VERSION, Presence
 from perfkit.service.fleet.roster import BEAT_SECONDS, living_workers
 
-# After a restart of the server, a worker may need a beat or two to show up again.
-_FIRST_WAIT_SECONDS = 3 * BEAT_SECONDS
+# A worker that has just been started, or whose server has, needs a moment to show up.
+_FIRST_WAIT_SECONDS = 5 * BEAT_SECONDS
 
 
 class Crew:

@@ -47,6 +47,7 @@ class Workshop:
         if request.delivery:
             clone.receive(self._server, request.delivery)
         if lacks := clone.lacks(set(request.task.commits)):
+            self._progress("  asking for what the clone lacks")
             return lacks
         if self._workbench is None:
             project, no_build = clone.check_out(), request.site.no_build
