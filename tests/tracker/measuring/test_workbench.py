@@ -109,6 +109,7 @@ def test_an_interruption_leaves_no_process_and_no_change(tmp_path, job, how):
         descendants = psutil.Process(tracker.pid).children(recursive=True)
         tracker.send_signal(how)
         assert "Traceback" not in tracker.stderr.read()
+    assert tracker.returncode == {signal.SIGINT: 130, signal.SIGKILL: -9}[how]
     survivors = psutil.wait_procs(descendants, timeout=3)[1]
     assert [each for each in survivors if each.status() != psutil.STATUS_ZOMBIE] == []
     assert list(scratch.iterdir()) == []
