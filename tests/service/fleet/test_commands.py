@@ -1,5 +1,6 @@
 """Real commands, through a real Redis server and two real workers."""
 
+import random
 import re
 import shutil
 
@@ -7,6 +8,7 @@ import psutil
 import pytest
 
 import perfkit
+from perfkit.cpu import this_cpu
 from tests.support.commands import perfkit as command
 from tests.support.fleet import RedisServer, workers
 from tests.support.projects import COUNTER_SUITE, TIME_SUITE, Project, counting
@@ -91,6 +93,7 @@ def test_the_working_tree_of_a_shallow_clone_is_compared(server, crew, tmp_path)
     )
     project.write({"subject/new.py": "N = 2", "benchmarks/timed.py": timed})
     project.write(counting("__import__('subject.new').new.N"))
+    (project.path / "benchmarks/in-two-parts.bin").write_bytes(random.Random(0).randbytes(5 << 20))
     before = project.state()
 
     result = perfkit.compare("HEAD", config=project.config, no_build=True, queue=server.url)
@@ -109,10 +112,13 @@ def test_a_bisection_probes_two_commits_at_once(server, crew, tmp_path):
     )
     shutil.rmtree(suite.path / ".git")
     results = Results(suite.results).describe("suite.track_count", perfkit={"exact": True})
-    results.write(0, {"suite.track_count": 1}, hash=commits[0])
+    for at, value in [(0, 1), (6, 2)]:
+        results.write(at, {"suite.track_count": value}, hash=commits[at], machine=this_cpu().kind)
 
-    with serving("--config", suite.config, "--no-build", "--queue", server.url) as service:
-        job = service.post("jobs", good=commits[0], bad="main").json()
+    options = ("--config", suite.config, "--no-build", "--queue", server.url)
+    # The service is so on another kind of CPU, and the job must go to the alert's.
+    with serving(*options, env={"ONEDNN_MAX_CPU_ISA": "SSE41"}) as service:
+        job = service.post("jobs", alert=service.get("alerts")["alerts"][0]["id"]).json()
         children = eventually(psutil.Process(service.process.pid).children)
         assert not any("sesame" in " ".join(child.cmdline()) for child in children)
         done = eventually(lambda: (now := service.get(f"jobs/{job['id']}"))["ended_at"] and now)
@@ -134,6 +140,14 @@ def test_a_job_that_always_fails_is_reported_after_three_tries(server, crew, tmp
         perfkit.nightly(config=project.config, queue=server.url, progress=told.append)
     assert len(set(re.findall(r"failed on (\S+), and is tried again", "\n".join(told)))) == 2
     assert not project.results.exists()
+
+
+def test_a_pack_beyond_the_limit_is_refused(server, crew, tmp_path, monkeypatch):
+    monkeypatch.setattr("perfkit.service.fleet.packs.MAX_PACK_BYTES", 100)
+    project = Project(tmp_path)
+    project.commit(counting(77))
+    with pytest.raises(perfkit.PerfkitError, match="a clone made with --depth"):
+        perfkit.compare("HEAD", config=project.config, queue=server.url)
 
 
 def test_a_kind_of_machine_without_workers_is_named(server, crew, tmp_path, monkeypatch):
