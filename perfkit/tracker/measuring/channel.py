@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 _OUTPUT_TAIL_BYTES = 4000
 # A Python exception, a compiler's error or a time-out, and not pip's words that follow them.
 _TELLING_LINE = re.compile(r"^[\w.]+(Error|Exception)\b|:\d+: (fatal )?error: |timed out")
+_PLACE = re.compile(r'File "(.+)", line (\d+)')
 
 
 class ChildError(Exception):
@@ -92,7 +93,12 @@ def last_words(output: str) -> str:
     """The line of a traceback or a build log that best says what went wrong."""
     lines = [line.strip() for line in output.strip().splitlines()] or [""]
     telling = [line for line in lines if _TELLING_LINE.search(line)]
-    return (telling or lines)[-1][:300]
+    words = (telling or lines)[-1][:300]
+    # Unlike other errors, this one says nothing without its place.
+    if words.startswith("SyntaxError") and (places := _PLACE.findall(output)):
+        path, line = places[-1]
+        return f"{words} ({Path(path).name}, line {line})"
+    return words
 
 
 def check_for_full_disk(output: str) -> None:
