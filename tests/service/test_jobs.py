@@ -5,27 +5,13 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, watched_page
-from tests.support.projects import Project, counting
+from tests.support.projects import HELD_SUITE, Project, counting
 from tests.support.results import Results
 from tests.support.server import eventually, serving
 from tests.support.tracked_project import AWKWARD
 
 BENCHMARK = "suite.track_count"
 TOKEN = "a-long-enough-secret"
-# The benchmark waits while the file `hold` exists, and leaves its process id in `waiting`.
-HELD_SUITE = """
-    import os, pathlib, time
-    import subject
-
-    def track_count():
-        folder = pathlib.Path({folder!r})
-        while (folder / "hold").exists():
-            (folder / f"waiting-{{os.getpid()}}").touch()
-            time.sleep(0.05)
-        return subject.count()
-
-    track_count.perfkit = {{"exact": True}}
-"""
 
 
 @pytest.fixture

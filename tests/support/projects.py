@@ -22,6 +22,20 @@ TIME_SUITE = """
     time_work.rounds = 1
     time_work.repeat = 3
 """
+# The benchmark waits while the file `hold` exists, and leaves its process id in `waiting`.
+HELD_SUITE = """
+    import os, pathlib, time
+    import subject
+
+    def track_count():
+        folder = pathlib.Path({folder!r})
+        while (folder / "hold").exists():
+            (folder / f"waiting-{{os.getpid()}}").touch()
+            time.sleep(0.05)
+        return subject.count()
+
+    track_count.perfkit = {{"exact": True}}
+"""
 
 
 def counting(value):

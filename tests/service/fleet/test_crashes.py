@@ -10,23 +10,8 @@ import perfkit
 from perfkit.tracker.storage.store import Store, store_path
 from perfkit.tracker.storage.tables import RUNS
 from tests.support.fleet import RedisServer, workers
-from tests.support.projects import Project, counting
+from tests.support.projects import HELD_SUITE, Project, counting
 from tests.support.server import eventually
-
-# The benchmark waits while the file `hold` exists, and leaves its process id meanwhile.
-HELD_SUITE = """
-    import os, pathlib, time
-    import subject
-
-    def track_count():
-        folder = pathlib.Path({folder!r})
-        while (folder / "hold").exists():
-            (folder / f"waiting-{{os.getpid()}}").touch()
-            time.sleep(0.05)
-        return subject.count()
-
-    track_count.perfkit = {{"exact": True, "tolerance": 9}}
-"""
 
 
 def has_ended(process):
@@ -38,7 +23,7 @@ def has_ended(process):
 
 def test_each_commit_still_has_exactly_one_result(tmp_path):
     project = Project(tmp_path / "project", HELD_SUITE.format(folder=str(tmp_path)))
-    expected = {project.commit(counting(value)): value for value in (1, 2, 3)}
+    expected = {project.commit(counting(value)): value for value in (3, 2, 1)}
     (tmp_path / "hold").touch()
     with RedisServer(tmp_path) as server, workers(server, tmp_path / "workers") as (victim, other):
         command = [sys.executable, "-m", "perfkit", "nightly", "--no-build", "--json"]
