@@ -10,6 +10,9 @@ from .study.profile import NodeProfile as NodeProfile
 from .study.run import RunResult as RunResult
 from .study.run import VariantResult as VariantResult
 from .study.run import run as run
+from .study.tune import tune as tune
+from .study.tuning.result import TimedPlacement as TimedPlacement
+from .study.tuning.result import TuneResult as TuneResult
 from .tracker.alerts.alert import Alert as Alert
 from .tracker.alerts.alert import Incident as Incident
 from .tracker.alerts.api import AlertsResult as AlertsResult

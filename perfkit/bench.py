@@ -20,6 +20,7 @@ from perfkit.models.loader import UnknownModel, check_known, load_model
 from perfkit.models.model import Model
 from perfkit.passes.conversions import converted_bytes, count_conversions
 from perfkit.passes.pipeline import apply_variant
+from perfkit.passes.placement_file import NewerPlacement
 from perfkit.passes.variant import UnknownVariant, parse_variant
 from perfkit.runtime.program import Program
 from perfkit.study.accuracy import Reference
@@ -48,7 +49,7 @@ class Suite(abc.ABC):
     """Time, peak memory, error and conversions, for each of `models` in each of `variants`."""
 
     # Variants; or a name for each, so that a commit can change a variant and keep its series.
-    variants: Sequence[str] | Mapping[str, str] = ("fp32", "bf16")
+    variants: Sequence[str] | Mapping[str, str | Path] = ("fp32", "bf16")
     shapes: Shapes = {}
     threads = 1
 
@@ -95,7 +96,7 @@ class Suite(abc.ABC):
         try:
             check_known(_meaning(model, self.models))
             parse_variant(_meaning(variant, self.variants))
-        except (UnknownModel, UnknownVariant) as lacking:
+        except (UnknownModel, UnknownVariant, NewerPlacement) as lacking:
             raise NotImplementedError(str(lacking)) from None
 
     def peakmem_inference(self, _: _Counters, model: str, variant: str) -> None:

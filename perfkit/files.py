@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from perfkit.errors import PerfkitError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -26,6 +28,15 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = False)
         if durable:
             stream.flush()
             os.fsync(stream.fileno())
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, with the user's own path in the message, where a later write would."""
+    if path.exists() and not path.is_file():
+        raise PerfkitError(f"cannot write {path}, which is not a plain file; give a file's name")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise PerfkitError(f"cannot write {path}: {folder} is no writable folder; check the path")
 
 
 def ignored_directory(path: Path) -> Path:

@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perfkit.cli.model_options import ModelArgument, NoFuse, ShapeTexts, note_bf16_path
+from perfkit.cli.model_options import (
+    VARIANT_HELP,
+    ModelArgument,
+    NoFuse,
+    ShapeTexts,
+    note_bf16_path,
+)
 from perfkit.cli.options import Json
 from perfkit.cli.output import print_json, print_table, say
 
@@ -15,9 +21,7 @@ if TYPE_CHECKING:
 
 def explain(
     model: ModelArgument,
-    variant: Annotated[
-        str, typer.Option(metavar="V", help="fp32, bf16, bf16-wide or bf16-no-RULE.")
-    ] = "bf16",
+    variant: Annotated[str, typer.Option(metavar="V", help=VARIANT_HELP)] = "bf16",
     against: Annotated[
         str | None, typer.Option(metavar="V", help="Show only what differs from this variant.")
     ] = None,

@@ -26,6 +26,7 @@ COMMANDS: list[str] = [
     "run",
     "explain",
     "ablate",
+    "tune",
 ]
 
 

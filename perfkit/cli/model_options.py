@@ -10,7 +10,9 @@ from perfkit.cli.output import progress, say
 if TYPE_CHECKING:
     from perfkit.study.ablate import Ablation
     from perfkit.study.run import RunResult
+    from perfkit.study.tuning.result import TuneResult
 
+VARIANT_HELP = "fp32, bf16, bf16-wide, bf16-no-RULE, or a placement file from tune."
 ModelArgument = Annotated[
     str,
     typer.Argument(
@@ -43,7 +45,7 @@ def note_bf16_path(path: str) -> None:
         )
 
 
-def say_setting(result: "RunResult | Ablation") -> None:
+def say_setting(result: "RunResult | Ablation | TuneResult") -> None:
     say(f"{result.model} on {result.cpu}, {result.threads} thread(s), bf16 path {result.bf16_path}")
 
 

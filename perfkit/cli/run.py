@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfkit.cli.model_options import (
+    VARIANT_HELP,
     Input,
     ModelArgument,
     NoFuse,
@@ -32,7 +33,7 @@ def run(
         list[str] | None,
         typer.Option(
             metavar="V",
-            help="fp32, bf16, bf16-wide or bf16-no-RULE. Repeatable.  [default: fp32, bf16]",
+            help=f"{VARIANT_HELP} Repeatable.  [default: fp32, bf16]",
         ),
     ] = None,
     input_file: Input = None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from perfkit.ir.graph import Graph, Node, Precision
 from perfkit.ir.spec import spec_of
-from perfkit.passes.variant import Rule, Variant
+from perfkit.passes.variant import BF16, Rule, Variant
 
 SOFTMAX_SWISH_OPS = ("softmax", "swish", "softmax_grad", "swish_grad")
 
@@ -122,3 +122,11 @@ def decide(node: Node, graph: Graph, variant: Variant) -> Decision:
     if spec_of(node.op).bf16 == "wide":
         return Decision("bf16", "wide", "it has a safe bf16 kernel")
     return Decision("bf16", "allow-list", "it is on the list, and its data is float32")
+
+
+def why_not_bf16(node: Node, graph: Graph) -> Decision | None:
+    """What keeps a node in fp32 even where a placement file asks for bf16."""
+    for check in (without_bf16_kernel, onednn_cast, data_not_fp32):
+        if decision := check(node, graph, BF16):
+            return decision if decision.precision == "fp32" else None
+    return None

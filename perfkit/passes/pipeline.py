@@ -5,6 +5,7 @@ from perfkit.ir.verify import verify
 from perfkit.passes import fusion
 from perfkit.passes.conversions import insert_conversions
 from perfkit.passes.layout import insert_reorders
+from perfkit.passes.pinning import check_fit, pin, with_borders_as_outputs
 from perfkit.passes.placement import mark, revert_orphans
 from perfkit.passes.rewrite import Rewrite, apply_rewrite
 from perfkit.passes.squash import squash
@@ -15,10 +16,14 @@ def apply_variant(
     graph: Graph, variant: Variant, *, fuse: bool = True, rewrite: Rewrite | None = None
 ) -> Graph:
     """The graph that the runtime runs for this variant, verified after every step."""
+    original, placement = graph, variant.placement
+    if placement:
+        check_fit(graph, placement)
+        graph = with_borders_as_outputs(graph, placement)
     if fuse:
         graph = verify(fusion.fuse(graph, variant))
-    graph = verify(mark(graph, variant))
-    if variant.has(Rule.ORPHANS):
+    graph = verify(pin(graph, original, placement) if placement else mark(graph, variant))
+    if variant.has(Rule.ORPHANS) and not placement:
         graph = verify(revert_orphans(graph))
     if rewrite:
         graph = verify(apply_rewrite(graph, rewrite))

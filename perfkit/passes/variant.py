@@ -1,9 +1,12 @@
-"""Variants: which precision to aim for, and which rules are off."""
+"""Variants: which precision to aim for, and which rules are off; or a placement file."""
 
+import os
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.passes.placement_file import Placement, read_placement
 
 
 class Rule(StrEnum):
@@ -21,9 +24,12 @@ class Variant:
     bf16: bool = True
     wide: bool = False
     off: frozenset[Rule] = frozenset()
+    placement: Placement | None = None
 
     @property
     def name(self) -> str:
+        if self.placement:
+            return self.placement.name
         base = "bf16-wide" if self.wide else "bf16" if self.bf16 else "fp32"
         off = "+".join(rule for rule in Rule if rule in self.off)
         return f"{base}-no-{off}" if off else base
@@ -41,18 +47,22 @@ class UnknownVariant(PerfkitError):
     """A variant or a rule that this release does not have."""
 
 
-def parse_variant(text: str) -> Variant:
+def parse_variant(text: str | Path) -> Variant:
+    if isinstance(text, Path) or Path(text).suffix.lower() == ".json" or os.sep in text:
+        return Variant(placement=read_placement(Path(text)))
     name = text.strip().lower().replace("_", "-")
     for variant in (FP32, BF16, BF16_WIDE):
         if name == variant.name:
             return variant
     base, separator, rules = name.partition("-no-")
-    if base != "bf16" or not separator:
-        raise UnknownVariant(
-            f"unknown variant {text!r}; use fp32, bf16, bf16-wide or bf16-no-RULE[+RULE...], "
-            f"where RULE is one of: {', '.join(Rule)}"
-        )
-    return Variant(off=frozenset(_parse_rule(rule) for rule in rules.split("+")))
+    if base == "bf16" and separator:
+        return Variant(off=frozenset(_parse_rule(rule) for rule in rules.split("+")))
+    if os.path.isfile(text):
+        return Variant(placement=read_placement(Path(text)))
+    raise UnknownVariant(
+        f"unknown variant {text!r}; use fp32, bf16, bf16-wide, a placement file or "
+        f"bf16-no-RULE[+RULE...], where RULE is one of: {', '.join(Rule)}"
+    )
 
 
 def _parse_rule(text: str) -> Rule:

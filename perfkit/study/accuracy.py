@@ -14,12 +14,16 @@ from perfkit.study.boxes import Survival, survival
 
 @dataclass(frozen=True)
 class Accuracy:
-    """`error` is the worst output's relative L2 error; for a detector it is taken before NMS."""
+    """`errors` holds each output's relative L2 error; for a detector they are taken before NMS."""
 
-    error: float
+    errors: tuple[float, ...]
     has_nan: bool
     nms_candidates: int | None
     boxes: Survival | None
+
+    @property
+    def error(self) -> float:
+        return max(self.errors, default=0.0)
 
 
 class Reference:
@@ -47,7 +51,7 @@ class Reference:
                 candidates += int(seen[node.outputs[2]].sum())
                 boxes += survival(self._values[original.outputs[0]], seen[node.outputs[0]])
         return Accuracy(
-            error=max((relative_error(*pair) for pair in pairs), default=0.0),
+            errors=tuple(relative_error(*pair) for pair in pairs),
             has_nan=any(np.isnan(ours).any() for ours, _ in pairs),
             nms_candidates=candidates,
             boxes=boxes,

@@ -47,8 +47,8 @@ class Explanation:
 def explain(
     model: str | Path,
     *,
-    variant: str = "bf16",
-    against: str | None = None,
+    variant: str | Path = "bf16",
+    against: str | Path | None = None,
     shapes: Shapes | None = None,
     fuse: bool = True,
     svg: str | Path | None = None,

@@ -54,7 +54,7 @@ class RunResult:
 def run(
     model: str | Path,
     *,
-    variants: str | Sequence[str] = ("fp32", "bf16"),
+    variants: str | Path | Sequence[str | Path] = ("fp32", "bf16"),
     input: str | Path | None = None,
     shapes: Shapes | None = None,
     threads: int = 1,
@@ -63,9 +63,8 @@ def run(
     save_outputs: str | Path | None = None,
 ) -> RunResult:
     """Time each variant, and measure its error against the fp32 reference."""
-    chosen = [
-        parse_variant(name) for name in ([variants] if isinstance(variants, str) else variants)
-    ]
+    names = [variants] if isinstance(variants, str | Path) else variants
+    chosen = [parse_variant(name) for name in names]
     if not chosen:
         raise PerfkitError("there is no variant to run; name at least one, such as bf16")
     with using_threads(threads):
