@@ -44,7 +44,10 @@ def tune(
     out, plot = Path(out).expanduser(), Path(plot or f"{out}.svg").expanduser()
     _check(max_error, files, out, plot)
     with using_threads(threads):
-        samples = _samples(load_model(model, shapes), files, progress)
+        loaded = load_model(model, shapes)
+        if not loaded.graph.nodes:
+            raise PerfkitError(f"{model} has no op to place; give a model that computes something")
+        samples = _samples(loaded, files, progress)
         lab = ModelLab(list(samples.values()))
         outcome = hold_contest(lab, len(samples), max_error, lab.bf16, progress)
     winner = outcome.winner

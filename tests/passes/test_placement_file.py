@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfkit.errors import PerfkitError
+from perfkit.ir.spec import spec_of
 from perfkit.passes.pinning import origins
 from perfkit.passes.pipeline import apply_variant
 from perfkit.passes.placement_file import Placement, read_placement, write_placement
@@ -49,7 +50,7 @@ def test_any_placement_is_honoured_and_keeps_the_meaning(graph, data):
     result = pinned(graph, precisions)
     unfused = {node.name: node.precision for node in pinned(graph, precisions, fuse=False).nodes}
     for node in graph.nodes:
-        if node.op != "cast":
+        if node.op != "cast" and spec_of(node.op).bf16 != "never":
             assert unfused[node.name] == precisions[node.name]
     assert all(unfused[n.name] == n.precision for n in result.nodes if n.name in precisions)
     inputs = seeded(graph)

@@ -59,17 +59,17 @@ def test_it_says_so_when_nothing_beats_fp32(folder):
     assert (folder / "p.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize(
-    "graph",
-    [
-        document("y = add x x", inputs={"x": {"shape": [4], "dtype": "int64"}}),
-        document(outputs=["x"]),
-    ],
-)
-def test_a_model_with_nothing_to_place_stays_fp32(folder, graph):
+def test_a_model_with_nothing_to_place_stays_fp32(folder):
+    graph = document("y = add x x", inputs={"x": {"shape": [4], "dtype": "int64"}})
     (folder / "model.json").write_text(json.dumps(graph))
     result = perfkit.tune("model.json", max_error=0.1, out="p.json")
     assert (result.kind, result.ratio, result.error) == ("fp32", 1, 0)
+
+
+def test_a_model_without_ops_is_refused(folder):
+    (folder / "model.json").write_text(json.dumps(document(outputs=["x"])))
+    with pytest.raises(perfkit.PerfkitError, match="has no op to place"):
+        perfkit.tune("model.json", max_error=0.1, out="p.json")
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_bad_options_are_refused_before_the_search_and_lose_nothing(folder, opti
     ("name", "shapes"),
     [("picodet", {"image": (1, 3, 64, 64)}), ("transformer", {"tokens": (1, 8)})],
 )
-def test_the_rivals_are_the_real_variants_and_every_conversion_has_a_price(name, shapes):
+def test_the_rivals_are_the_real_variants(name, shapes):
     def essence(graph):
         return [(node.name, node.op, node.precision, node.inputs) for node in graph.nodes]
 
@@ -105,7 +105,15 @@ def test_the_rivals_are_the_real_variants_and_every_conversion_has_a_price(name,
     lab = ModelLab([model])
     assert essence(lab.graph(ALL_FP32)) == essence(apply_variant(model.graph, FP32))
     assert essence(lab.graph(lab.bf16)) == essence(apply_variant(model.graph, BF16))
-    costs = lab.costs()
-    assert lab.bf16 <= costs.savings.keys()
-    read_in_bf16 = [c for c in costs.crossings if c.producer and c.readers - {None}]
-    assert read_in_bf16 and all(c.quantize > 0 and c.dequantize > 0 for c in read_in_bf16)
+
+
+def test_every_node_and_conversion_has_a_price(folder):
+    costs = ModelLab([load_model("model.json")]).costs()
+    assert list(costs.savings) == ["a", "b", "y"]
+    prices = [(c.producer, *c.readers, c.quantize > 0, c.dequantize > 0) for c in costs.crossings]
+    assert prices == [
+        (None, "a", True, False),
+        ("a", "b", True, True),
+        ("b", "y", True, True),
+        ("y", None, False, True),
+    ]
