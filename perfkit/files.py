@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +17,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         os.replace(scratch, path)
+    except OSError as error:
+        if error.filename == str(scratch):  # That name would mean nothing to the user.
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -30,13 +34,17 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = False)
             os.fsync(stream.fileno())
 
 
-def check_writable(path: Path) -> None:
-    """Fail now, with the user's own path in the message, where a later write would."""
+def output_path(given: str | Path, *, sparing: Iterable[str | Path | None] = ()) -> Path:
+    """A file that the user asked for. What would fail, or cost them a file, fails before any work."""
+    path = Path(given).expanduser()
     if path.exists() and not path.is_file():
         raise PerfkitError(f"cannot write {path}, which is not a plain file; give a file's name")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
         raise PerfkitError(f"cannot write {path}: {folder} is no writable folder; check the path")
+    if os.path.realpath(path) in (os.path.realpath(os.path.expanduser(f)) for f in sparing if f):
+        raise PerfkitError(f"writing {path} would replace a file in use here; give another name")
+    return path
 
 
 def ignored_directory(path: Path) -> Path:

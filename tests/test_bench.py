@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,13 @@ class Mine(Suite):
         "broken": Path(__file__).with_name("missing.json"),
     }
     variants = {"low": "bf16", "lacking": "bf16-no-future-rule"}
+
+class Tuned(Suite):
+    models = {"sample": Path(__file__).with_name("graph-v1.json"), "other": "squash"}
+    variants = {
+        "tuned": Path(__file__).with_name("placement-v1.json"),
+        "newer": Path(__file__).with_name("placement-v2.json"),
+    }
 
 class Rewritten(Suite):
     models = ["scale-skip"]
@@ -67,6 +75,9 @@ def users_run(tmp_path_factory):
     (suite / "__init__.py").touch()
     (suite / "own.py").write_text(USERS_SUITE)
     (suite / "nan.json").write_text(json.dumps(document("y = sqrt x")))
+    for sample in ("graph-v1.json", "placement-v1.json"):
+        shutil.copy(Path(__file__).with_name("formats") / sample, suite)
+    (suite / "placement-v2.json").write_text('{"version": 2}')
     return asv_run(folder, suite, "--launch-method", "forkserver")
 
 
@@ -74,7 +85,8 @@ def test_a_subclass_gets_every_benchmark(users_run):
     results, discovered = users_run
     kinds = ["time_inference", "peakmem_inference", "track_error", "track_conversions"]
     kinds.append("track_converted_bytes")
-    assert set(results) == {f"own.{suite}.{k}" for suite in ("Mine", "Rewritten") for k in kinds}
+    suites = ("Mine", "Tuned", "Rewritten")
+    assert set(results) == {f"own.{suite}.{kind}" for suite in suites for kind in kinds}
     assert all(values[0] > 0 for name, values in results.items() if "Mine" in name)
     assert results["own.Mine.track_conversions"][0] == 2
     assert discovered["own.Mine.track_error"]["perfkit"]["exact"]
@@ -90,6 +102,12 @@ def test_what_a_commit_lacks_is_skipped_and_what_breaks_fails_alone(users_run):
 
 def test_nan_outputs_are_a_large_error_not_a_skip(users_run):
     assert users_run[0]["own.Mine.track_error"][4] == 1e9
+
+
+def test_a_placement_file_is_measured_on_the_model_that_it_fits(users_run):
+    tuned, newer, misfit, _ = users_run[0]["own.Tuned.track_conversions"]
+    assert tuned == 4 and math.isnan(newer) and misfit is None
+    assert users_run[0]["own.Tuned.time_inference"][0] > 0
 
 
 def test_a_rewrite_reaches_the_measured_program(users_run):

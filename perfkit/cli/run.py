@@ -99,7 +99,7 @@ def _print_profile(variant: str, nodes: "tuple[NodeProfile, ...]") -> None:
     print_table(
         ["op", "precision", "nodes", "ms", "share"],
         (
-            [*key, str(counts[key]), milliseconds(spent), f"{spent / total:.0%}"]
+            [*key, str(counts[key]), f"{spent * 1000:.3f}", f"{spent / total:.0%}"]
             for key, spent in sorted(seconds.items(), key=lambda item: -item[1])
         ),
         numeric=["nodes", "ms", "share"],

@@ -1,6 +1,5 @@
 """Reads the JSON graph format."""
 
-import json
 import math
 import zlib
 from graphlib import CycleError, TopologicalSorter
@@ -14,6 +13,7 @@ from perfkit.errors import PerfkitError
 from perfkit.ir.builder import GraphBuilder, check_limits
 from perfkit.ir.graph import Array, Graph, GraphError
 from perfkit.ir.tensor_type import DType, Shapes, TensorType
+from perfkit.json_text import parse_json
 
 MAX_FILE_BYTES = 512 * 2**20
 MAX_WEIGHT_BYTES = 4 * 2**30
@@ -51,7 +51,7 @@ def load_json_graph(path: Path, shapes: Shapes) -> Graph:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise PerfkitError(f"{path} is over {MAX_FILE_BYTES // 2**20} MiB; save it as ONNX instead")
     try:
-        return graph_from_json(json.loads(path.read_bytes()), shapes)
+        return graph_from_json(parse_json(path.read_bytes()), shapes)
     except (ValueError, RecursionError) as error:
         raise PerfkitError(
             f"{path} is not valid JSON ({error}); mend it there, or copy it again if it is cut off"
@@ -127,6 +127,8 @@ def _values(name: str, weight: _Weight, positive: bool) -> Array:
         return _seeded(name, kind, positive)
     try:
         values = np.array(weight.values, "float64" if kind.is_float else kind.array_dtype)
+        if None in np.array(weight.values, object):
+            raise ValueError("one of them is null")
         if kind.is_integer and not np.array_equal(values, weight.values):
             raise ValueError("they are not whole numbers")
         if values.ndim > 1 and values.shape != kind.shape:
@@ -151,10 +153,13 @@ def _seeded(name: str, kind: TensorType, positive: bool) -> Array:
 def _describe(error: ValidationError, data: Any) -> str:
     first = error.errors()[0]
     match first["loc"]:
-        case ():
-            return "a JSON graph is an object with inputs, ops and outputs"
+        case () | ("ops",) if not (isinstance(data, dict) and "ops" in data):
+            return "it has no ops; a JSON graph is an object with inputs, ops and outputs"
         case ("version",):
-            return f"its format is version {first['input']!r}, not 1; upgrade perfkit"
+            version = first["input"]
+            newer = isinstance(version, int) and version > 1
+            remedy = "upgrade perfkit" if newer else 'write "version": 1'
+            return f"its format is version {version!r:.40}, not 1; {remedy}"
         case ("ops", int(index), *rest) if isinstance(data["ops"][index], dict):
             where = [f"node {data['ops'][index].get('name', index)!r}", *rest]
         case (("inputs" | "weights") as group, name, *rest):

@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from perfkit.errors import PerfkitError
 from perfkit.files import write_atomically
+from perfkit.importers.json_graph import MAX_FILE_BYTES
 from perfkit.ir.graph import Array, Graph
 from perfkit.ir.names import Names
 
@@ -21,7 +23,13 @@ def save_json_graph(graph: Graph, path: Path) -> None:
         else:
             text = json.dumps(content)
         sections.append(f'"{key}": {text}')
-    write_atomically(path, "{" + ",\n ".join(sections) + "}\n")
+    whole = "{" + ",\n ".join(sections) + "}\n"
+    if len(whole) > MAX_FILE_BYTES:
+        raise PerfkitError(
+            f"{path} would be over {MAX_FILE_BYTES // 2**20} MiB, which is too large to read back; "
+            "share the model itself"
+        )
+    write_atomically(path, whole)
 
 
 def graph_to_json(graph: Graph) -> dict[str, Any]:

@@ -131,6 +131,7 @@ def all_specs() -> Mapping[str, OpSpec]:
 def spec_of(name: str) -> OpSpec:
     specs = all_specs()
     if name not in specs:
-        similar = difflib.get_close_matches(name.lower(), specs) or sorted(specs)
+        longer = [known for known in sorted(specs) if known.startswith(name.lower())]
+        similar = longer or difflib.get_close_matches(name.lower(), specs) or sorted(specs)
         raise InvalidOp(f"unknown op; use one such as: {', '.join(similar)}")
     return specs[name]

@@ -4,7 +4,6 @@ It names no fused node and leans on no rule, so it means the same whatever a rel
 """
 
 import json
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from perfkit.errors import PerfkitError
 from perfkit.files import write_atomically
 from perfkit.ir.graph import Precision
+from perfkit.json_text import parse_json
 
 VERSION = 1
 MAX_FILE_BYTES = 64 * 2**20
@@ -50,7 +50,7 @@ def read_placement(path: Path) -> Placement:
     if source.stat().st_size > MAX_FILE_BYTES:
         raise PerfkitError(f"{path} is over 64 MiB, so it is no placement file; check the path")
     try:
-        data = json.loads(source.read_bytes(), object_pairs_hook=_without_repeats)
+        data = parse_json(source.read_bytes())
         return Placement(str(path), _Document.model_validate(data).nodes)
     except ValidationError as error:
         raise _refusal(path, error, data) from None
@@ -58,14 +58,6 @@ def read_placement(path: Path) -> Placement:
         raise PerfkitError(
             f"{path} is not a valid placement file ({error}); mend it there, or tune again"
         ) from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON would let the last one win in silence, after a bad merge for example."""
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise ValueError(f"it names {key!r} twice")
-    return dict(pairs)
 
 
 def _refusal(path: Path, error: ValidationError, data: Any) -> PerfkitError:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit.cpu import Bf16Path
+from perfkit.errors import PerfkitError
+from perfkit.files import output_path
 from perfkit.importers.json_graph_writer import save_json_graph
 from perfkit.ir.graph import Graph, Node
 from perfkit.ir.tensor_type import Shapes
@@ -57,14 +59,20 @@ def explain(
     """`svg` draws the variant; `save_graph` writes the model, before any pass, as a JSON graph."""
     chosen = parse_variant(variant)
     rival = None if against is None else parse_variant(against)
+    if save_graph is not None:
+        save_graph = output_path(save_graph, sparing=[model, variant, against])
+    if svg is not None:
+        svg = output_path(svg, sparing=[model, variant, against, save_graph])
+        if svg.suffix.lower() not in ("", ".svg"):
+            raise PerfkitError(f"cannot draw {svg}: the picture is an SVG; end its name in .svg")
     original = load_model(model, shapes).graph
     graph = apply_variant(original, chosen, fuse=fuse)
     other = None if rival is None else apply_variant(original, rival, fuse=fuse)
     if save_graph is not None:
-        save_json_graph(original, Path(save_graph))
+        save_json_graph(original, save_graph)
     if svg is not None:
         title = f"{model}: {chosen.name}" + (f" against {rival.name} (dashed)" if rival else "")
-        draw(graph, other, title, Path(svg))
+        draw(graph, other, title, svg)
     return Explanation(
         model=str(model),
         variant=chosen.name,

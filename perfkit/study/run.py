@@ -7,6 +7,7 @@ from pathlib import Path
 
 from perfkit.cpu import Bf16Path, this_cpu
 from perfkit.errors import PerfkitError
+from perfkit.files import output_path
 from perfkit.ir.tensor_type import Shapes
 from perfkit.models.loader import load_model
 from perfkit.models.model import Model
@@ -67,12 +68,14 @@ def run(
     chosen = [parse_variant(name) for name in names]
     if not chosen:
         raise PerfkitError("there is no variant to run; name at least one, such as bf16")
+    if save_outputs is not None:
+        save_outputs = output_path(save_outputs, sparing=[model, input, *names])
     with using_threads(threads):
         loaded = with_input_file(load_model(model, shapes), input)
         programs = [Program(apply_variant(loaded.graph, v, fuse=fuse)) for v in chosen]
         results = _measure(loaded, chosen, programs, profile)
         if save_outputs is not None:
-            save_arrays(programs[-1].run(loaded.inputs), Path(save_outputs))
+            save_arrays(programs[-1].run(loaded.inputs), save_outputs)
     return RunResult(str(model), this_cpu().model, onednn.bf16_path(), threads, results)
 
 

@@ -1,7 +1,6 @@
 """Finds the fastest placement on this CPU that keeps a model's error within a budget."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from perfkit.cpu import this_cpu
 from perfkit.errors import PerfkitError
-from perfkit.files import check_writable
+from perfkit.files import output_path
 from perfkit.ir.tensor_type import Shapes
 from perfkit.models.loader import load_model
 from perfkit.models.model import Model
@@ -41,7 +40,8 @@ def tune(
 ) -> TuneResult:
     """Write the placement to `out`, and time against error to `plot`, by default `out` + .svg."""
     files = [inputs] if isinstance(inputs, str | Path) else list(inputs)
-    out, plot = Path(out).expanduser(), Path(plot or f"{out}.svg").expanduser()
+    out = output_path(out)
+    plot = output_path(plot or f"{out}.svg", sparing=[out, *files])
     _check(max_error, files, out, plot)
     with using_threads(threads):
         loaded = load_model(model, shapes)
@@ -87,10 +87,6 @@ def _check(max_error: float, files: list[str | Path], out: Path, plot: Path) -> 
         raise PerfkitError(f"{len(files)} inputs are too many; give at most {MAX_INPUTS}")
     if plot.suffix.lower() not in plotting.FORMATS:
         raise PerfkitError(f"cannot draw {plot}; end its name in {', '.join(plotting.FORMATS)}")
-    if os.path.realpath(plot) in (os.path.realpath(os.path.expanduser(f)) for f in [out, *files]):
-        raise PerfkitError(f"the plot would replace {plot}; give --plot another name")
-    check_writable(out)
-    check_writable(plot)
     if out.exists() and out.stat().st_size:
         try:
             read_placement(out)

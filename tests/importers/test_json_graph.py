@@ -76,6 +76,10 @@ def test_a_seeded_weight_does_not_depend_on_the_others():
         (document("a = relu w", weights={"w": [10**6] * 2}), "weights exceed"),
         (document("a = relu w", weights={"w": {"shape": [2], "values": [1]}}), "weight 'w'"),
         ({**document("a = relu x"), "version": 2}, "version 2, not 1; upgrade"),
+        ({**document("a = relu x"), "version": "1"}, 'not 1; write "version": 1'),
+        (document("a = relu w", weights={"w": {"shape": [2], "values": [1, None]}}), "is null"),
+        (document("a = mul x x"), "use one such as: multiclass_nms, multiply"),
+        ({"version": 1, "nodes": {}}, "it has no ops"),
         ({"ops": []}, "outputs: Field required"),
         ([], "a JSON graph is an object"),
     ],
@@ -91,6 +95,20 @@ def test_a_broken_file_is_refused(text, tmp_path):
     (tmp_path / "g.json").write_text(text)
     with pytest.raises(PerfkitError, match="not valid JSON"):
         load_json_graph(tmp_path / "g.json", {})
+
+
+def test_a_repeated_key_is_not_settled_in_silence(tmp_path):
+    text = json.dumps(document("a = relu x")).replace('"op":', '"op": "tanh", "op":')
+    (tmp_path / "g.json").write_text(text)
+    with pytest.raises(PerfkitError, match="named 'a' has the key 'op' twice"):
+        load_json_graph(tmp_path / "g.json", {})
+
+
+def test_a_graph_too_large_to_read_back_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr("perfkit.importers.json_graph_writer.MAX_FILE_BYTES", 100)
+    with pytest.raises(PerfkitError, match="too large to read back"):
+        save_json_graph(graph_of("c = conv2d x w"), tmp_path / "g.json")
+    assert not list(tmp_path.iterdir())
 
 
 JUNK = st.recursive(

@@ -92,7 +92,7 @@ def test_a_file_survives_an_editor(tmp_path, encoding):
     ("text", "message"),
     [
         ('{"version": 1, "nodes": {"c": "fp16"}}', "node 'c' is 'fp16'; write"),
-        ('{"version": 1, "nodes": {"c": "fp32", "c": "bf16"}}', "names 'c' twice"),
+        ('{"version": 1, "nodes": {"c": "fp32", "c": "bf16"}}', "the key 'c' twice"),
         ('{"version": 2, "regions": []}', "version 2; upgrade perfkit"),
         ('{"nodes": {}}', "'version': Field required"),
         ('{"version": 1, "nodes": {"c": "bf', "line 1 column 31"),

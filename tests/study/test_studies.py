@@ -92,3 +92,20 @@ def test_a_saved_graph_is_the_model(tmp_path):
 def test_a_name_stays_text_in_a_picture(name, tmp_path):
     perfkit.explain(write(tmp_path, f"{name} = relu x"), svg=tmp_path / "g.svg")
     assert name in texts(tmp_path / "g.svg")
+
+
+@pytest.mark.parametrize(
+    ("study", "options", "message"),
+    [
+        (perfkit.run, {"save_outputs": "."}, "not a plain file"),
+        (perfkit.run, {"save_outputs": "x.npz", "input": "./x.npz"}, "x.npz would replace"),
+        (perfkit.explain, {"save_graph": "g.json"}, "g.json would replace"),
+        (perfkit.explain, {"svg": "g.json/g.svg"}, "g.json is no writable folder"),
+        (perfkit.explain, {"svg": "g.png"}, "end its name in .svg"),
+    ],
+)
+def test_a_bad_output_file_is_refused(tmp_path, monkeypatch, study, options, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(perfkit.PerfkitError, match=message):
+        study(write(tmp_path, "y = relu x"), **options)
+    assert [path.name for path in tmp_path.iterdir()] == ["g.json"]

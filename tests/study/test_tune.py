@@ -81,7 +81,7 @@ def test_a_model_without_ops_is_refused(folder):
         ({"out": "."}, "not a plain file"),
         ({"out": "model.json/p.json"}, "no writable folder"),
         ({"plot": "p.gif"}, "end its name in .svg"),
-        ({"plot": "photo.png", "inputs": "photo.png"}, "the plot would replace photo.png"),
+        ({"plot": "photo.png", "inputs": "photo.png"}, "photo.png would replace a file"),
         ({"inputs": ["0.npy", "absent.npy"]}, "no input file absent.npy"),
     ],
 )
