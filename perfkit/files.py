@@ -35,7 +35,7 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = False)
 
 
 def output_path(given: str | Path, *, sparing: Iterable[str | Path | None] = ()) -> Path:
-    """A file that the user asked for. What would fail, or cost them a file, fails before any work."""
+    """A file that the user asked for, refused before any work if it would fail or do harm."""
     path = Path(given).expanduser()
     if path.exists() and not path.is_file():
         raise PerfkitError(f"cannot write {path}, which is not a plain file; give a file's name")

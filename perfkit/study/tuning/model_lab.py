@@ -19,7 +19,7 @@ from perfkit.study.accuracy import Reference
 from perfkit.study.timing import interleaved_seconds
 from perfkit.study.tuning.lab import Choice, Costs, Crossing
 
-_PROFILE_SECONDS, _RACE_SECONDS_EACH = 6.0, 2.0
+_PROFILE_SECONDS, _RACE_SECONDS = 6.0, 15.0
 _FEWEST_PROFILES, _MOST_PROFILES, _RUNS_A_PROFILE = 2, 12, 3
 
 
@@ -50,7 +50,7 @@ class ModelLab:
     def race(self, choices: Sequence[Choice], sample: int) -> list[list[float]]:
         inputs = self._samples[sample].inputs
         calls = [Program(self.graph(choice)).bind(inputs) for choice in choices]
-        return interleaved_seconds(calls, _RACE_SECONDS_EACH)
+        return interleaved_seconds(calls, _RACE_SECONDS / len(calls))
 
     def clock(self) -> float:
         return time.monotonic()

@@ -8,6 +8,7 @@ from pathlib import Path
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from perfkit.files import write_atomically
 from perfkit.study.tuning.result import TimedPlacement, TuneResult
@@ -33,7 +34,8 @@ def plot(result: TuneResult, path: Path) -> None:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(7, 4.2), layout="constrained")
         _draw(result, figure.subplots())
-        figure.legend(loc="outside lower center", ncols=5, frameon=False)
+        figure.legend(loc="outside lower center", ncols=5, frameon=False, columnspacing=1)
+        _hide_crowded_notes(figure)
         stream = io.BytesIO()
         figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)
     write_atomically(path, stream.getvalue())
@@ -51,7 +53,7 @@ def _draw(result: TuneResult, axes: Axes) -> None:
     axes.axhline(1, color="#9ca6b5", linewidth=0.7)
     axes.axvspan(result.max_error, edge, color="#f6e3e3", label="over the budget", zorder=0)
     labelled = set()
-    for each in result.placements:
+    for each in sorted(result.placements, key=lambda each: not each.chosen):
         _draw_point(each, axes, edge, with_key=each.kind not in labelled)
         labelled.add(each.kind)
     axes.margins(y=0.12)
@@ -67,4 +69,16 @@ def _draw_point(each: TimedPlacement, axes: Axes, edge: float, *, with_key: bool
         axes.plot(x, y, "o", color="#1a7f37", label="chosen", **ring)  # type: ignore[arg-type]
     notes = [str(each.bf16_ops)] * (each.kind == "mixed") + [f"→ {each.error:.2g}"] * (x == edge)
     above = 1 if each.kind == "mixed" else -1
-    axes.annotate(" ".join(notes), (x, y), (8, 6 * above), textcoords="offset points", color=colour)
+    axes.annotate(" ".join(notes), (x, y), (9, 6 * above - 2), textcoords="offset points", color=colour)
+
+
+def _hide_crowded_notes(figure: Figure) -> None:
+    """Of two notes that overlap, the first stays."""
+    figure.draw_without_rendering()
+    taken: list[Bbox] = []
+    for note in figure.axes[0].texts:
+        box = note.get_window_extent()
+        if any(map(box.overlaps, taken)):
+            note.set_visible(False)
+        else:
+            taken.append(box)

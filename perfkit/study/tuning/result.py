@@ -23,7 +23,7 @@ class TimedPlacement:
 
 @dataclass(frozen=True)
 class TuneResult:
-    """`error` is the worst on any input, and `held_out_error` on those that the search never saw."""
+    """`error` is the worst on any input, and `held_out_error` on those kept from the search."""
 
     model: str
     cpu: str
