@@ -1,6 +1,7 @@
-"""Measures `tune` on the pretrained PicoDet: python -m tools.tune_figures BUDGET...
+"""Measures `tune`: python -m tools.tune_figures picodet|minilm|longest BUDGET...
 
-Set ONEDNN_MAX_CPU_ISA to AVX512_CORE or AVX2 to measure a lower bf16 path.
+Run `python -m tools.fetch_test_models` first. Set ONEDNN_MAX_CPU_ISA to AVX512_CORE or AVX2 to
+measure a lower bf16 path.
 """
 
 import json
@@ -9,6 +10,7 @@ import sys
 import tempfile
 import textwrap
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +18,26 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from perfkit.models.loader import load_model
+from perfkit.models.model import Model
+from perfkit.models.shapes import parse_shapes
 from perfkit.passes.pipeline import apply_variant
 from perfkit.passes.variant import parse_variant
 from perfkit.runtime.program import Program
+from perfkit.runtime.threads import using_threads
 from perfkit.study.accuracy import Reference
 from perfkit.study.input_files import with_input_file
-from tools.fetch_test_models import PICODET
+from perfkit.study.tuning.contest import hold_contest
+from perfkit.study.tuning.lab import Costs
+from perfkit.study.tuning.model_lab import ModelLab
+from tools.fetch_test_models import MINILM, PICODET
 
 _TEXT = (Path(__file__).parents[1] / "LICENSE").read_text().split()
-_TUNED_ON, _PAGES = 6, 12
+_TUNED_ON, _SAMPLES = 6, 12
+_TOKENS = 8
+_START_TOKEN, _END_TOKEN, _WORD_TOKENS = 101, 102, (2000, 30000)
 
 
-def draw_page(seed: int, path: Path) -> Path:
+def draw_page(seed: int, folder: Path) -> Path:
     """The model finds a page's layout, so this is two columns of headings, text and charts."""
     rng = np.random.default_rng(seed)
     page = Figure(figsize=(7.6, 10))
@@ -43,7 +53,15 @@ def draw_page(seed: int, path: Path) -> Path:
                 page.text(left, top, words[:28].title(), size=10, weight="bold", va="top")
                 page.text(left, top - 0.025, "\n".join(lines), size=7.5, family="serif", va="top")
                 top -= 0.045 + 0.0125 * len(lines)
-    page.savefig(path)
+    page.savefig(path := folder / f"{seed}.png")
+    return path
+
+
+def draw_query(seed: int, folder: Path) -> Path:
+    words = np.random.default_rng(seed).integers(*_WORD_TOKENS, _TOKENS - 2)
+    ids = np.array([_START_TOKEN, *words, _END_TOKEN])
+    path = folder / f"{seed}.npz"
+    np.savez(path, input_ids=ids, attention_mask=ids * 0 + 1, token_type_ids=ids * 0)
     return path
 
 
@@ -52,33 +70,66 @@ def perfkit(*arguments: object) -> Any:
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def measure(budget: str, pages: list[Path], out: Path) -> None:
-    inputs = [f"--input={page}" for page in pages[:_TUNED_ON]]
+def measure(model: Path, shapes: list[str], budget: str, files: list[Path]) -> None:
+    out = files[0].with_name("tuned.json")
+    subject = [model, *(f"--shape={shape}" for shape in shapes)]
+    inputs = [f"--input={file}" for file in files[:_TUNED_ON]]
     start = time.monotonic()
-    tuned = perfkit("tune", PICODET, "--max-error", budget, "--out", out, *inputs)
+    tuned = perfkit("tune", *subject, "--max-error", budget, "--out", out, *inputs)
     print(
         f"budget {budget} on {tuned['bf16_path']}: {time.monotonic() - start:.0f} s,",
-        f"{tuned['kind']}, ratio {tuned['ratio']:.2f}, error {tuned['error']:.4f},",
-        f"{len(tuned['fp32_nodes'])} nodes in fp32",
+        f"{tuned['kind']}, ratio {tuned['ratio']:.2f}, error {tuned['error']:.2g}",
     )
     variants = [f"--variant={variant}" for variant in ("fp32", "bf16", out)]
-    _, bf16, ours = perfkit("run", PICODET, *variants, f"--input={pages[-1]}")["variants"]
+    _, bf16, ours = perfkit("run", *subject, *variants, f"--input={files[-1]}")["variants"]
     print(f"  in a new process: ratio {ours['ratio']:.2f}, and bf16's {bf16['ratio']:.2f}")
-    print("  errors on new pages:", *(f"{e:.4f}" for e in errors(out, pages[_TUNED_ON:])))
+    loaded = load_model(model, parse_shapes(shapes))
+    for name, variant in (("tuned", str(out)), ("bf16", "bf16")):
+        errors = _errors(loaded, variant, files[_TUNED_ON:])
+        print(f"  errors of {name} on new inputs:", *(f"{error:.2g}" for error in errors))
 
 
-def errors(placement: Path, pages: list[Path]) -> list[float]:
+def _errors(model: Model, variant: str, files: list[Path]) -> list[float]:
+    program = Program(apply_variant(model.graph, parse_variant(variant)))
+    return sorted(Reference(with_input_file(model, file)).judge(program).error for file in files)
+
+
+class HopefulLab(ModelLab):
+    """Claims that bf16 pays at every node, so that the whole search runs even where it does not."""
+
+    def costs(self) -> Costs:
+        costs = super().costs()
+        saving = costs.fp32_seconds / len(costs.savings) / 2
+        return replace(costs, savings=dict.fromkeys(costs.savings, saving))
+
+
+def longest(budget: str, pages: list[Path]) -> None:
+    start = time.monotonic()
     model = load_model(PICODET)
-    program = Program(apply_variant(model.graph, parse_variant(placement)))
-    return sorted(Reference(with_input_file(model, page)).judge(program).error for page in pages)
+    lab = HopefulLab([with_input_file(model, page) for page in pages[:_TUNED_ON]])
+    entries = hold_contest(lab, _TUNED_ON, float(budget), lab.bf16, print).entries
+    widest = max((e for e in entries if e.error <= float(budget)), key=lambda e: len(e.choice))
+    print(
+        f"budget {budget}: {time.monotonic() - start:.0f} s; {len(widest.choice)} nodes in bf16 "
+        f"have an error of {widest.error:.2g}, where the variant bf16 places {len(lab.bf16)}"
+    )
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        pages = [draw_page(seed, Path(folder, f"{seed}.png")) for seed in range(_PAGES)]
-        for budget in sys.argv[1:]:
-            measure(budget, pages, Path(folder, "tuned.json"))
+def main(case: str, *budgets: str) -> None:
+    with tempfile.TemporaryDirectory() as folder, using_threads(1):
+        draw = draw_query if case == "minilm" else draw_page
+        files = [draw(seed, Path(folder)) for seed in range(_SAMPLES)]
+        for budget in budgets:
+            match case:
+                case "picodet":
+                    measure(PICODET, [], budget, files)
+                case "minilm":
+                    measure(MINILM, [f"input_ids=1x{_TOKENS}"], budget, files)
+                case "longest":
+                    longest(budget, files)
+                case _:
+                    sys.exit(__doc__)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
