@@ -108,7 +108,7 @@ def _in_execution_order(ops: list[_Op]) -> list[_Op]:
     position = {op.name: index for index, op in enumerate(ops)}
     needs = {}
     for index, op in enumerate(ops):
-        producers = (name if name in position else name.rpartition(":")[0] for name in op.inputs)
+        producers = (name if name in position else name.rsplit(":", 1)[0] for name in op.inputs)
         needs[index] = [position[name] for name in producers if name in position]
     if all(earlier < index for index in needs for earlier in needs[index]):
         return ops
@@ -161,7 +161,7 @@ def _describe(error: ValidationError, data: Any) -> str:
             remedy = "upgrade perfkit" if newer else 'write "version": 1'
             return f"its format is version {version!r:.40}, not 1; {remedy}"
         case ("ops", int(index), *rest) if isinstance(data["ops"][index], dict):
-            where = [f"node {data['ops'][index].get('name', index)!r}", *rest]
+            where = [f"node {data['ops'][index].get('name') or index!r}", *rest]
         case (("inputs" | "weights") as group, name, *rest):
             where = [f"{str(group)[:-1]} {name!r}", *rest]
         case location:

@@ -69,7 +69,9 @@ def _draw_point(each: TimedPlacement, axes: Axes, edge: float, *, with_key: bool
         axes.plot(x, y, "o", color="#1a7f37", label="chosen", **ring)  # type: ignore[arg-type]
     notes = [str(each.bf16_ops)] * (each.kind == "mixed") + [f"→ {each.error:.2g}"] * (x == edge)
     above = 1 if each.kind == "mixed" else -1
-    axes.annotate(" ".join(notes), (x, y), (9, 6 * above - 2), textcoords="offset points", color=colour)
+    axes.annotate(
+        " ".join(notes), (x, y), (9, 6 * above - 2), textcoords="offset points", color=colour
+    )
 
 
 def _hide_crowded_notes(figure: Figure) -> None:
