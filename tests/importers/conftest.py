@@ -1,10 +1,1 @@
-import pytest
-
-from perfkit.runtime.threads import using_threads
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    """On tensors this small a second thread only spins, at great cost on a loaded machine."""
-    with using_threads(1):
-        yield
+from tests.support.threads import one_thread  # noqa: F401

@@ -14,6 +14,7 @@ from perfkit.runtime.program import Program
 from perfkit.runtime.reference import run_reference
 from perfkit.study.accuracy import relative_error
 from tests.support.graphs import graph_of, random_graphs, seeded, sequence
+from tests.support.threads import one_thread  # noqa: F401
 
 BLOCK = graph_of("c = conv2d x w", "r = relu c", ("s = scale r", {"scale": 3, "bias": 1}))
 

@@ -15,6 +15,7 @@ from perfkit.passes.variant import BF16, FP32
 from perfkit.study.tuning.lab import ALL_FP32
 from perfkit.study.tuning.model_lab import ModelLab
 from tests.support.graphs import IMAGE, document
+from tests.support.threads import one_thread  # noqa: F401
 
 BLOCK = document("a = conv2d x w", "r = relu a", "b = conv2d r w", "y = softmax b")
 

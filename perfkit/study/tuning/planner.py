@@ -25,7 +25,8 @@ class Planner:
         self.nodes = list(costs.savings)
         column: dict[str | None, int] = {name: index for index, name in enumerate(self.nodes)}
         column[None] = len(self.nodes)
-        seconds, edges = [], []
+        seconds: list[float] = []
+        edges = []
         for crossing in costs.crossings:
             producer = column[crossing.producer]
             for reader in sorted(column[name] for name in crossing.readers):
@@ -46,7 +47,7 @@ class Planner:
     def fastest_within(self, shares: Array) -> Choice:
         """`shares[output, node]` is how much of that output's allowance the node uses in bf16."""
         shares = np.pad(shares, ((0, 0), (0, 1)))
-        allowed = (shares <= 1).all(axis=0)
+        allowed = np.asarray((shares <= 1).all(axis=0))
         allowed[-1] = False
         shares = np.where(allowed, shares, 0)
         best = np.zeros_like(allowed)

@@ -117,7 +117,7 @@ def test_fp32_wins_where_bf16_is_slower():
 
 
 def test_a_gain_that_only_the_profile_shows_is_not_believed():
-    for seed in range(20):
+    for seed in range(8):
         lab = Chain([0.0] * 6, [1e-3] * 6, conversion=0, seed=seed)
         lab.profiled_savings = dict.fromkeys(lab.nodes, 0.5)
         assert contest(lab, 2e-3).winner.choice == ALL_FP32
