@@ -27,6 +27,7 @@ COMMANDS: list[str] = [
     "run",
     "explain",
     "ablate",
+    "tune",
 ]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from perfkit.cpu import Bf16Path, this_cpu
 from perfkit.errors import PerfkitError
+from perfkit.files import output_path
 from perfkit.ir.tensor_type import Shapes
 from perfkit.models.loader import load_model
 from perfkit.models.model import Model
@@ -54,7 +55,7 @@ class RunResult:
 def run(
     model: str | Path,
     *,
-    variants: str | Sequence[str] = ("fp32", "bf16"),
+    variants: str | Path | Sequence[str | Path] = ("fp32", "bf16"),
     input: str | Path | None = None,
     shapes: Shapes | None = None,
     threads: int = 1,
@@ -63,17 +64,18 @@ def run(
     save_outputs: str | Path | None = None,
 ) -> RunResult:
     """Time each variant, and measure its error against the fp32 reference."""
-    chosen = [
-        parse_variant(name) for name in ([variants] if isinstance(variants, str) else variants)
-    ]
+    names = [variants] if isinstance(variants, str | Path) else variants
+    chosen = [parse_variant(name) for name in names]
     if not chosen:
         raise PerfkitError("there is no variant to run; name at least one, such as bf16")
+    if save_outputs is not None:
+        save_outputs = output_path(save_outputs, sparing=[model, input, *names])
     with using_threads(threads):
         loaded = with_input_file(load_model(model, shapes), input)
         programs = [Program(apply_variant(loaded.graph, v, fuse=fuse)) for v in chosen]
         results = _measure(loaded, chosen, programs, profile)
         if save_outputs is not None:
-            save_arrays(programs[-1].run(loaded.inputs), Path(save_outputs))
+            save_arrays(programs[-1].run(loaded.inputs), save_outputs)
     return RunResult(str(model), this_cpu().model, onednn.bf16_path(), threads, results)
 
 
