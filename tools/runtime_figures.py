@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -22,11 +21,10 @@ from perfkit.models.model import Model
 from perfkit.passes.pipeline import apply_variant
 from perfkit.passes.variant import BF16, FP32
 from perfkit.runtime import onednn
-from perfkit.runtime.plain_kernel import plain_kernel
 from perfkit.runtime.program import Program
-from perfkit.runtime.tensors import to_tensor
 from perfkit.stats.paired import ratio_estimate
 from perfkit.study.timing import interleaved_seconds
+from tools.torch_network import before_nms, input_tensors, torch_network
 
 
 def speed() -> None:
@@ -59,32 +57,9 @@ def passes() -> None:
 
 def _torch_eager(model: Model) -> Callable[[], object]:
     """The same network as one public torch call a layer. It is spared the NMS, which ours runs."""
-    graph = model.graph
-    for node in graph.nodes:
-        if node.op == "multiclass_nms":
-            graph = replace(graph, outputs={value: value for value in node.inputs}).pruned()
-    arrays = {**graph.weights, **model.inputs}
-    given = {name: to_tensor(array, graph.types[name].dtype) for name, array in arrays.items()}
-    steps = [
-        (
-            plain_kernel(node.op).function,
-            node,
-            {value for value in node.inputs if graph.consumers(value)[-1] is node},
-        )
-        for node in graph.nodes
-    ]
-
-    @torch.inference_mode()
-    def forward() -> None:
-        values = dict(given)
-        for function, node, finished in steps:
-            result = function(*[values[name] for name in node.inputs], **node.attrs)
-            results = [result] if isinstance(result, torch.Tensor) else result
-            values.update(zip(node.outputs, results, strict=True))
-            for name in finished:
-                del values[name]
-
-    return forward
+    graph = before_nms(model.graph)
+    network, inputs = torch_network(graph), input_tensors(graph, model.inputs)
+    return torch.inference_mode()(lambda: network(*inputs))
 
 
 def _long_graph(size: int) -> Graph:
