@@ -9,7 +9,7 @@ from torch import Tensor
 from perfkit.ir.graph import Graph
 from perfkit.ir.names import Names
 from perfkit.runtime.expression import Call, Value, call
-from perfkit.runtime.lowering import Lowered
+from perfkit.runtime.lowering import Lowered, finished_values
 
 FILE_NAME = "<perfkit program>"
 
@@ -47,13 +47,7 @@ class GeneratedFunction:
         statements = [f"{targets} = {self._render(kernel.expression)}"]
         if probed:
             statements.append(f"probe({index}, {targets})")
-        finished = [
-            self._variables[value]
-            for value in dict.fromkeys(node.inputs)
-            if value in graph.producers
-            and graph.consumers(value)[-1] is node
-            and not graph.is_output(value)
-        ]
+        finished = [self._variables[value] for value in finished_values(graph, node)]
         if finished:  # Freed at once, a buffer is reused while it is still in the cache.
             statements.append(f"del {', '.join(finished)}")
         return statements

@@ -7,11 +7,12 @@ from typing import Any
 from torch import Tensor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor that only exists at run time."""
+    """A tensor whose contents only exist at run time; in `home`, if its place is fixed."""
 
     name: str
+    home: Tensor | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,11 @@ def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Expres
         return Call(function, args, keywords)
     result: Tensor = function(*args, **keywords)
     return result
+
+
+def home_of(x: Expression) -> Tensor | None:
+    """Where x will lie in every run, if that is known."""
+    return x.home if isinstance(x, Value) else x if isinstance(x, Tensor) else None
 
 
 def widened(x: Expression) -> Expression:

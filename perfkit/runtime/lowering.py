@@ -1,15 +1,16 @@
 """Chooses each node's kernel, and computes now whatever depends on no input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from perfkit.cpu import Bf16Path
 from perfkit.ir.graph import Graph, Node
-from perfkit.runtime.expression import Call, Expression, Value
+from perfkit.runtime.buffers import Buffers
+from perfkit.runtime.expression import Call, Expression, Value, call
 from perfkit.runtime.reference import blaming
-from perfkit.runtime.tensors import to_tensor
+from perfkit.runtime.tensors import to_tensor, torch_dtype
 from perfkit.runtime.tuned_kernel import Kernel, Site, choose_kernel
 
 
@@ -21,19 +22,28 @@ class Step:
 
 @dataclass(frozen=True)
 class Lowered:
+    inputs: list[Tensor]
     steps: list[Step]
     outputs: list[Expression]
 
 
 @torch.inference_mode()
 def lower(graph: Graph, bf16_path: Bf16Path) -> Lowered:
+    buffers = Buffers()
+    inputs = [
+        buffers.take(graph.types[name].shape, torch_dtype(graph.types[name].dtype))
+        for name in graph.inputs
+    ]
     constants: dict[str, Tensor] = {}
+    homes = dict(zip(graph.inputs, inputs, strict=True))
+    for home in inputs:
+        buffers.hold(home)
 
     def operand(name: str) -> Expression:
         # Made on demand, so that a rounded weight is freed as soon as it has been packed.
         if name in graph.weights:
             return to_tensor(graph.weights[name], graph.types[name].dtype)
-        return constants.get(name, Value(name))
+        return constants.get(name, Value(name, homes.get(name)))
 
     steps = []
     for node in graph.nodes:
@@ -45,11 +55,33 @@ def lower(graph: Graph, bf16_path: Bf16Path) -> Lowered:
             result_types=tuple(graph.types[name] for name in node.outputs),
             precision=node.precision,
             bf16_path=bf16_path,
+            buffers=buffers,
         )
         with blaming(node):
             kernel = choose_kernel(site)
-        if not isinstance(kernel.expression, Value | Call):  # It has already been computed.
+        if kernel.homes:
+            homes.update(zip(node.outputs, kernel.homes, strict=True))
+            for home in kernel.homes:
+                buffers.hold(home)
+        elif not isinstance(kernel.expression, Value | Call):  # It has already been computed.
             results = kernel.expression if len(node.outputs) > 1 else [kernel.expression]
             constants.update(zip(node.outputs, results, strict=True))
+        elif any(name in homes for name in node.inputs):
+            kernel = replace(kernel, expression=call(buffers.moved_out, kernel.expression))
+        for name in finished_values(graph, node):
+            if name in homes:
+                buffers.release(homes[name])
+        buffers.reclaim()
         steps.append(Step(node, kernel))
-    return Lowered(steps, [operand(value) for value in graph.outputs.values()])
+    return Lowered(inputs, steps, [operand(value) for value in graph.outputs.values()])
+
+
+def finished_values(graph: Graph, node: Node) -> list[str]:
+    """The results of earlier nodes that nothing needs after this one."""
+    return [
+        value
+        for value in dict.fromkeys(node.inputs)
+        if value in graph.producers
+        and graph.consumers(value)[-1] is node
+        and not graph.is_output(value)
+    ]

@@ -1,5 +1,6 @@
 """The tuned program: a graph lowered once, and then run as often as one likes."""
 
+import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +24,8 @@ class Program:
         self.graph = graph
         self._lowered = lower(graph, bf16_path or onednn.bf16_path())
         self._generated = GeneratedFunction(graph, self._lowered, probed=False)
+        self._running = threading.RLock()  # Every run uses the same buffers.
+        self._loaded: Sequence[Tensor] | None = None
 
     @property
     def source(self) -> str:
@@ -34,14 +37,18 @@ class Program:
         return {step.node.name: step.kernel.name for step in self._lowered.steps}
 
     def bind(self, inputs: Mapping[str, Array]) -> Callable[[], tuple[Tensor, ...]]:
-        """One inference on these inputs, with nothing else left to do: the thing to time."""
+        """One inference on these inputs, with nothing else left to do: the thing to time.
+
+        The inputs are read at the first call. The results last until the program's next run.
+        """
         tensors = self._tensors(inputs)
         return lambda: self._execute(self._generated, tensors)
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The outputs by name, as arrays of the caller's own."""
-        results = zip(self.graph.outputs, self.bind(inputs)(), strict=True)
-        return {name: to_array(result).copy() for name, result in results}
+        with self._running:
+            results = zip(self.graph.outputs, self.bind(inputs)(), strict=True)
+            return {name: to_array(result).copy() for name, result in results}
 
     def watch(self, inputs: Mapping[str, Array], see: Callable[[Node, str, Array], None]) -> None:
         """Run once, and show `see` each node with the name and contents of each of its results."""
@@ -49,19 +56,19 @@ class Program:
         def probe(index: int, *results: Tensor) -> None:
             node = self.graph.nodes[index]
             for name, result in zip(node.outputs, results, strict=True):
-                see(node, name, to_array(result))
+                see(node, name, to_array(result.clone()))
 
-        self._execute(self._probed, [probe, *self._tensors(inputs)])
+        self._execute(self._probed, self._tensors(inputs), probe)
 
     def time_nodes(self, inputs: Mapping[str, Array], runs: int) -> list[list[float]]:
         """For each node, in order, its seconds in each of `runs` whole inferences."""
         clock: list[float] = []
-        arguments = [lambda *_: clock.append(time.perf_counter()), *self._tensors(inputs)]
+        arguments = self._tensors(inputs), lambda *_: clock.append(time.perf_counter())
         seconds: list[list[float]] = [[] for _ in self.graph.nodes]
-        self._execute(self._probed, arguments)  # The first run builds oneDNN's primitives.
+        self._execute(self._probed, *arguments)  # The first run touches the buffers' pages.
         for _ in range(runs):
             clock[:] = [time.perf_counter()]
-            self._execute(self._probed, arguments)
+            self._execute(self._probed, *arguments)
             for index, samples in enumerate(seconds):
                 samples.append(clock[index + 1] - clock[index])
         return seconds
@@ -73,13 +80,23 @@ class Program:
     def _tensors(self, inputs: Mapping[str, Array]) -> list[Tensor]:
         return [to_tensor(inputs[name], self.graph.types[name].dtype) for name in self.graph.inputs]
 
-    def _execute(self, generated: GeneratedFunction, args: Sequence[Any]) -> tuple[Tensor, ...]:
-        try:
-            with torch.inference_mode():
-                return generated.function(*args)
-        except KERNEL_ERRORS as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            line = next(frame.lineno or 0 for frame in frames if frame.filename == FILE_NAME)
-            step = min(generated.step_at(line), len(self.graph.nodes) - 1)
-            with blaming(self.graph.nodes[step]):
-                raise
+    def _execute(
+        self, generated: GeneratedFunction, inputs: Sequence[Tensor], *probe: Any
+    ) -> tuple[Tensor, ...]:
+        with self._running, torch.inference_mode():
+            self._load(inputs)
+            try:
+                return generated.function(*probe, *self._lowered.inputs)
+            except KERNEL_ERRORS as error:
+                frames = traceback.extract_tb(error.__traceback__)
+                line = next(frame.lineno or 0 for frame in frames if frame.filename == FILE_NAME)
+                step = min(generated.step_at(line), len(self.graph.nodes) - 1)
+                with blaming(self.graph.nodes[step]):
+                    raise
+
+    def _load(self, inputs: Sequence[Tensor]) -> None:
+        if inputs is not self._loaded:
+            self._loaded = None
+            for home, given in zip(self._lowered.inputs, inputs, strict=True):
+                home.copy_(given)
+            self._loaded = inputs

@@ -32,3 +32,12 @@ def as_nchw(x: Tensor, data_format: str) -> Tensor:
 
 def from_nchw(x: Tensor, data_format: str) -> Tensor:
     return x.permute(0, 2, 3, 1) if data_format == "NHWC" else x
+
+
+def nhwc_order(data_format: str) -> tuple[int, ...]:
+    """The axes of an image in this format, as channels-last memory has them."""
+    return tuple(data_format.index(letter) for letter in "NHWC")
+
+
+def as_nhwc(x: Tensor, data_format: str) -> Tensor:
+    return x.permute(nhwc_order(data_format))

@@ -10,7 +10,9 @@ from torch import Tensor
 from perfkit.cpu import Bf16Path
 from perfkit.ir.discovery import import_all
 from perfkit.ir.tensor_type import TensorType
+from perfkit.runtime.buffers import Buffers
 from perfkit.runtime.expression import Expression, call, rounded, widened
+from perfkit.runtime.native.target import Target, target_for
 from perfkit.runtime.plain_kernel import plain_kernel
 
 
@@ -25,6 +27,11 @@ class Site:
     result_types: tuple[TensorType, ...]
     precision: str
     bf16_path: Bf16Path
+    buffers: Buffers
+
+    @property
+    def target(self) -> Target:
+        return target_for(self.bf16_path)
 
     @property
     def is_bf16(self) -> bool:
@@ -45,8 +52,11 @@ class Site:
 
 @dataclass(frozen=True)
 class Kernel:
+    """`homes` are the tensors in which the expression leaves its results, if they are fixed."""
+
     name: str
     expression: Expression
+    homes: tuple[Tensor, ...] = ()
 
 
 # Returns None for a case that it does not cover, which then runs by the plain kernel.
@@ -55,11 +65,12 @@ TunedKernel = Callable[[Site], Kernel | None]
 _KERNELS: dict[str, TunedKernel] = {}
 
 
-def tuned(op: str) -> Callable[[TunedKernel], TunedKernel]:
+def tuned(*ops: str) -> Callable[[TunedKernel], TunedKernel]:
     def declare(kernel: TunedKernel) -> TunedKernel:
-        if op in _KERNELS:
-            raise ValueError(f"the op {op} has two tuned kernels")
-        _KERNELS[op] = kernel
+        for op in ops:
+            if op in _KERNELS:
+                raise ValueError(f"the op {op} has two tuned kernels")
+            _KERNELS[op] = kernel
         return kernel
 
     return declare
@@ -68,14 +79,14 @@ def tuned(op: str) -> Callable[[TunedKernel], TunedKernel]:
 def choose_kernel(site: Site) -> Kernel:
     import_all("perfkit.runtime.tuned")
     if all(isinstance(operand, Tensor) for operand in site.operands):
-        return Kernel("constant", _generic(site).expression)
+        return Kernel("constant", generic_kernel(site).expression)
     types = site.operand_types + site.result_types
     usual = all(kind.size and kind.dtype in ("float32", "bfloat16", "int64") for kind in types)
     kernel = _KERNELS[site.op](site) if usual and site.op in _KERNELS else None
-    return kernel or _generic(site)
+    return kernel or generic_kernel(site)
 
 
-def _generic(site: Site) -> Kernel:
+def generic_kernel(site: Site) -> Kernel:
     kernel = plain_kernel(site.op)
     if kernel.takes_bf16 or not site.is_bf16:
         return Kernel("generic", call(kernel.function, *site.operands, **site.attrs))

@@ -73,7 +73,7 @@ def test_any_linear_layer(activation):
 
 @needs_onednn
 def test_the_private_ops_are_in_use():
-    graph = layer("conv2d", {"activation": ["relu", {}]}, [1, 8, 9, 9], [8, 8, 3, 3], "x w b r")
+    graph = layer("conv2d", {"groups": 2}, [1, 8, 9, 9], [8, 4, 3, 3], "x w b r")
     assert Program(placed(graph, "fp32")).kernels == {"y": "onednn"}
     assert Program(placed(graph), bf16_path="widened").kernels["y"] == "onednn, widened"
 
@@ -81,7 +81,7 @@ def test_the_private_ops_are_in_use():
 def test_the_public_ops_stand_in_for_missing_private_ones(monkeypatch):
     onednn.bf16_path()  # Cached now, so that it does not remember the stand-in.
     monkeypatch.setattr(onednn, "ops", lambda: None)
-    graph = layer("conv2d", {"activation": ["relu", {}]}, [1, 8, 9, 9], [8, 8, 3, 3], "x w b r")
+    graph = layer("conv2d", {"groups": 2}, [1, 8, 9, 9], [8, 4, 3, 3], "x w b r")
     assert Program(placed(graph)).kernels["y"] == "generic, widened"
     assert_agrees(graph)
 

@@ -11,10 +11,10 @@ from tests.support.graphs import graph_of, placed, seeded
 def test_the_program_is_a_line_a_node_and_frees_what_is_done_with():
     assert Program(placed(graph_of("a = relu x", "b = sigmoid a"))).source == (
         "def program(v_x):\n"
-        "    v_a_quantize0 = _bfloat16(v_x)\n"
-        "    v_a_bf16 = _relu(v_a_quantize0); del v_a_quantize0\n"
-        "    v_b_bf16 = _sigmoid(v_a_bf16); del v_a_bf16\n"
-        "    v_b = _float(v_b_bf16); del v_b_bf16\n"
+        "    v_a_quantize0 = _compiled(v_x)\n"
+        "    v_a_bf16 = _compiled_1(v_a_quantize0); del v_a_quantize0\n"
+        "    v_b_bf16 = _compiled_2(v_a_bf16); del v_a_bf16\n"
+        "    v_b = _compiled_3(v_b_bf16); del v_b_bf16\n"
         "    return (_contiguous(v_b),)\n"
     )
 

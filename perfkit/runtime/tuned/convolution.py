@@ -10,14 +10,21 @@ from perfkit.ir.inference import image_sizes
 from perfkit.ir.tensor_type import Shape
 from perfkit.runtime import onednn
 from perfkit.runtime.expression import Expression, call
-from perfkit.runtime.tensors import as_nchw, from_nchw
-from perfkit.runtime.tuned._layers import Operands, activated, in_fp32, layer_operands, must_widen
+from perfkit.runtime.native.layer import Layer, dense_shares, fits_window, is_paired, window_shares
+from perfkit.runtime.tensors import as_nchw, as_nhwc, from_nchw, nhwc_order
+from perfkit.runtime.tuned._compiled import Plan
+from perfkit.runtime.tuned._layers import (
+    Operands,
+    activated,
+    activation_formula,
+    compiled_name,
+    constant_bias,
+    in_fp32,
+    layer_operands,
+    must_widen,
+    prefers_onednn,
+)
 from perfkit.runtime.tuned_kernel import Kernel, Site, tuned
-
-# oneDNN computes this many output channels at a time, however few are wanted.
-_VECTOR_WIDTH = 16
-# Up to this many multiplications, a plain product is over before a oneDNN call has begun.
-_TINY = 300_000
 
 # Padding, stride, dilation and groups, in the order that oneDNN takes them.
 _Geometry = tuple[Shape, Shape, Shape, int]
@@ -25,19 +32,65 @@ _Geometry = tuple[Shape, Shape, Shape, int]
 
 @tuned("conv2d")
 def conv2d(site: Site) -> Kernel | None:
+    return _compiled(site) or _by_onednn(site)
+
+
+def _compiled(site: Site) -> Kernel | None:
+    attrs, weight, bias = site.attrs, site.operands[1], constant_bias(site)
+    if not isinstance(weight, Tensor) or bias is None:
+        return None
+    filters, channels, *kernel = weight.shape
+    geometry = {name: attrs[name] for name in ("stride", "padding", "dilation")}
+    slides = fits_window(tuple(kernel), **geometry)
+    is_depthwise = slides and attrs["groups"] == filters > 1 and channels == 1
+    multiplications = site.result_types[0].size * weight[0].numel()
+    if not is_depthwise and (attrs["groups"] > 1 or prefers_onednn(site, multiplications)):
+        return None
+    # A product computes a whole vector of filters, however few are wanted.
+    is_summed = slides and filters == 1 and channels >= site.target.lanes and kernel != [1, 1]
+    plan, layout = Plan(site), attrs["data_format"]
+    order = nhwc_order(layout)
+    x = plan.dense_operand(0, order) if is_depthwise or is_summed else plan.operand(0, order)
+    residual = as_nhwc(plan.dense_operand(3, order), layout) if len(site.operands) > 3 else None
+    result = plan.result(order)
+    layer = Layer(
+        as_nhwc(x, layout),
+        as_nhwc(weight, "NCHW"),
+        bias,
+        as_nhwc(result, layout),
+        residual,
+        activation_formula(site),
+        **geometry,
+    )
+    if is_depthwise:
+        return plan.kernel(compiled_name(site), window_shares(site.target, layer), result)
+    if is_summed:
+        layer = _after_depthwise(site, plan, layer)
+    name = compiled_name(site, paired=is_paired(site.target, layer.x))
+    return plan.kernel(name, dense_shares(site.target, site.buffers, layer), result)
+
+
+def _after_depthwise(site: Site, plan: Plan, layer: Layer) -> Layer:
+    """One filter is a depthwise convolution, summed over its channels. Returns that sum."""
+    channels = layer.x.shape[3]
+    each = site.buffers.take((*layer.result.shape[:3], channels), torch.float32)
+    weight, bias = layer.weight.transpose(0, 3), torch.zeros(channels)
+    depthwise = Layer(layer.x, weight, bias, each, stride=layer.stride, padding=layer.padding)
+    plan.run(window_shares(site.target, depthwise), each)
+    ones = torch.ones(1, 1, 1, channels)
+    return Layer(each, ones, layer.bias, layer.result, layer.residual, layer.activation)
+
+
+def _by_onednn(site: Site) -> Kernel | None:
     ops, operands = onednn.ops(), layer_operands(site)
     if ops is None or operands is None:
         return None
-    if must_widen(site) or (site.is_bf16 and _has_one_filter(site)):
-        return in_fp32(site)
-    operands, shape, geometry = _as_evenly_padded_nchw(site, operands)
-    if _is_tiny_pointwise(site):
-        name, y = "matmul", _as_matmul(site, operands)
-    elif _has_one_filter(site):
-        name, y = "onednn depthwise + sum", _as_depthwise(site, ops, operands, shape, geometry)
-    else:
-        name, y = "onednn", _fused(site, ops, operands, shape, geometry)
-    return Kernel(name, call(from_nchw, y, "NHWC") if site.attrs["data_format"] == "NHWC" else y)
+    if must_widen(site):
+        return in_fp32(site, _by_onednn)
+    y = _fused(site, ops, *_as_evenly_padded_nchw(site, operands))
+    return Kernel(
+        "onednn", call(from_nchw, y, "NHWC") if site.attrs["data_format"] == "NHWC" else y
+    )
 
 
 def _fused(
@@ -54,39 +107,6 @@ def _fused(
         then = post_op or (None, [], None)
         y = call(ops.conv_add, x, residual, packed, bias, *geometry, "add", None, *then)
     return y if post_op else activated(site, y)
-
-
-def _has_one_filter(site: Site) -> bool:
-    filters, channels, height, width = site.operand_types[1].shape
-    no_residual = len(site.operands) < 4
-    return no_residual and filters == 1 and channels >= _VECTOR_WIDTH and height * width > 1
-
-
-def _as_depthwise(
-    site: Site, ops: onednn.Ops, operands: Operands, shape: Shape, geometry: _Geometry
-) -> Expression:
-    """One filter is a depthwise convolution, which fills the vectors, summed over its channels."""
-    channels = shape[1]
-    geometry = (*geometry[:3], channels)
-    packed = ops.pack_conv(operands.weight.transpose(0, 1).contiguous(), *geometry, shape)
-    per_channel = call(ops.conv, operands.x, packed, None, *geometry, *onednn.NO_POST_OP)
-    return activated(site, call(_pointwise, per_channel, torch.ones(1, channels), operands.bias))
-
-
-def _is_tiny_pointwise(site: Site) -> bool:
-    _, channels, *kernel = site.operand_types[1].shape
-    attrs = site.attrs
-    pointwise = kernel == [1, 1] and attrs["stride"] == (1, 1) and not any(attrs["padding"])
-    simple = pointwise and attrs["groups"] == 1 and len(site.operands) < 4 and not site.is_bf16
-    return simple and site.result_types[0].size * channels <= _TINY
-
-
-def _as_matmul(site: Site, operands: Operands) -> Expression:
-    return activated(site, call(_pointwise, operands.x, operands.weight.flatten(1), operands.bias))
-
-
-def _pointwise(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return functional.linear(x.permute(0, 2, 3, 1), weight, bias).permute(0, 3, 1, 2)
 
 
 def _as_evenly_padded_nchw(site: Site, operands: Operands) -> tuple[Operands, Shape, _Geometry]:
