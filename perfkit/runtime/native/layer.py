@@ -20,6 +20,8 @@ from perfkit.runtime.native.window import Window, window_routine
 
 # Every band reads all the weights, so a band's input is about as large as they are, within these.
 _LEAST_BAND, _MOST_BAND = 64 * 1024, 512 * 1024
+# On data that fits the second-level cache, prefetching costs 5% and gains nothing.
+_CACHE = 2560 * 1024
 # A row of the window is unrolled.
 _WIDEST_WINDOW = 15
 
@@ -71,9 +73,12 @@ def dense_shares(target: Target, buffers: Buffers, layer: Layer) -> Shares:
     x, (batch, height, width, filters) = layer.x, layer.result.shape
     tile = best_tile(target, height * width, filters, paired=is_paired(target, x))
     weights, bias = tile.pack(layer.weight.flatten(1)), tile.pack_bias(layer.bias)
-    starts, routine = tile.block_starts(filters), product_routine(tile, layer.epilogue)
+    has_heavy_weights = layer.weight.numel() > x.numel()
+    prefetches = has_heavy_weights or x.nbytes + layer.result.nbytes > _CACHE
+    routine = product_routine(tile, layer.epilogue, prefetches=prefetches)
+    starts = tile.block_starts(filters)
     count, rows, blocks = layer.share_count(target), batch * height, len(starts)
-    if layer.weight.numel() > x.numel() and (blocks % count == 0 or blocks > 4 * count):
+    if has_heavy_weights and (blocks % count == 0 or blocks > 4 * count):
         parts = [(range(rows), part) for part in spans(blocks, count)]
     else:
         parts = [(part, range(blocks)) for part in spans(rows, count)]
@@ -83,7 +88,13 @@ def dense_shares(target: Target, buffers: Buffers, layer: Layer) -> Shares:
         first, end = starts[its_blocks[0]], starts[its_blocks[-1]] + tile.columns
         for image, band in _bands(its_rows, height, source.band_height):
             tasks += source.staging(image, band)
+            ahead, per_block = _needed_next(
+                layer, image, band, weights[its_blocks.start : its_blocks.stop]
+            )
+            steps = math.ceil(len(band) * width / tile.rows) * weights.shape[1]
             task = routine.task(
+                ahead=ahead,
+                pace=math.ceil(per_block / steps),
                 **source.arguments(image, band),
                 **layer.outputs_at(image, band.start, 0, first),
                 weights=weights[its_blocks[0]],
@@ -95,6 +106,17 @@ def dense_shares(target: Target, buffers: Buffers, layer: Layer) -> Shares:
             tasks.append(task)
         shares.append(tasks)
     return shares
+
+
+def _needed_next(layer: Layer, image: int, band: range, blocks: Tensor) -> tuple[Tensor, float]:
+    """What to prefetch in a band, and how many bytes of it during each block of weights."""
+    if layer.weight.numel() > layer.x.numel() and len(blocks) > 1:
+        return blocks[1], blocks[1].nbytes
+    first, count = band.stop * layer.stride[0], len(band) * layer.stride[0]
+    following = layer.x[image, first : first + count]
+    if following.numel() and following.is_contiguous():
+        return following, following.nbytes / len(blocks)
+    return blocks, 0
 
 
 def window_shares(target: Target, layer: Layer, *, takes_maximum: bool = False) -> Shares:

@@ -49,6 +49,8 @@ def _tasks(
         "weights": packed,
         "bias": tile.pack_bias(torch.zeros(columns)),
         "residual": 0,
+        "ahead": packed,
+        "pace": 0,
         "rows": rows,
         "columns": columns,
         "steps": steps,

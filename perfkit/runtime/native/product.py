@@ -21,6 +21,8 @@ from perfkit.runtime.native.vectors import Vector
 
 # Each row of a tile takes a general register for its address.
 _MOST_ROWS = 8
+# With fewer rows, a half-empty tile wastes enough to be worth compiling another height.
+_FEW_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,11 @@ def best_tile(target: Target, rows: int, columns: int, *, paired: bool = False) 
 
     def tile(registers: int) -> Tile:
         fitting = (target.registers - registers - 1) // registers
-        height = 1 if rows < 3 else min(fitting, _MOST_ROWS)
+        height = min(fitting, _MOST_ROWS)
+        if rows < 3:
+            height = 1
+        elif rows % height and rows % (height - 1) == 0 and rows < _FEW_ROWS:
+            height -= 1
         return Tile(target, height, min(columns, registers * target.lanes), paired)
 
     def cost(tile: Tile) -> float:
@@ -86,23 +92,29 @@ def grid_offsets(*axes: tuple[int, int]) -> Tensor:
 
 
 @cache
-def product_routine(tile: Tile, epilogue: Epilogue) -> Routine:
-    """Fills `rows` by `columns` of a result whose rows are `row_stride` elements apart."""
+def product_routine(tile: Tile, epilogue: Epilogue, *, prefetches: bool = False) -> Routine:
+    """Fills `rows` by `columns` of a result whose rows are `row_stride` elements apart.
+
+    If it `prefetches`, it brings `pace` bytes a step into the cache, from `ahead` on.
+    """
     writer, lanes = Writer(tile.target), tile.target.lanes
     source, row_offsets, step_offsets = writer.fields("source row_offsets step_offsets")
     weights, bias, result, residual = writer.fields("weights bias result residual")
     rows, columns, steps, row_stride = writer.fields("rows columns steps row_stride")
+    ahead, pace = writer.fields("ahead pace")
     step_bytes = 4 * tile.padded_columns
     last_row, last_block = writer.offset(rows, (1, -1)), writer.offset(columns, (tile.columns, -1))
-    with writer.loop(columns, tile.columns, carrying=[weights]) as blocks:
-        column, (block,) = writer.least(blocks.index, last_block), blocks.carried
-        with writer.loop(rows, tile.rows) as tiles:
+    with writer.loop(columns, tile.columns, carrying=[weights, ahead]) as blocks:
+        column, (block, ahead) = writer.least(blocks.index, last_block), blocks.carried
+        with writer.loop(rows, tile.rows, carrying=[ahead]) as tiles:
             starts = []
             for row in range(tile.rows):
                 inside = writer.least(writer.offset(tiles.index, (row, 1)), last_row)
                 starts.append(writer.builder.add(source, writer.integer_at(row_offsets, inside)))
             biases = _registers(writer, tile, writer.offset(bias, (column, 4)))
             with writer.loop(steps, carrying=[b.value for b in biases] * tile.rows) as summing:
+                if prefetches:
+                    writer.prefetch(writer.offset(tiles.carried[0], (summing.index, pace)))
                 offset = writer.integer_at(step_offsets, summing.index)
                 right = _registers(writer, tile, writer.offset(block, (summing.index, step_bytes)))
                 sums = (Vector(writer, value) for value in summing.carried)
@@ -111,6 +123,7 @@ def product_routine(tile: Tile, epilogue: Epilogue) -> Routine:
                     for left in (_repeated(writer, start, offset, lanes) for start in starts)
                     for weight in right
                 ]
+            tiles.carried = [writer.offset(tiles.carried[0], (steps, pace))]
             memory = spilled(writer, summing.carried)
             remaining = writer.least(tile.rows, writer.offset(rows, (tiles.index, -1)))
             with writer.loop(remaining) as finishing:
@@ -120,7 +133,7 @@ def product_routine(tile: Tile, epilogue: Epilogue) -> Routine:
                     width = min(lanes, tile.columns - first)
                     total = vectors.load(writer, address, torch.float32, width)
                     epilogue.write(writer, total, result, residual, writer.offset(at, (first, 1)))
-        blocks.carried = [writer.offset(block, (steps, step_bytes))]
+        blocks.carried = [writer.offset(block, (steps, step_bytes)), *tiles.carried]
     return writer.compile()
 
 

@@ -92,6 +92,12 @@ class Writer:
     def store(self, value: Term, address: Term) -> None:
         self.builder.store(value, self.builder.inttoptr(address, POINTER), align=1)
 
+    def prefetch(self, address: Term) -> None:
+        """Into the second-level cache. Any address is safe."""
+        for_reading, level, of_data = map(ir.IntType(32), (0, 2, 1))
+        pointer = self.builder.inttoptr(address, POINTER)
+        self.intrinsic("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, level, of_data)
+
     def integer_at(self, table: Term, position: Term) -> Term:
         return self.load(INDEX, self.offset(table, (position, 8)))
 
