@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from perfkit.runtime.native.routine import INDEX, SIGNATURE, Task, Writer, index
+from perfkit.runtime.native.routine import C_SIGNATURE, INDEX, SIGNATURE, Task, Writer, index
 from perfkit.runtime.native.target import Target
 
 # Below this many vector instructions, handing work to a thread takes longer than doing it.
@@ -30,7 +30,7 @@ class Job:
         self._record = np.array([0, len(shares), *addresses], np.int64)
         driver, record = _driver(target), ctypes.c_void_p(self._record.ctypes.data)
         if len(shares) == 1:
-            self._start = partial(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(driver), record)
+            self._start = partial(C_SIGNATURE(driver), record)
         else:
             # A team of any other size would make OpenMP end or start threads.
             self._start = partial(_in_parallel(), driver, record, 0, 0)

@@ -1,5 +1,6 @@
 """Writes one function in LLVM's IR and compiles it. Its arguments come as a record of integers."""
 
+import ctypes
 import itertools
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,15 +9,18 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from torch import Tensor
 
+from perfkit.ir.graph import Array
 from perfkit.runtime.native.target import Target
 
 # A value in LLVM's IR, or a number to stand for one.
 Term = Any
 INDEX, POINTER = ir.IntType(64), ir.PointerType()
 SIGNATURE = ir.FunctionType(ir.VoidType(), [INDEX])
+C_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 _SERIAL_NUMBERS = itertools.count()
 # A second engine for one target would replace the first in the cache, and free its code.
@@ -31,6 +35,12 @@ class Routine:
     def task(self, **arguments: Tensor | int) -> "Task":
         """A tensor stands for the address of its first element."""
         return Task(self.address, [arguments[name] for name in self.fields])
+
+    def run(self, **arguments: Array | int) -> None:
+        """At once, on this thread, for data whose place changes from run to run."""
+        given = (arguments[name] for name in self.fields)
+        record = np.array([a if isinstance(a, int) else a.ctypes.data for a in given], np.int64)
+        C_SIGNATURE(self.address)(record.ctypes.data)
 
 
 @dataclass(frozen=True)
