@@ -20,6 +20,8 @@ from perfkit.runtime.native.window import Window, window_routine
 
 # Every band reads all the weights, so a band's input is about as large as they are, within these.
 _LEAST_BAND, _MOST_BAND = 64 * 1024, 512 * 1024
+# Each band takes time to build.
+_MOST_BANDS = 128
 # On data that fits the second-level cache, prefetching costs 5% and gains nothing.
 _CACHE = 2560 * 1024
 # A row of the window is unrolled.
@@ -198,7 +200,7 @@ class _Source:
         self._layer, self._target = layer, tile.target
         x, (_, height, width, _) = layer.x, layer.result.shape
         _, left, _, right = layer.padding
-        budget = min(max(weight_bytes, _LEAST_BAND), _MOST_BAND)
+        budget = max(min(max(weight_bytes, _LEAST_BAND), _MOST_BAND), x.nbytes // _MOST_BANDS)
         row_bytes = x[0, 0].numel() * layer.stride[0] * tile.dtype.itemsize
         whole_tiles = tile.rows // math.gcd(tile.rows, width)
         self.band_height = min(math.ceil(budget / row_bytes / whole_tiles) * whole_tiles, height)
