@@ -1,5 +1,6 @@
-"""Measures the runtime's figures: python -m tools.runtime_figures [memory] [speed] [passes].
+"""Measures the runtime's figures: python -m tools.runtime_figures [SECTION...].
 
+The sections are memory, build, speed, threads, growth and passes.
 Set ONEDNN_MAX_CPU_ISA to AVX512_CORE or AVX2 to measure a lower bf16 path.
 """
 
@@ -11,6 +12,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+import psutil
 import torch
 
 from perfkit.cpu import this_cpu
@@ -19,11 +21,13 @@ from perfkit.ir.graph import Graph
 from perfkit.models.loader import load_model
 from perfkit.models.model import Model
 from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.variant import BF16, FP32
+from perfkit.passes.variant import BF16, FP32, Variant
 from perfkit.runtime import onednn
 from perfkit.runtime.program import Program
+from perfkit.runtime.threads import using_threads
 from perfkit.stats.paired import ratio_estimate
 from perfkit.study.timing import interleaved_seconds
+from tools.fetch_test_models import PICODET, fetch_picodet
 from tools.torch_network import before_nms, input_tensors, torch_network
 
 
@@ -47,12 +51,50 @@ def memory() -> None:
     print(f"perfkit run picodet: peak memory {peak / 1e6:.0f} MB")
 
 
+def build() -> None:
+    """Comes before any other section that builds, which would leave it less to compile."""
+    if not PICODET.exists():
+        fetch_picodet()
+    start = time.perf_counter()
+    graph = apply_variant(load_model(PICODET).graph, BF16)
+    imported = time.perf_counter()
+    Program(graph)
+    built = time.perf_counter()
+    print(
+        f"real PicoDet: import and passes {imported - start:.2f} s, build {built - imported:.2f} s"
+    )
+
+
+def threads() -> None:
+    model = load_model("resnet18")
+    for variant in (FP32, BF16):
+        one, two = interleaved_seconds([_on_threads(model, variant, n) for n in (1, 2)], 1.5)
+        print(f"resnet18 {variant.name}: two threads are {_ratio(two, one)} times as fast as one")
+
+
+def growth() -> None:
+    """At a smaller size, which has the same nodes and calls and ends in seconds."""
+    model = load_model("picodet", {"image": (1, 3, 64, 64)})
+    program, sizes = Program(apply_variant(model.graph, BF16)), []
+    for run in range(1, 10_001):
+        program.run(model.inputs)
+        if run in (100, 1_000, 10_000):
+            sizes.append(f"{psutil.Process().memory_info().rss / 1e6:.1f} MB after {run}")
+    print(f"picodet at 64x64, resident memory: {', '.join(sizes)} runs")
+
+
 def passes() -> None:
     for size in (2_500, 10_000, 40_000):
         graph = _long_graph(size)
         start = time.perf_counter()
         apply_variant(graph, BF16)
         print(f"passes on {len(graph.nodes)} nodes: {time.perf_counter() - start:.2f} s")
+
+
+def _on_threads(model: Model, variant: Variant, count: int) -> Callable[[], object]:
+    with using_threads(count):
+        inference = Program(apply_variant(model.graph, variant)).bind(model.inputs)
+    return using_threads(count)(inference)
 
 
 def _torch_eager(model: Model) -> Callable[[], object]:
@@ -81,9 +123,11 @@ def _ratio(before: list[float], after: list[float]) -> str:
 
 def main() -> None:
     # Memory first: a child's peak starts from the size of its parent.
-    sections = {section.__name__: section for section in (memory, speed, passes)}
+    sections = {
+        section.__name__: section for section in (memory, build, speed, threads, growth, passes)
+    }
     torch.set_num_threads(1)
-    print(f"{this_cpu().model}, one thread, bf16 path {onednn.bf16_path()}")
+    print(f"{this_cpu().model}, bf16 path {onednn.bf16_path()}")
     for name in sys.argv[1:] or sections:
         sections[name]()
 

@@ -15,6 +15,8 @@ import torch
 
 from perfkit.cpu import this_cpu
 from perfkit.models.loader import load_model
+from perfkit.passes.pipeline import apply_variant
+from perfkit.passes.variant import parse_variant
 from perfkit.runtime import onednn
 from perfkit.runtime.reference import run_reference
 from perfkit.runtime.tensors import to_array
@@ -23,7 +25,7 @@ from perfkit.stats.paired import ratio_estimate
 from perfkit.study.accuracy import Reference, relative_error
 from tools.fetch_test_models import PICODET, fetch_picodet
 from tools.peer_figures.engines import ENGINES, Inference, Subject, perfkit_program
-from tools.peer_figures.kernel_times import onednn_seconds
+from tools.peer_figures.kernel_times import onednn_layers, onednn_seconds
 
 MODELS = ("picodet", "real-picodet", "resnet18", "transformer")
 LIMIT = "onednn-kernels"
@@ -71,12 +73,12 @@ def compare(subject: Subject, engines: list[str], threads: int, rounds: int) -> 
     for engine in engines:
         for precision in precisions(engine):
             if engine == LIMIT:
-                inference = perfkit_program(subject.graph, precision).bind(subject.model.inputs)
+                layers = onednn_layers(apply_variant(subject.graph, parse_variant(precision)))
+                turns[engine, precision] = partial(onednn_seconds, layers)
             else:
                 inference = ENGINES[engine](subject, precision, threads)
-            errors[engine, precision] = checked_error(subject, engine, precision, inference)
-            timer = onednn_seconds if engine == LIMIT else wall_seconds
-            turns[engine, precision] = partial(timer, inference)
+                errors[engine, precision] = checked_error(subject, engine, precision, inference)
+                turns[engine, precision] = partial(wall_seconds, inference)
     samples: dict[tuple[str, str], list[float]] = {key: [] for key in turns}
     for _ in range(rounds):
         for key in random.sample(list(turns), len(turns)):
@@ -85,9 +87,10 @@ def compare(subject: Subject, engines: list[str], threads: int, rounds: int) -> 
     for (engine, precision), seconds in samples.items():
         estimate = ratio_estimate(seconds, samples["perfkit", precision])
         low, high = estimate.interval
+        error = errors.get((engine, precision))
         print(
             f"  {engine:15} {precision} {statistics.median(seconds) * 1000:7.2f} ms",
-            f" error {errors[engine, precision]:.1e}",
+            " " * 14 if error is None else f" error {error:.1e}",
             f" perfkit/this {estimate.ratio:.2f} ({low:.2f}-{high:.2f})" * (engine != "perfkit"),
             flush=True,
         )
