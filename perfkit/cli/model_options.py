@@ -30,7 +30,7 @@ Threads = Annotated[int, typer.Option("--threads", metavar="N", help="Threads fo
 NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Skip the fusions.")]
 
 _SLOW_PATHS = {
-    "emulated": "oneDNN emulates them",
+    "emulated": "kernels emulate them in fp32",
     "widened": "kernels compute in fp32 and round their results",
 }
 

@@ -67,4 +67,4 @@ def block_of(tensor: Tensor) -> int:
 
 def axis_order(tensor: Tensor) -> list[int]:
     """Outermost first."""
-    return sorted(range(tensor.dim()), key=lambda axis: -tensor.stride(axis))
+    return sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis])

@@ -1,12 +1,14 @@
 """The tuned convolution and linear kernels, and so torch's private ops, against the public ones."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perfkit.runtime import onednn
+from perfkit.runtime import onednn, tuned_kernel
+from perfkit.runtime.native.target import target_for
 from perfkit.runtime.program import Program
 from perfkit.runtime.reference import run_reference
 from perfkit.study.accuracy import relative_error
@@ -76,6 +78,22 @@ def test_the_private_ops_are_in_use():
     graph = layer("conv2d", {"groups": 2}, [1, 8, 9, 9], [8, 4, 3, 3], "x w b r")
     assert Program(placed(graph, "fp32")).kernels == {"y": "onednn"}
     assert Program(placed(graph), bf16_path="widened").kernels["y"] == "onednn, widened"
+
+
+@needs_onednn
+@pytest.mark.parametrize("activation", [None, ["relu", {}], ["swish", {"beta": 2.0}]])
+@pytest.mark.parametrize("operands", ["x w", "x w b r"])
+def test_large_bf16_layers_go_to_onednn_for_a_matrix_unit(monkeypatch, activation, operands):
+    target = replace(target_for(onednn.bf16_path()), has_matrix_unit=True)
+    monkeypatch.setattr(tuned_kernel, "target_for", lambda _: target)
+    for op, x, weight in [
+        ("linear", [130, 256], [128, 256]),
+        ("conv2d", [1, 32, 24, 24], [32, 32, 3, 3]),
+    ]:
+        graph = layer(op, {"activation": activation}, x, weight, operands)
+        assert Program(placed(graph)).kernels["y"].startswith("onednn")
+        assert Program(placed(graph, "fp32")).kernels["y"] == "compiled"
+        assert_agrees(graph)
 
 
 def test_the_public_ops_stand_in_for_missing_private_ones(monkeypatch):
