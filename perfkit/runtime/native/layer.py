@@ -73,11 +73,13 @@ def dense_shares(target: Target, buffers: Buffers, layer: Layer) -> Shares:
     """Each filter reads every channel. `x` may have any strides."""
     layer = _as_one_column(layer)
     x, (batch, height, width, filters) = layer.x, layer.result.shape
-    tile = best_tile(target, height * width, filters, paired=is_paired(target, x))
-    weights, bias = tile.pack(layer.weight.flatten(1)), tile.pack_bias(layer.bias)
     has_heavy_weights = layer.weight.numel() > x.numel()
     prefetches = has_heavy_weights or x.nbytes + layer.result.nbytes > _CACHE
-    routine = product_routine(tile, layer.epilogue, prefetches=prefetches)
+    tile = best_tile(
+        target, height * width, filters, paired=is_paired(target, x), prefetches=prefetches
+    )
+    weights, bias = tile.pack(layer.weight.flatten(1)), tile.pack_bias(layer.bias)
+    routine = product_routine(tile, layer.epilogue)
     starts = tile.block_starts(filters)
     count, rows, blocks = layer.share_count(target), batch * height, len(starts)
     if has_heavy_weights and (blocks % count == 0 or blocks > 4 * count):

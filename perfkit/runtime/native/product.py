@@ -19,7 +19,7 @@ from perfkit.runtime.native.routine import Routine, Term, Writer
 from perfkit.runtime.native.target import Target
 from perfkit.runtime.native.vectors import Vector
 
-# Each row of a tile takes a general register for its address.
+# Each row of a tile takes a general register for its address, and so does prefetching.
 _MOST_ROWS = 8
 # With fewer rows, a half-empty tile wastes enough to be worth compiling another height.
 _FEW_ROWS = 64
@@ -33,6 +33,7 @@ class Tile:
     rows: int
     columns: int
     paired: bool
+    prefetches: bool
 
     @property
     def registers(self) -> int:
@@ -66,17 +67,19 @@ class Tile:
         return packed
 
 
-def best_tile(target: Target, rows: int, columns: int, *, paired: bool = False) -> Tile:
+def best_tile(
+    target: Target, rows: int, columns: int, *, paired: bool = False, prefetches: bool = False
+) -> Tile:
     """The tile with the fewest multiplications and loads in all, counting those it wastes."""
 
     def tile(registers: int) -> Tile:
         fitting = (target.registers - registers - 1) // registers
-        height = min(fitting, _MOST_ROWS)
+        height = min(fitting, _MOST_ROWS - prefetches)
         if rows < 3:
             height = 1
         elif rows % height and rows % (height - 1) == 0 and rows < _FEW_ROWS:
             height -= 1
-        return Tile(target, height, min(columns, registers * target.lanes), paired)
+        return Tile(target, height, min(columns, registers * target.lanes), paired, prefetches)
 
     def cost(tile: Tile) -> float:
         count = math.ceil(rows / tile.rows) * math.ceil(columns / tile.columns)
@@ -92,10 +95,10 @@ def grid_offsets(*axes: tuple[int, int]) -> Tensor:
 
 
 @cache
-def product_routine(tile: Tile, epilogue: Epilogue, *, prefetches: bool = False) -> Routine:
+def product_routine(tile: Tile, epilogue: Epilogue) -> Routine:
     """Fills `rows` by `columns` of a result whose rows are `row_stride` elements apart.
 
-    If it `prefetches`, it brings `pace` bytes a step into the cache, from `ahead` on.
+    If the tile `prefetches`, it brings `pace` bytes a step into the cache, from `ahead` on.
     """
     writer, lanes = Writer(tile.target), tile.target.lanes
     source, row_offsets, step_offsets = writer.fields("source row_offsets step_offsets")
@@ -113,8 +116,6 @@ def product_routine(tile: Tile, epilogue: Epilogue, *, prefetches: bool = False)
                 starts.append(writer.builder.add(source, writer.integer_at(row_offsets, inside)))
             biases = _registers(writer, tile, writer.offset(bias, (column, 4)))
             with writer.loop(steps, carrying=[b.value for b in biases] * tile.rows) as summing:
-                if prefetches:
-                    writer.prefetch(writer.offset(tiles.carried[0], (summing.index, pace)))
                 offset = writer.integer_at(step_offsets, summing.index)
                 right = _registers(writer, tile, writer.offset(block, (summing.index, step_bytes)))
                 sums = (Vector(writer, value) for value in summing.carried)
@@ -123,6 +124,8 @@ def product_routine(tile: Tile, epilogue: Epilogue, *, prefetches: bool = False)
                     for left in (_repeated(writer, start, offset, lanes) for start in starts)
                     for weight in right
                 ]
+                if tile.prefetches:
+                    writer.prefetch(writer.offset(tiles.carried[0], (summing.index, pace)))
             tiles.carried = [writer.offset(tiles.carried[0], (steps, pace))]
             memory = spilled(writer, summing.carried)
             remaining = writer.least(tile.rows, writer.offset(rows, (tiles.index, -1)))
