@@ -53,13 +53,11 @@ class Tile:
 
     def pack(self, matrix: Tensor) -> Tensor:
         """[columns, depth] as [block, step, column in the block, element of the step]."""
-        starts, per_step = self.block_starts(len(matrix)), 1 + self.paired
-        shape = (len(starts), matrix.shape[1] // per_step, self.padded_columns, per_step)
-        packed = torch.zeros(shape, dtype=self.dtype)
-        for block, start in zip(packed, starts, strict=True):
-            part = matrix[start : start + self.columns].unflatten(1, (-1, per_step))
-            block[:, : self.columns] = part.transpose(0, 1)
-        return packed
+        starts = np.array(self.block_starts(len(matrix)))
+        # Lanes beyond the block repeat its last column, and their sums are dropped.
+        picked = starts[:, None] + np.minimum(np.arange(self.padded_columns), self.columns - 1)
+        blocks = matrix[torch.from_numpy(picked)].unflatten(2, (-1, 1 + self.paired))
+        return blocks.transpose(1, 2).contiguous().to(self.dtype)
 
     def pack_bias(self, bias: Tensor) -> Tensor:
         packed = torch.zeros(len(bias) + self.padded_columns, dtype=torch.float32)
