@@ -58,6 +58,13 @@ def _usual_call(node: Node, operands: list) -> tuple[Callable, list, dict]:
             return torch.mul, [*operands, factor], {}
         case "scale", {"bias": bias, "scale": 1}:
             return torch.add, [*operands, bias], {}
+        case "transpose", {"perm": (0, 2, 3, 1)}:
+            return _keys_transposed, operands, {}
         case "gather", {"axis": 0}:
             return functional.embedding, operands[::-1], {}
     return plain_kernel(node.op).function, operands, dict(node.attrs)
+
+
+def _keys_transposed(x: Tensor) -> Tensor:
+    """As attention is usually written. Given one permute, torch.compile's fusion of it fails."""
+    return x.transpose(1, 2).transpose(2, 3)
