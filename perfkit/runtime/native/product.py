@@ -56,7 +56,7 @@ class Tile:
         starts = np.array(self.block_starts(len(matrix)))
         # Lanes beyond the block repeat its last column, and their sums are dropped.
         picked = starts[:, None] + np.minimum(np.arange(self.padded_columns), self.columns - 1)
-        blocks = matrix[torch.from_numpy(picked)].unflatten(2, (-1, 1 + self.paired))
+        blocks: Tensor = matrix[torch.from_numpy(picked)].unflatten(2, (-1, 1 + self.paired))
         return blocks.transpose(1, 2).contiguous().to(self.dtype)
 
     def pack_bias(self, bias: Tensor) -> Tensor:
