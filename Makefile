@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # On Linux, PyPI's torch is a CUDA build of several GB; name PyTorch's CPU index to avoid it.
 TORCH_INDEX ?=
+# What `make run` cannot measure or check in this time waits for the next run.
+BUDGET ?= 4m
 
 .PHONY: install run demo test lint
 
@@ -14,7 +16,7 @@ install: .venv/installed
 	touch $@
 
 run: install
-	$(BIN)/perfkit nightly
+	$(BIN)/perfkit nightly --budget $(BUDGET)
 
 demo: install
 	$(BIN)/perfkit demo
