@@ -23,11 +23,13 @@ def format_value(value: float | None, unit: str = "") -> str:
 
 
 def format_ratio(ratio: float | None) -> str:
-    """`+4.2%`, `-35%`, and from a doubling on, `2.5×`."""
+    """`+4.2%`, `-35%`, from a doubling on `2.5×`, and from a thousandth down `÷5,722`."""
     if ratio is None:
         return "n/a"
     if ratio >= 2 or ratio < 0:
         return f"{format_value(ratio)}×"
+    if 0 < ratio <= 1e-3:
+        return f"÷{format_value(1 / ratio)}"
     percent = 100 * (ratio - 1)
     return f"{percent:+.0f}%" if 9.95 <= abs(percent) <= 99 else f"{percent:+.1f}%"
 

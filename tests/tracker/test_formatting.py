@@ -22,7 +22,14 @@ def test_values(value, unit, text):
 
 @pytest.mark.parametrize(
     ("ratio", "text"),
-    [(1.042, "+4.2%"), (0.65, "-35%"), (2.5, "2.5×"), (0.002, "-99.8%"), (None, "n/a")],
+    [
+        (1.042, "+4.2%"),
+        (0.65, "-35%"),
+        (2.5, "2.5×"),
+        (0.002, "-99.8%"),
+        (2e-4, "÷5,000"),
+        (None, "n/a"),
+    ],
 )
 def test_ratios(ratio, text):
     assert format_ratio(ratio) == text

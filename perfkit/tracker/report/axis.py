@@ -12,6 +12,14 @@ LARGEST = 1e100
 class Axis:
     ticks: list[float]
     logarithmic: bool = False
+    starts_at_zero: bool = False
+    """Whether the first tick of a logarithmic axis stands for zero."""
+
+    @property
+    def powers(self) -> list[str]:
+        """The labels of a logarithmic axis."""
+        first, *others = (f"{tick:.0e}" for tick in self.ticks)
+        return ["0" if self.starts_at_zero else first, *others]
 
     def share(self, value: float) -> float:
         """How far along the axis a value lies, from 0 to 1."""
@@ -43,12 +51,15 @@ def linear_axis(values: Iterable[float]) -> Axis:
 
 
 def log_axis(values: Iterable[float]) -> Axis:
-    """Powers of ten that enclose the positive values. Zero is drawn at the low end."""
+    """Powers of ten that enclose the positive values. Zero gets a tick of its own, before them."""
+    values = list(values)
     drawable = (min(max(value, 1 / LARGEST), LARGEST) for value in values if value > 0)
     exponents = [math.log10(value) for value in drawable] or [-7.0]
     low, high = math.floor(min(exponents)), math.floor(max(exponents)) + 1
     step = math.ceil((high - low) / 3)
-    return Axis([10.0**power for power in range(low, high + step, step)], logarithmic=True)
+    has_zero = any(value <= 0 for value in values)
+    powers = range(low - step * has_zero, high + step, step)
+    return Axis([10.0**power for power in powers], logarithmic=True, starts_at_zero=has_zero)
 
 
 def spread(wanted: Sequence[float], gap: float) -> list[float]:

@@ -87,7 +87,7 @@ def _variants_panel(axes: Axes, tradeoff: Tradeoff) -> None:
     names, errors, times = zip(*tradeoff.points, strict=True)
     across, up = log_axis(errors), linear_axis([0, *times])
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="error against the fp32 reference")
-    axes.set_xticks(across.shares(across.ticks), [f"{t:.0e}" for t in across.ticks])
+    axes.set_xticks(across.shares(across.ticks), across.powers)
     axes.set_yticks(up.shares(up.ticks), [format_tick(tick, "seconds") for tick in up.ticks])
     heights = up.shares(times)
     for name, error, height, label in zip(

@@ -84,7 +84,7 @@ class Story:
     @property
     def why_line(self) -> str:
         if self.why:
-            return _in_a_line(self.why)
+            return _in_a_line(self.why, self.worst.kind == "regression")
         if self.bisection and self.bisection.candidates:
             return f"Narrowed to {format_count(len(self.bisection.candidates), 'commit')}."
         return f"Also changed here: {self.worst.event}" if self.worst.event else ""
@@ -125,7 +125,7 @@ def _readable_pattern(benchmark: str) -> str:
     return f"^{escaped}$".replace("'", ".")
 
 
-def _in_a_line(why: Why) -> str:
+def _in_a_line(why: Why, is_regression: bool) -> str:
     graph = why.graph
     findings = []
     if graph and graph.precision_changes:
@@ -136,8 +136,9 @@ def _in_a_line(why: Why) -> str:
         findings.append(f"values first diverge at {graph.divergences[0].node}")
     if graph and (net := len(graph.conversions_gained) - len(graph.conversions_lost)):
         findings.append(f"{format_count(abs(net), 'conversion')} {'gained' if net > 0 else 'lost'}")
-    if graph and graph.time_changes:
-        change = graph.time_changes[0]
+    # An op that got faster explains no regression.
+    times = graph.time_changes if graph else []
+    if change := next((c for c in times if (c.after > c.before) == is_regression), None):
         before, after = (format_value(each, "seconds") for each in (change.before, change.after))
         findings.append(f"{change.op} went from {before} to {after}")
     if not findings:

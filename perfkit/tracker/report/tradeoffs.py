@@ -63,6 +63,7 @@ class Tradeoff:
 
 
 def tradeoffs(review: Review, runs: list[CommitRun]) -> list[Tradeoff]:
+    """The models with the most variants come first, since they have the most to show."""
     cpu_kinds = {run.machine: run.fingerprint.cpu for run in runs if run.fingerprint}
     found = []
     for (machine, environment, model), group in groupby(
@@ -84,7 +85,7 @@ def tradeoffs(review: Review, runs: list[CommitRun]) -> list[Tradeoff]:
         found.append(
             Tradeoff(model, machine, environment, path, list(rows.values()), against_fp32, rules)
         )
-    return found
+    return sorted(found, key=lambda each: -len(each.rows))
 
 
 def _time_ratio(review: Review, row: VariantRow, base: VariantRow) -> TimeRatio | None:

@@ -18,7 +18,12 @@ def test_any_finite_values_get_a_few_ticks_and_a_place_on_the_axis(values):
 
 def test_ticks_are_round_and_enclose_the_values():
     assert linear_axis([7.7, 10.6]).ticks == [7, 8, 9, 10, 11]
-    assert log_axis([0, 3e-4, 0.02]).ticks == [1e-4, 1e-3, 1e-2, 1e-1]
+    assert log_axis([3e-4, 0.02]).ticks == [1e-4, 1e-3, 1e-2, 1e-1]
+
+
+def test_zero_is_not_drawn_at_a_power_of_ten():
+    axis = log_axis([0, 0.002])
+    assert (axis.powers, axis.share(0)) == (["0", "1e-03", "1e-02"], 0)
 
 
 @given(st.lists(st.floats(0, 1), max_size=10))
