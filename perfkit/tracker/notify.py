@@ -25,7 +25,7 @@ def notify(project: Project, store: Store, review: Review) -> list[str]:
     try:
         import apprise
     except ImportError:
-        return ["notifications need apprise; install it with `pip install 'perfkit[notify]'`"]
+        return ["notifications need apprise; install it with `pip install apprise`"]
 
     warnings = []
     with _silenced_logs():

@@ -95,4 +95,4 @@ def test_nobody_is_told_of_suspicions_or_muted_series(results, inbox, night):
 def test_without_apprise_the_remedy_is_named(inbox, night, monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
     assert night() == []
-    assert "perfkit[notify]" in night(inbox.url)[0]
+    assert "pip install apprise" in night(inbox.url)[0]
