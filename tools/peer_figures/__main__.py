@@ -113,4 +113,5 @@ def main() -> None:
                 compare(subject, ["perfkit", *options.peers], threads, options.rounds)
 
 
-main()
+if __name__ == "__main__":
+    main()
