@@ -49,6 +49,10 @@ class Layer:
     def epilogue(self) -> Epilogue:
         return Epilogue(self.result.dtype, self.activation, self.residual is not None)
 
+    @property
+    def has_heavy_weights(self) -> bool:
+        return self.weight.numel() > self.x.numel()
+
     def share_count(self, target: Target) -> int:
         return share_count(self.result.numel() * (self.weight[0].numel() + 8) // target.lanes)
 
@@ -73,8 +77,7 @@ def dense_shares(target: Target, buffers: Buffers, layer: Layer) -> Shares:
     """Each filter reads every channel. `x` may have any strides."""
     layer = _as_one_column(layer)
     x, (batch, height, width, filters) = layer.x, layer.result.shape
-    has_heavy_weights = layer.weight.numel() > x.numel()
-    prefetches = has_heavy_weights or x.nbytes + layer.result.nbytes > _CACHE
+    prefetches = layer.has_heavy_weights or x.nbytes + layer.result.nbytes > _CACHE
     tile = best_tile(
         target, height * width, filters, paired=is_paired(target, x), prefetches=prefetches
     )
@@ -82,7 +85,7 @@ def dense_shares(target: Target, buffers: Buffers, layer: Layer) -> Shares:
     routine = product_routine(tile, layer.epilogue)
     starts = tile.block_starts(filters)
     count, rows, blocks = layer.share_count(target), batch * height, len(starts)
-    if has_heavy_weights and (blocks % count == 0 or blocks > 4 * count):
+    if layer.has_heavy_weights and (blocks % count == 0 or blocks > 4 * count):
         parts = [(range(rows), part) for part in spans(blocks, count)]
     else:
         parts = [(part, range(blocks)) for part in spans(rows, count)]
@@ -114,7 +117,7 @@ def dense_shares(target: Target, buffers: Buffers, layer: Layer) -> Shares:
 
 def _needed_next(layer: Layer, image: int, band: range, blocks: Tensor) -> tuple[Tensor, float]:
     """What to prefetch in a band, and how many bytes of it during each block of weights."""
-    if layer.weight.numel() > layer.x.numel() and len(blocks) > 1:
+    if layer.has_heavy_weights and len(blocks) > 1:
         return blocks[1], blocks[1].nbytes
     first, count = band.stop * layer.stride[0], len(band) * layer.stride[0]
     following = layer.x[image, first : first + count]
@@ -174,17 +177,19 @@ def _tile_columns(columns: int) -> int:
     return min((10, 8), key=lambda size: math.ceil(columns / size) * size)
 
 
+def as_column(x: Tensor) -> Tensor:
+    """One image, one pixel wide, whose channels are the last axis."""
+    return x.view(1, -1, 1, x.shape[-1])
+
+
 def _as_one_column(layer: Layer) -> Layer:
     """A pointwise layer need not end its bands, and so its tiles, where the image's rows end."""
     is_pointwise = layer.weight.shape[1:3] == layer.stride == (1, 1) and not any(layer.padding)
     if not (is_pointwise and layer.x.is_contiguous()):
         return layer
 
-    def column(image: Tensor) -> Tensor:
-        return image.view(1, -1, 1, image.shape[3])
-
-    residual = None if layer.residual is None else column(layer.residual)
-    return replace(layer, x=column(layer.x), result=column(layer.result), residual=residual)
+    residual = None if layer.residual is None else as_column(layer.residual)
+    return replace(layer, x=as_column(layer.x), result=as_column(layer.result), residual=residual)
 
 
 def _bands(rows: range, height: int, band_height: int) -> Iterator[tuple[int, range]]:

@@ -9,7 +9,7 @@ from perfkit.runtime.expression import Call, Expression, Value, home_of
 from perfkit.runtime.native.elementwise import MOST_AXES, elementwise_task
 from perfkit.runtime.native.formulas import COPY, Formula
 from perfkit.runtime.native.job import Job, Shares, share_count, spans
-from perfkit.runtime.tensors import torch_dtype
+from perfkit.runtime.tensors import as_nhwc, nhwc_order, torch_dtype
 from perfkit.runtime.tuned_kernel import Kernel, Site
 
 
@@ -62,6 +62,11 @@ class Plan:
     def result(self, order: Sequence[int] | None = None) -> Tensor:
         kind = self._site.result_types[0]
         return self._site.buffers.take(kind.shape, torch_dtype(kind.dtype), order)
+
+    def image_and_result(self, layout: str) -> tuple[Tensor, Tensor]:
+        """Both dense and channels-last. The image is seen as NHWC, and the result in `layout`."""
+        order = nhwc_order(layout)
+        return as_nhwc(self.dense_operand(0, order), layout), self.result(order)
 
     def run(self, shares: Shares, result: Tensor) -> None:
         self._calls = [Call(Job(self._site.target, shares, result), tuple(self._calls), {})]

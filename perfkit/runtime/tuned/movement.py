@@ -9,7 +9,7 @@ from perfkit.runtime.expression import Call, home_of
 from perfkit.runtime.native.formulas import COPY
 from perfkit.runtime.native.job import Shares
 from perfkit.runtime.plain_kernel import plain_kernel
-from perfkit.runtime.tensors import as_nhwc, nhwc_order
+from perfkit.runtime.tensors import as_nhwc
 from perfkit.runtime.tuned._compiled import Plan, elementwise_shares, is_compilable
 from perfkit.runtime.tuned_kernel import Kernel, Site, tuned
 
@@ -55,10 +55,7 @@ def nearest_interp(site: Site) -> Kernel | None:
     if not is_compilable(site):
         return None
     plan, layout, (down, across) = Plan(site), site.attrs["data_format"], site.attrs["scale"]
-    x, result = (
-        as_nhwc(plan.dense_operand(0, nhwc_order(layout)), layout),
-        plan.result(nhwc_order(layout)),
-    )
+    x, result = plan.image_and_result(layout)
     batch, height, width, channels = x.shape
     repeats = as_nhwc(result, layout).view(batch * height, down, width, across, channels)
     pixels = x.view(batch * height, 1, width, 1, channels)

@@ -4,7 +4,7 @@ import torch
 
 from perfkit.runtime.native.layer import Layer, fits_window, window_shares
 from perfkit.runtime.native.rows import mean_routine
-from perfkit.runtime.tensors import as_nhwc, nhwc_order
+from perfkit.runtime.tensors import as_nhwc
 from perfkit.runtime.tuned._compiled import Plan, is_compilable
 from perfkit.runtime.tuned_kernel import Kernel, Site, tuned
 
@@ -17,10 +17,7 @@ def max_pool2d(site: Site) -> Kernel | None:
     fits = fits_window(kernel, stride, padding, attrs["dilation"])
     if not (is_compilable(site) and fits) or attrs["ceil_mode"]:
         return None
-    x, result = (
-        as_nhwc(plan.dense_operand(0, nhwc_order(layout)), layout),
-        plan.result(nhwc_order(layout)),
-    )
+    x, result = plan.image_and_result(layout)
     lowest = torch.full(x.shape[3:], -torch.inf)
     unread = torch.empty(x.shape[3], *kernel, 1)
     layer = Layer(x, unread, lowest, as_nhwc(result, layout), stride=stride, padding=padding)
@@ -32,10 +29,7 @@ def global_avg_pool2d(site: Site) -> Kernel | None:
     if not is_compilable(site):
         return None
     plan, layout = Plan(site), site.attrs["data_format"]
-    x, result = (
-        as_nhwc(plan.dense_operand(0, nhwc_order(layout)), layout),
-        plan.result(nhwc_order(layout)),
-    )
+    x, result = plan.image_and_result(layout)
     _, rows, columns, channels = x.shape
     routine = mean_routine(site.target, x.dtype, min(channels, 4 * site.target.lanes))
     tasks = [

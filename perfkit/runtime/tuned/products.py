@@ -8,7 +8,7 @@ from torch import Tensor
 from perfkit.ir.inference import broadcast
 from perfkit.runtime import onednn
 from perfkit.runtime.expression import call
-from perfkit.runtime.native.layer import Layer, dense_shares, is_paired
+from perfkit.runtime.native.layer import Layer, as_column, dense_shares, is_paired
 from perfkit.runtime.native.matmul import matmul_shares
 from perfkit.runtime.tuned._compiled import Plan, is_compilable
 from perfkit.runtime.tuned._layers import (
@@ -39,17 +39,13 @@ def _compiled_linear(site: Site) -> Kernel | None:
     if prefers_onednn(site, site.result_types[0].size * weight.shape[1]):
         return None
     plan = Plan(site)
-    x = _as_image(plan.dense_operand(0))
-    residual = _as_image(plan.dense_operand(3)) if len(site.operands) > 3 else None
+    x = as_column(plan.dense_operand(0))
+    residual = as_column(plan.dense_operand(3)) if len(site.operands) > 3 else None
     result = plan.result()
     activation = activation_formula(site)
-    layer = Layer(x, weight[:, None, None], bias, _as_image(result), residual, activation)
+    layer = Layer(x, weight[:, None, None], bias, as_column(result), residual, activation)
     name = compiled_name(site, paired=is_paired(site.target, x))
     return plan.kernel(name, dense_shares(site.target, site.buffers, layer), result)
-
-
-def _as_image(x: Tensor) -> Tensor:
-    return x.view(1, -1, 1, x.shape[-1])
 
 
 def _linear_by_onednn(site: Site) -> Kernel | None:
