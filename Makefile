@@ -4,8 +4,9 @@ BIN := .venv/bin
 TORCH_INDEX ?=
 # What `make run` cannot measure or check in this time waits for the next run.
 BUDGET ?= 4m
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install run demo test lint
+.PHONY: install run demo test test-slow lint
 
 install: .venv/installed
 
@@ -22,7 +23,10 @@ demo: install
 	$(BIN)/perfkit demo
 
 test: install
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -14,17 +14,17 @@ from typing import Any, TypeVar
 
 import torch
 
-from perfkit.ir.graph import Node
-from perfkit.ir.tensor_type import Shapes
-from perfkit.models.loader import UnknownModel, check_known, load_model
-from perfkit.models.model import Model
-from perfkit.passes.conversions import converted_bytes, count_conversions
-from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.placement_file import NewerPlacement
-from perfkit.passes.variant import UnknownVariant, parse_variant
-from perfkit.runtime.program import Program
-from perfkit.study.accuracy import Reference
-from perfkit.study.description import describe
+from perfkit.lab.ir.graph import Node
+from perfkit.lab.ir.tensor_type import Shapes
+from perfkit.lab.models.loader import UnknownModel, check_known, load_model
+from perfkit.lab.models.model import Model
+from perfkit.lab.passes.conversions import converted_bytes, count_conversions
+from perfkit.lab.passes.pipeline import apply_variant
+from perfkit.lab.passes.placement_file import NewerPlacement
+from perfkit.lab.passes.variant import UnknownVariant, parse_variant
+from perfkit.lab.runtime.program import Program
+from perfkit.lab.study.accuracy import Reference
+from perfkit.lab.study.description import describe
 
 __all__ = ["DetectorSuite", "Node", "Suite"]
 

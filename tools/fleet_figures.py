@@ -13,11 +13,11 @@ import time
 from pathlib import Path
 
 from perfkit.cpu import this_cpu
-from perfkit.service.fleet.connection import connect
-from perfkit.service.fleet.crew import Crew
-from perfkit.service.fleet.dispatcher import Dispatcher
-from perfkit.service.fleet.listener import Listener
-from perfkit.service.fleet.messages import Done, MeasurePair, Presence, Site
+from perfkit.fleet.connection import connect
+from perfkit.fleet.crew import Crew
+from perfkit.fleet.dispatcher import Dispatcher
+from perfkit.fleet.listener import Listener
+from perfkit.fleet.messages import Done, MeasurePair, Presence, Site
 from tests.support.fleet import RedisServer
 
 MACHINE = "figures"

@@ -14,13 +14,13 @@ import onnxruntime
 import torch
 
 from perfkit.cpu import this_cpu
-from perfkit.ir.graph import Array
-from perfkit.models.loader import load_model
-from perfkit.models.model import Model
-from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.variant import parse_variant
-from perfkit.runtime.program import Program
-from perfkit.study.accuracy import relative_error
+from perfkit.lab.ir.graph import Array
+from perfkit.lab.models.loader import load_model
+from perfkit.lab.models.model import Model
+from perfkit.lab.passes.pipeline import apply_variant
+from perfkit.lab.passes.variant import parse_variant
+from perfkit.lab.runtime.program import Program
+from perfkit.lab.study.accuracy import relative_error
 from tools.fetch_test_models import MINILM, PICODET, RESNET_WEIGHTS
 
 Outputs = Mapping[str, Array]
@@ -31,10 +31,10 @@ start = time.perf_counter()
 import torch
 torch.set_num_threads(1)
 loaded = time.perf_counter()
-from perfkit.models.loader import load_model
-from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.variant import BF16
-from perfkit.runtime.program import Program
+from perfkit.lab.models.loader import load_model
+from perfkit.lab.passes.pipeline import apply_variant
+from perfkit.lab.passes.variant import BF16
+from perfkit.lab.runtime.program import Program
 Program(apply_variant(load_model(sys.argv[1]).graph, BF16))
 print(loaded - start, time.perf_counter() - loaded)
 """

@@ -17,13 +17,13 @@ from onnx.backend.test.case.test_case import TestCase
 from onnx.reference import ReferenceEvaluator
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.from_onnx.support import supported_ops
-from perfkit.importers.onnx_model import import_model
-from perfkit.ir.graph import Array, Graph
-from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.variant import parse_variant
-from perfkit.runtime.program import Program
-from perfkit.runtime.reference import run_reference
+from perfkit.lab.importers.from_onnx.support import supported_ops
+from perfkit.lab.importers.onnx_model import import_model
+from perfkit.lab.ir.graph import Array, Graph
+from perfkit.lab.passes.pipeline import apply_variant
+from perfkit.lab.passes.variant import parse_variant
+from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.reference import run_reference
 
 # The cases expect numpy's result, which rounds at every step where we round once.
 _LOOSER_RTOL = {"float16": 2**-9, "bfloat16": 2**-6}

@@ -16,17 +16,17 @@ import psutil
 import torch
 
 from perfkit.cpu import this_cpu
-from perfkit.ir.builder import GraphBuilder
-from perfkit.ir.graph import Graph
-from perfkit.models.loader import load_model
-from perfkit.models.model import Model
-from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.variant import BF16, FP32, Variant
-from perfkit.runtime import onednn
-from perfkit.runtime.program import Program
-from perfkit.runtime.threads import using_threads
+from perfkit.lab.ir.builder import GraphBuilder
+from perfkit.lab.ir.graph import Graph
+from perfkit.lab.models.loader import load_model
+from perfkit.lab.models.model import Model
+from perfkit.lab.passes.pipeline import apply_variant
+from perfkit.lab.passes.variant import BF16, FP32, Variant
+from perfkit.lab.runtime import onednn
+from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.threads import using_threads
+from perfkit.lab.study.timing import interleaved_seconds
 from perfkit.stats.paired import ratio_estimate
-from perfkit.study.timing import interleaved_seconds
 from tools.fetch_test_models import PICODET, fetch_picodet
 from tools.torch_network import before_nms, input_tensors, torch_network
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from perfkit.ir.graph import Graph, Node
-from perfkit.runtime.onednn import has_torch_defaults
-from perfkit.runtime.plain_kernel import plain_kernel
-from perfkit.runtime.tensors import to_tensor
+from perfkit.lab.ir.graph import Graph, Node
+from perfkit.lab.runtime.onednn import has_torch_defaults
+from perfkit.lab.runtime.plain_kernel import plain_kernel
+from perfkit.lab.runtime.tensors import to_tensor
 
 
 def before_nms(graph: Graph) -> Graph:

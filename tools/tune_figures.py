@@ -17,18 +17,18 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from perfkit.models.loader import load_model
-from perfkit.models.model import Model
-from perfkit.models.shapes import parse_shapes
-from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.variant import parse_variant
-from perfkit.runtime.program import Program
-from perfkit.runtime.threads import using_threads
-from perfkit.study.accuracy import Reference
-from perfkit.study.input_files import with_input_file
-from perfkit.study.tuning.contest import hold_contest
-from perfkit.study.tuning.lab import Costs
-from perfkit.study.tuning.model_lab import ModelLab
+from perfkit.lab.models.loader import load_model
+from perfkit.lab.models.model import Model
+from perfkit.lab.models.shapes import parse_shapes
+from perfkit.lab.passes.pipeline import apply_variant
+from perfkit.lab.passes.variant import parse_variant
+from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.threads import using_threads
+from perfkit.lab.study.accuracy import Reference
+from perfkit.lab.study.input_files import with_input_file
+from perfkit.lab.study.tuning.contest import hold_contest
+from perfkit.lab.study.tuning.lab import Costs
+from perfkit.lab.study.tuning.model_lab import ModelLab
 from tools.fetch_test_models import MINILM, PICODET
 
 _TEXT = (Path(__file__).parents[1] / "LICENSE").read_text().split()

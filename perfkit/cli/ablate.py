@@ -14,7 +14,7 @@ from perfkit.cli.options import Json
 from perfkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from perfkit.study.ablate import RuleEffect
+    from perfkit.lab.study.ablate import RuleEffect
 
 
 def ablate(
@@ -25,8 +25,8 @@ def ablate(
     as_json: Json = False,
 ) -> None:
     """Turn each placement rule off in turn, and measure its effect on time and error."""
-    from perfkit.models.shapes import parse_shapes
-    from perfkit.study.ablate import ablate as ablate_model
+    from perfkit.lab.models.shapes import parse_shapes
+    from perfkit.lab.study.ablate import ablate as ablate_model
 
     result = ablate_model(
         model, input=input_file, shapes=parse_shapes(shape or []), threads=threads

@@ -22,8 +22,8 @@ def bisect(
     json: options.Json = False,
 ) -> None:
     """Find the commit that changed a benchmark, and say why."""
+    from perfkit import api
     from perfkit.cli.bisection_text import print_bisection
-    from perfkit.service import api
 
     result = api.bisect(
         good,

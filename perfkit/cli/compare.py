@@ -27,7 +27,7 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Compare two commits in random alternation: a gate for pull requests."""
-    from perfkit.service import api
+    from perfkit import api
     from perfkit.tracker.verdicts.markdown import HEADER, as_markdown, comparison_cells, tally
 
     result = api.compare(

@@ -16,7 +16,7 @@ from perfkit.cli.options import Json
 from perfkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from perfkit.study.explain import NodeExplanation
+    from perfkit.lab.study.explain import NodeExplanation
 
 
 def explain(
@@ -36,8 +36,8 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show each node's precision, the rule that decided it, and its kernel."""
-    from perfkit.models.shapes import parse_shapes
-    from perfkit.study.explain import explain as explain_model
+    from perfkit.lab.models.shapes import parse_shapes
+    from perfkit.lab.study.explain import explain as explain_model
 
     result = explain_model(
         model,

@@ -8,9 +8,9 @@ import typer
 from perfkit.cli.output import progress, say
 
 if TYPE_CHECKING:
-    from perfkit.study.ablate import Ablation
-    from perfkit.study.run import RunResult
-    from perfkit.study.tuning.result import TuneResult
+    from perfkit.lab.study.ablate import Ablation
+    from perfkit.lab.study.run import RunResult
+    from perfkit.lab.study.tuning.result import TuneResult
 
 VARIANT_HELP = "fp32, bf16, bf16-wide, bf16-no-RULE, or a placement file from tune."
 ModelArgument = Annotated[

@@ -33,8 +33,8 @@ def nightly(
     json: options.Json = False,
 ) -> None:
     """Measure new commits with asv, check what moved, and write the report."""
+    from perfkit import api
     from perfkit.cli.night_text import print_night
-    from perfkit.service import api
 
     result = api.nightly(
         git_range,

@@ -21,8 +21,8 @@ from perfkit.cli.options import Json
 from perfkit.cli.output import print_json, print_table, say, warn
 
 if TYPE_CHECKING:
-    from perfkit.study.profile import NodeProfile
-    from perfkit.study.run import RunResult
+    from perfkit.lab.study.profile import NodeProfile
+    from perfkit.lab.study.run import RunResult
 
 _TOP = 8
 
@@ -49,8 +49,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Time a model in several variants, and measure their error."""
-    from perfkit.models.shapes import parse_shapes
-    from perfkit.study.run import run as run_model
+    from perfkit.lab.models.shapes import parse_shapes
+    from perfkit.lab.study.run import run as run_model
 
     result = run_model(
         model,

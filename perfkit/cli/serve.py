@@ -33,8 +33,8 @@ def serve(
     json: Json = False,
 ) -> None:
     """Serve the report live, with triage, bisection jobs and a JSON API."""
-    from perfkit.service import server
     from perfkit.tracker.history.source import find_source
+    from perfkit.web import server
 
     def announce(url: str) -> None:
         if json:

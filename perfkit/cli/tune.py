@@ -17,7 +17,7 @@ from perfkit.cli.options import Json
 from perfkit.cli.output import print_json, print_table, progress, say
 
 if TYPE_CHECKING:
-    from perfkit.study.tuning.result import TimedPlacement, TuneResult
+    from perfkit.lab.study.tuning.result import TimedPlacement, TuneResult
 
 
 def tune(
@@ -47,8 +47,8 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Find the fastest placement on this CPU within an error budget."""
-    from perfkit.models.shapes import parse_shapes
-    from perfkit.study.tune import tune as tune_model
+    from perfkit.lab.models.shapes import parse_shapes
+    from perfkit.lab.study.tune import tune as tune_model
 
     result = tune_model(
         model,

@@ -30,7 +30,7 @@ def worker(
     json: options.Json = False,
 ) -> None:
     """Measure for the commands that are given the same --queue."""
-    from perfkit.service.fleet.worker import Started, work
+    from perfkit.fleet.worker import Started, work
 
     def announce(started: Started) -> None:
         if json:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from perfkit import api
 from perfkit.demo.story import ADDS_THE_SCALE_SKIP, write_story
-from perfkit.service import api
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.night.run import NightPlan, run_night
 from perfkit.tracker.project import load_project

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from perfkit.cli.main import build_app
 from perfkit.cpu import this_cpu
-from perfkit.runtime import onednn
+from perfkit.lab.runtime import onednn
 from tests.support.commands import perfkit, refusal
 
 

@@ -1,9 +1,12 @@
 from pathlib import Path
 
+import pytest
+
 from perfkit.demo.story import ADDS_THE_SCALE_SKIP, LOSES_THE_BIAS
 from tests.support.commands import perfkit_json, refusal
 
 
+@pytest.mark.slow
 def test_the_demo_flags_the_right_commits_and_says_why(tmp_path):
     result = perfkit_json("demo", tmp_path / "new", timeout=900)
     messages = result["commits"]

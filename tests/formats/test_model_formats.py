@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import perfkit
-from perfkit.models.loader import load_model
-from perfkit.runtime.reference import run_reference
+from perfkit.lab.models.loader import load_model
+from perfkit.lab.runtime.reference import run_reference
 
 GRAPH = Path(__file__).with_name("graph-v1.json")
 PLACEMENT = Path(__file__).with_name("placement-v1.json")

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import get_args
 
-from perfkit.service.fleet.messages import Answer, Presence, Reply, Request, Task
+from perfkit.fleet.messages import Answer, Presence, Reply, Request, Task
 from perfkit.tracker.measuring.suite_run import SuiteOutcome
 from tests.formats.test_tracker_samples import holds
 

@@ -3,12 +3,12 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from perfkit.importers.json_graph import graph_from_json
-from perfkit.ir.builder import GraphBuilder
-from perfkit.models.model import with_seeded_inputs
-from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.variant import BF16_WIDE, FP32, Rule, Variant, parse_variant
-from perfkit.runtime.program import Program
+from perfkit.lab.importers.json_graph import graph_from_json
+from perfkit.lab.ir.builder import GraphBuilder
+from perfkit.lab.models.model import with_seeded_inputs
+from perfkit.lab.passes.pipeline import apply_variant
+from perfkit.lab.passes.variant import BF16_WIDE, FP32, Rule, Variant, parse_variant
+from perfkit.lab.runtime.program import Program
 
 IMAGE = [1, 4, 8, 8]
 

@@ -6,12 +6,12 @@ import numpy as np
 import onnxruntime
 from onnx import numpy_helper, parser
 
-from perfkit.importers.onnx_model import import_model
-from perfkit.models.model import with_seeded_inputs
-from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.variant import parse_variant
-from perfkit.runtime.program import Program
-from perfkit.runtime.reference import run_reference
+from perfkit.lab.importers.onnx_model import import_model
+from perfkit.lab.models.model import with_seeded_inputs
+from perfkit.lab.passes.pipeline import apply_variant
+from perfkit.lab.passes.variant import parse_variant
+from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.reference import run_reference
 
 
 def onnx_model(text, opset=17, **weights):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from perfkit.runtime.threads import using_threads
+from perfkit.lab.runtime.threads import using_threads
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ import types
 import numpy as np
 import torch
 
-from perfkit.importers.torch_export import load_callable
-from perfkit.runtime.reference import run_reference
+from perfkit.lab.importers.torch_export import load_callable
+from perfkit.lab.runtime.reference import run_reference
 from tests.support.onnx_models import run_variant
 
 

@@ -14,15 +14,15 @@ from functools import partial
 import torch
 
 from perfkit.cpu import this_cpu
-from perfkit.models.loader import load_model
-from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.variant import parse_variant
-from perfkit.runtime import onednn
-from perfkit.runtime.reference import run_reference
-from perfkit.runtime.tensors import to_array
-from perfkit.runtime.threads import using_threads
+from perfkit.lab.models.loader import load_model
+from perfkit.lab.passes.pipeline import apply_variant
+from perfkit.lab.passes.variant import parse_variant
+from perfkit.lab.runtime import onednn
+from perfkit.lab.runtime.reference import run_reference
+from perfkit.lab.runtime.tensors import to_array
+from perfkit.lab.runtime.threads import using_threads
+from perfkit.lab.study.accuracy import Reference, relative_error
 from perfkit.stats.paired import ratio_estimate
-from perfkit.study.accuracy import Reference, relative_error
 from tools.fetch_test_models import PICODET, fetch_picodet
 from tools.peer_figures.engines import ENGINES, Inference, Subject, perfkit_program
 from tools.peer_figures.kernel_times import onednn_layers, onednn_seconds

@@ -11,11 +11,11 @@ import onnxruntime
 import openvino
 import torch
 
-from perfkit.ir.graph import Graph
-from perfkit.models.model import Model
-from perfkit.passes.pipeline import apply_variant
-from perfkit.passes.variant import parse_variant
-from perfkit.runtime.program import Program
+from perfkit.lab.ir.graph import Graph
+from perfkit.lab.models.model import Model
+from perfkit.lab.passes.pipeline import apply_variant
+from perfkit.lab.passes.variant import parse_variant
+from perfkit.lab.runtime.program import Program
 from tools.torch_network import before_nms, input_tensors, torch_network
 
 Inference = Callable[[], Sequence]

@@ -10,9 +10,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from perfkit.ir.graph import Graph, Node
-from perfkit.runtime import onednn
-from perfkit.runtime.tensors import to_tensor
+from perfkit.lab.ir.graph import Graph, Node
+from perfkit.lab.runtime import onednn
+from perfkit.lab.runtime.tensors import to_tensor
 
 _EXECUTED = re.compile(rb",exec,cpu,(?:convolution|inner_product|matmul),.*,([\d.e+-]+)$", re.M)
 

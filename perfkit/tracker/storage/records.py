@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 Verdict = Literal["regression", "improvement", "same", "inconclusive"]
+Cause = Literal["commit", "environment"]
 Interval = tuple[float, float]
 
 
@@ -66,8 +67,17 @@ class Backlog(Record):
     commits: list[str]
 
 
+class PackageChange(Record):
+    """A package that differs between two environments. The interpreter counts as `python`."""
+
+    name: str
+    before: str | None
+    """None where the package is not installed."""
+    after: str | None
+
+
 class Comparison(Record):
-    """One benchmark at two commits, measured in alternation."""
+    """One benchmark at two revisions, measured in alternation."""
 
     benchmark: str
     verdict: Verdict
@@ -80,6 +90,7 @@ class Comparison(Record):
     """One value a pair of processes."""
     after: list[float] = []
     note: str | None = None
+    packages: list[PackageChange] = []
 
 
 class Probe(Record):
@@ -130,6 +141,7 @@ class Why(Record):
     message: str
     files: list[str]
     graph: GraphDifference | None = None
+    packages: list[PackageChange] = []
 
 
 class Bisection(Record):
@@ -152,6 +164,8 @@ class Bisection(Record):
     confirmation: Comparison | None = None
     trail: list[Probe] = []
     note: str | None = None
+    cause: Cause = "commit"
+    """With `environment`, both ends are at one commit, and `why.packages` names what did it."""
 
 
 class Investigation(Record):

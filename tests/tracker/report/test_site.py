@@ -94,7 +94,7 @@ def test_only_a_web_address_links_to_a_commit(tmp_path, prefix, url):
 
 
 def test_only_drawing_imports_matplotlib():
-    program = "import sys, perfkit.service.app; sys.exit('matplotlib' in sys.modules)"
+    program = "import sys, perfkit.web.app; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 

@@ -1,0 +1,66 @@
+"""A module's example inputs, named after the parameters of its `forward`."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from perfkit.errors import PerfkitError
+from perfkit.lab.importers.from_torch.nesting import map_tensors, named_tensors
+from perfkit.lab.importers.from_torch.user_code import explaining
+from perfkit.lab.ir.builder import check_limits
+from perfkit.lab.ir.tensor_type import Shape, Shapes, TensorType
+
+
+class Examples:
+    """`given` is a tensor, a tuple of arguments or a dict of keyword arguments."""
+
+    def __init__(self, module: torch.nn.Module, given: Any, shapes: Shapes) -> None:
+        args = given if isinstance(given, tuple | list) else [given]
+        args, keywords = ([], given) if isinstance(given, Mapping) else (args, {})
+        with explaining("its example inputs do not fit `forward`", "give one for each parameter"):
+            self._signature = inspect.signature(module.forward)
+            self._arguments = self._signature.bind(*args, **keywords).arguments
+        # Copies, because the exporter would take one tensor given twice for a single input.
+        self.tensors = {
+            name: tensor.detach().clone(memory_format=torch.contiguous_format)
+            for parameter, argument in self._arguments.items()
+            for name, tensor in named_tensors(argument, self._prefix(parameter)).items()
+        }
+        if not self.tensors:
+            raise PerfkitError("its example inputs hold no tensor; give them as torch tensors")
+        for name, shape in shapes.items():
+            self.tensors[name] = self._resized(name, shape)
+
+    def arguments_with(self, tensors: Sequence[Tensor]) -> inspect.BoundArguments:
+        """The arguments for `forward`, with these tensors in the place of the examples'."""
+        by_name = dict(zip(self.tensors, tensors, strict=True))
+        bound = self._signature.bind_partial()
+        for parameter, argument in self._arguments.items():
+            prefix = self._prefix(parameter)
+            bound.arguments[parameter] = map_tensors(argument, prefix, lambda n, _: by_name[n])
+        return bound
+
+    def _prefix(self, parameter: str) -> str:
+        is_keywords = self._signature.parameters[parameter].kind is inspect.Parameter.VAR_KEYWORD
+        return "" if is_keywords else parameter
+
+    def _resized(self, name: str, shape: Shape) -> Tensor:
+        """The example, repeated or cut along each axis: token ids and masks then stay valid."""
+        if name not in self.tensors:
+            names = ", ".join(map(repr, self.tensors))
+            raise PerfkitError(f"it has no input {name!r}; give --shape for one of: {names}")
+        tensor = self.tensors[name]
+        if len(shape) != tensor.dim() or tensor.numel() == 0:
+            raise PerfkitError(
+                f"the example of {name!r} is {list(tensor.shape)}, which cannot be resized to "
+                f"{list(shape)}; give --shape as many sizes"
+            )
+        check_limits(name, TensorType(shape))
+        # Cuts come first, so that no step is larger than both the example and the result.
+        tensor = tensor[tuple(map(slice, shape))]
+        for axis, size in enumerate(shape):
+            tensor = tensor.index_select(axis, torch.arange(size) % tensor.shape[axis])
+        return tensor

@@ -1,0 +1,33 @@
+"""The passes, in order."""
+
+from perfkit.lab.ir.graph import Graph
+from perfkit.lab.ir.verify import verify
+from perfkit.lab.passes import fusion
+from perfkit.lab.passes.conversions import insert_conversions
+from perfkit.lab.passes.layout import insert_reorders
+from perfkit.lab.passes.pinning import check_fit, pin, with_borders_as_outputs
+from perfkit.lab.passes.placement import mark, revert_orphans
+from perfkit.lab.passes.rewrite import Rewrite, apply_rewrite
+from perfkit.lab.passes.squash import squash
+from perfkit.lab.passes.variant import Rule, Variant
+
+
+def apply_variant(
+    graph: Graph, variant: Variant, *, fuse: bool = True, rewrite: Rewrite | None = None
+) -> Graph:
+    """The graph that the runtime runs for this variant, verified after every step."""
+    original, placement = graph, variant.placement
+    if placement:
+        check_fit(graph, placement)
+        graph = with_borders_as_outputs(graph, placement)
+    if fuse:
+        graph = verify(fusion.fuse(graph, variant))
+    graph = verify(pin(graph, original, placement) if placement else mark(graph, variant))
+    if variant.has(Rule.ORPHANS) and not placement:
+        graph = verify(revert_orphans(graph))
+    if rewrite:
+        graph = verify(apply_rewrite(graph, rewrite))
+    graph = verify(insert_conversions(graph))
+    if variant.has(Rule.SQUASH):
+        graph = verify(squash(graph))
+    return verify(insert_reorders(graph, variant))

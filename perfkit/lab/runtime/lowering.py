@@ -1,0 +1,87 @@
+"""Chooses each node's kernel, and computes now whatever depends on no input."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from perfkit.cpu import Bf16Path
+from perfkit.lab.ir.graph import Graph, Node
+from perfkit.lab.runtime.buffers import Buffers
+from perfkit.lab.runtime.expression import Call, Expression, Value, call
+from perfkit.lab.runtime.reference import blaming
+from perfkit.lab.runtime.tensors import to_tensor, torch_dtype
+from perfkit.lab.runtime.tuned_kernel import Kernel, Site, choose_kernel
+
+
+@dataclass(frozen=True)
+class Step:
+    node: Node
+    kernel: Kernel
+
+
+@dataclass(frozen=True)
+class Lowered:
+    inputs: list[Tensor]
+    steps: list[Step]
+    outputs: list[Expression]
+
+
+@torch.inference_mode()
+def lower(graph: Graph, bf16_path: Bf16Path) -> Lowered:
+    buffers = Buffers()
+    inputs = [
+        buffers.take(graph.types[name].shape, torch_dtype(graph.types[name].dtype))
+        for name in graph.inputs
+    ]
+    constants: dict[str, Tensor] = {}
+    homes = dict(zip(graph.inputs, inputs, strict=True))
+    for home in inputs:
+        buffers.hold(home)
+
+    def operand(name: str) -> Expression:
+        # Made on demand, so that a rounded weight is freed as soon as it has been packed.
+        if name in graph.weights:
+            return to_tensor(graph.weights[name], graph.types[name].dtype)
+        return constants.get(name, Value(name, homes.get(name)))
+
+    steps = []
+    for node in graph.nodes:
+        site = Site(
+            op=node.op,
+            attrs=node.attrs,
+            operands=tuple(map(operand, node.inputs)),
+            operand_types=tuple(graph.types[name] for name in node.inputs),
+            result_types=tuple(graph.types[name] for name in node.outputs),
+            precision=node.precision,
+            bf16_path=bf16_path,
+            buffers=buffers,
+        )
+        with blaming(node):
+            kernel = choose_kernel(site)
+        if kernel.homes:
+            homes.update(zip(node.outputs, kernel.homes, strict=True))
+            for home in kernel.homes:
+                buffers.hold(home)
+        elif not isinstance(kernel.expression, Value | Call):  # It has already been computed.
+            results = kernel.expression if len(node.outputs) > 1 else [kernel.expression]
+            constants.update(zip(node.outputs, results, strict=True))
+        elif any(name in homes for name in node.inputs):
+            kernel = replace(kernel, expression=call(buffers.moved_out, kernel.expression))
+        for name in finished_values(graph, node):
+            if name in homes:
+                buffers.release(homes[name])
+        buffers.reclaim()
+        steps.append(Step(node, kernel))
+    return Lowered(inputs, steps, [operand(value) for value in graph.outputs.values()])
+
+
+def finished_values(graph: Graph, node: Node) -> list[str]:
+    """The results of earlier nodes that nothing needs after this one."""
+    return [
+        value
+        for value in dict.fromkeys(node.inputs)
+        if value in graph.producers
+        and graph.consumers(value)[-1] is node
+        and not graph.is_output(value)
+    ]

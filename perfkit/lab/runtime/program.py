@@ -1,0 +1,102 @@
+"""The tuned program: a graph lowered once, and then run as often as one likes."""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from perfkit.cpu import Bf16Path
+from perfkit.lab.ir.graph import Array, Graph, Node
+from perfkit.lab.runtime import onednn
+from perfkit.lab.runtime.codegen import FILE_NAME, GeneratedFunction
+from perfkit.lab.runtime.lowering import lower
+from perfkit.lab.runtime.reference import KERNEL_ERRORS, blaming
+from perfkit.lab.runtime.tensors import to_array, to_tensor
+
+
+class Program:
+    def __init__(self, graph: Graph, *, bf16_path: Bf16Path | None = None) -> None:
+        self.graph = graph
+        self._lowered = lower(graph, bf16_path or onednn.bf16_path())
+        self._generated = GeneratedFunction(graph, self._lowered, probed=False)
+        self._running = threading.RLock()  # Every run uses the same buffers.
+        self._loaded: Sequence[Tensor] | None = None
+
+    @property
+    def source(self) -> str:
+        return self._generated.source
+
+    @property
+    def kernels(self) -> dict[str, str]:
+        """The name of the kernel that runs each node."""
+        return {step.node.name: step.kernel.name for step in self._lowered.steps}
+
+    def bind(self, inputs: Mapping[str, Array]) -> Callable[[], tuple[Tensor, ...]]:
+        """One inference on these inputs, with nothing else left to do: the thing to time.
+
+        The inputs are read at the first call. The results last until the program's next run.
+        """
+        tensors = self._tensors(inputs)
+        return lambda: self._execute(self._generated, tensors)
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The outputs by name, as arrays of the caller's own."""
+        with self._running:
+            results = zip(self.graph.outputs, self.bind(inputs)(), strict=True)
+            return {name: to_array(result).copy() for name, result in results}
+
+    def watch(self, inputs: Mapping[str, Array], see: Callable[[Node, str, Array], None]) -> None:
+        """Run once, and show `see` each node with the name and contents of each of its results."""
+
+        def probe(index: int, *results: Tensor) -> None:
+            node = self.graph.nodes[index]
+            for name, result in zip(node.outputs, results, strict=True):
+                see(node, name, to_array(result.clone()))
+
+        self._execute(self._probed, self._tensors(inputs), probe)
+
+    def time_nodes(self, inputs: Mapping[str, Array], runs: int) -> list[list[float]]:
+        """For each node, in order, its seconds in each of `runs` whole inferences."""
+        clock: list[float] = []
+        arguments = self._tensors(inputs), lambda *_: clock.append(time.perf_counter())
+        seconds: list[list[float]] = [[] for _ in self.graph.nodes]
+        self._execute(self._probed, *arguments)  # The first run touches the buffers' pages.
+        for _ in range(runs):
+            clock[:] = [time.perf_counter()]
+            self._execute(self._probed, *arguments)
+            for index, samples in enumerate(seconds):
+                samples.append(clock[index + 1] - clock[index])
+        return seconds
+
+    @cached_property
+    def _probed(self) -> GeneratedFunction:
+        return GeneratedFunction(self.graph, self._lowered, probed=True)
+
+    def _tensors(self, inputs: Mapping[str, Array]) -> list[Tensor]:
+        return [to_tensor(inputs[name], self.graph.types[name].dtype) for name in self.graph.inputs]
+
+    def _execute(
+        self, generated: GeneratedFunction, inputs: Sequence[Tensor], *probe: Any
+    ) -> tuple[Tensor, ...]:
+        with self._running, torch.inference_mode():
+            self._load(inputs)
+            try:
+                return generated.function(*probe, *self._lowered.inputs)
+            except KERNEL_ERRORS as error:
+                frames = traceback.extract_tb(error.__traceback__)
+                line = next(frame.lineno or 0 for frame in frames if frame.filename == FILE_NAME)
+                step = min(generated.step_at(line), len(self.graph.nodes) - 1)
+                with blaming(self.graph.nodes[step]):
+                    raise
+
+    def _load(self, inputs: Sequence[Tensor]) -> None:
+        if inputs is not self._loaded:
+            self._loaded = None
+            for home, given in zip(self._lowered.inputs, inputs, strict=True):
+                home.copy_(given)
+            self._loaded = inputs

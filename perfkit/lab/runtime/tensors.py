@@ -1,0 +1,43 @@
+"""Between the IR's arrays and dtypes, and torch's."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from perfkit.lab.ir.graph import Array
+from perfkit.lab.ir.tensor_type import DType
+
+
+def torch_dtype(dtype: DType) -> torch.dtype:
+    found: torch.dtype = getattr(torch, dtype)
+    return found
+
+
+def to_tensor(array: Array, dtype: DType) -> Tensor:
+    """Shares the array's memory where it can. No kernel writes to its operands."""
+    shareable = array.flags.writeable and array.flags.c_contiguous and array.dtype.isnative
+    if not shareable or any(stride < 0 for stride in array.strides):
+        array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+    return torch.from_numpy(array).to(torch_dtype(dtype))
+
+
+def to_array(tensor: Tensor) -> Array:
+    """numpy has no bfloat16, so that comes as float32."""
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+
+
+def as_nchw(x: Tensor, data_format: str) -> Tensor:
+    return x.permute(0, 3, 1, 2) if data_format == "NHWC" else x
+
+
+def from_nchw(x: Tensor, data_format: str) -> Tensor:
+    return x.permute(0, 2, 3, 1) if data_format == "NHWC" else x
+
+
+def nhwc_order(data_format: str) -> tuple[int, ...]:
+    """The axes of an image in this format, as channels-last memory has them."""
+    return tuple(data_format.index(letter) for letter in "NHWC")
+
+
+def as_nhwc(x: Tensor, data_format: str) -> Tensor:
+    return x.permute(nhwc_order(data_format))

@@ -1,0 +1,70 @@
+"""Multiclass NMS for all classes at once, in fp32. Its work grows with the candidates.
+
+Candidates are taken best first, until enough are kept. Boxes are compared by class label, not
+shifted apart by class, so large coordinates lose no precision.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from perfkit.lab.ir.graph import Array
+from perfkit.lab.runtime.expression import call
+from perfkit.lab.runtime.native.routine import Routine
+from perfkit.lab.runtime.native.suppression import ROW, suppression_routine
+from perfkit.lab.runtime.tuned_kernel import Kernel, Site, tuned
+
+
+@tuned("multiclass_nms")
+def multiclass_nms(site: Site) -> Kernel:
+    attrs = dict(site.attrs)
+    suppress = suppression_routine(site.target, attrs.pop("iou_threshold"))
+    return Kernel("tuned", call(_nms, *site.operands, suppress=suppress, **attrs))
+
+
+def _nms(
+    boxes: Tensor,
+    scores: Tensor,
+    *,
+    score_threshold: float,
+    suppress: Routine,
+    top_k: int,
+    keep: int,
+) -> list[Tensor]:
+    detections = np.full((len(boxes), keep, ROW), -1, np.float32)
+    counts, candidates = np.zeros((2, len(boxes)), np.int64)
+    for image, (its_boxes, its_scores) in enumerate(
+        zip(boxes.numpy(), scores.numpy(), strict=True)
+    ):
+        labels, points = np.divmod(_passing(its_scores, score_threshold), its_scores.shape[1])
+        candidates[image] = len(labels)
+        if len(labels):
+            values = its_scores[labels, points]
+            columns = [labels.astype(np.float32), values, its_boxes[points]]
+            rows = np.column_stack(columns)[_ranked(labels, values, top_k)]
+            suppress.run(
+                rows=np.ascontiguousarray(rows, np.float32),
+                count=len(rows),
+                kept=detections[image],
+                keep=keep,
+                kept_count=counts[image:],
+            )
+    return [torch.from_numpy(result) for result in (detections, counts, candidates)]
+
+
+def _passing(scores: Array, threshold: float) -> Array:
+    """Flat positions, in order. The scores are scanned as they lie, which may be point by point."""
+    if not scores.flags.f_contiguous:
+        return np.flatnonzero(scores > threshold)
+    points, labels = np.divmod(np.flatnonzero(threshold < scores.T), len(scores))
+    return np.sort(labels * scores.shape[1] + points)
+
+
+def _ranked(labels: Array, scores: Array, top_k: int) -> Array:
+    """The positions of each class's `top_k` candidates, best first. `labels` is sorted."""
+    order = np.argsort(-scores, kind="stable")
+    if len(order) <= top_k:
+        return order
+    by_class = np.argsort(labels[order], kind="stable")
+    rank_in_class = np.arange(len(labels)) - np.searchsorted(labels, labels)
+    return order[np.sort(by_class[rank_in_class < top_k])]

@@ -1,0 +1,113 @@
+"""The report as it stands now, kept up with the results and the store."""
+
+import os
+import threading
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfkit.tracker.alerts.review import Review, review
+from perfkit.tracker.history.source import Source
+from perfkit.tracker.project import load_project
+from perfkit.tracker.report.contents import Contents
+from perfkit.tracker.report.site import Site
+from perfkit.tracker.storage.store import Store
+from perfkit.tracker.storage.tables import RUNS
+from perfkit.web.reading import read, read_aside
+
+Stamp = tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    source: Source
+    site: Site
+    store_stamp: Stamp
+    begun_at: float
+    _made: dict[str, bytes] = field(default_factory=dict)
+    _making: dict[str, threading.Lock] = field(default_factory=dict)
+
+    @property
+    def contents(self) -> Contents:
+        return self.site.contents
+
+    def file(self, path: str) -> bytes | None:
+        """Made once, however many ask for it at once."""
+        if path not in self.site.files:
+            return None
+        with self._making.setdefault(path, threading.Lock()):
+            if path not in self._made:
+                self._made[path] = self.site.files[path]()
+            return self._made[path]
+
+
+class LiveReport:
+    """Readers get whole snapshots, and never wait for the results to be read again."""
+
+    def __init__(self, source: Source) -> None:
+        self.store_path = source.store_path
+        self._rebuilding = threading.Lock()
+        self._inputs = _inputs_of(source)
+        self._snapshot = _take(source, read(source), None)
+
+    def current(self) -> Snapshot:
+        """Up to date with the store, unless another thread is just then making it so."""
+        is_behind = self._snapshot.store_stamp != _stamp(self.store_path)
+        if is_behind and self._rebuilding.acquire(blocking=False):
+            try:
+                self._rebuild()
+            finally:
+                self._rebuilding.release()
+        return self._snapshot
+
+    def fresh(self) -> Snapshot:
+        """Holds every write made before this call. Callers who wait together share one rebuild."""
+        asked_at = time.monotonic()
+        with self._rebuilding:
+            if self._snapshot.begun_at <= asked_at:
+                self._rebuild()
+            return self._snapshot
+
+    def follow_results(self) -> None:
+        """Read the results and the configuration again, if they have changed."""
+        source = self._snapshot.source
+        inputs = _inputs_of(source)
+        if inputs == self._inputs:
+            return
+        if source.project:
+            source = Source(source.path, load_project(source.project.config_path))
+        detected = read_aside(source)
+        with self._rebuilding:
+            self._snapshot = _take(source, detected, None)
+        self._inputs = inputs
+
+    def _rebuild(self) -> None:
+        contents = self._snapshot.contents
+        self._snapshot = _take(self._snapshot.source, contents.review, contents)
+
+
+def _take(source: Source, detected: Review, previous: Contents | None) -> Snapshot:
+    # Noted first, so that a write during the reading leaves the snapshot marked as behind.
+    begun_at, stamp = time.monotonic(), _stamp(source.store_path)
+    with Store(source.store_path) as store:
+        contents = Contents(
+            source, review(detected.history, store, previous=detected), store, previous
+        )
+    return Snapshot(source, Site(contents, live=True), stamp, begun_at)
+
+
+def _inputs_of(source: Source) -> object:
+    """Changes whenever the history may have. A commit that failed shows only as a run."""
+    paths = [*source.path.glob("*.json"), *source.path.glob("*/*.json")]
+    if source.project:
+        paths.append(source.project.config_path)
+    with Store(source.store_path) as store:
+        return {path: _stamp(path) for path in paths}, len(store.all(RUNS))
+
+
+def _stamp(path: Path) -> Stamp:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return status.st_mtime_ns, status.st_size
