@@ -1,11 +1,11 @@
 """A bisection and its why, for the terminal."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 from perfkit.cli.output import say
-from perfkit.tracker.formatting import format_commit, format_interval, format_ratio, format_value
-from perfkit.tracker.storage.records import Bisection, GraphDifference, Why
+from perfkit.tracker.extension import extension
+from perfkit.tracker.formatting import format_commit, format_interval, format_ratio
+from perfkit.tracker.storage.records import Bisection, Why
 
 _MOST_NAMED = 6
 # Less than this is noise in the two ratios, and not a second step.
@@ -45,27 +45,8 @@ def _print_why(why: Why) -> None:
     say(f"  message: {why.message.partition(chr(10))[0]}")
     say(f"  files:   {_some(why.files)}")
     if why.graph:
-        _print_graph(why.graph)
-
-
-def _print_graph(graph: GraphDifference) -> None:
-    runs = groupby(
-        graph.precision_changes, lambda each: (each.op, each.before, each.after, each.rule)
-    )
-    for (op, before, after, rule), changes in runs:
-        under = f" (rule {rule})" if rule else ""
-        say(f"  {op} {before} → {after}{under}: {_some([each.node for each in changes])}")
-    if graph.conversions_gained or graph.conversions_lost:
-        gained, lost = len(graph.conversions_gained), len(graph.conversions_lost)
-        say(f"  conversions: {gained} gained, {lost} lost")
-    if graph.divergences:
-        first = graph.divergences[0]
-        nodes = _some([each.node for each in graph.divergences])
-        say(f"  values first diverge at {first.op} (relative error {first.error:.3g}): {nodes}")
-    for change in graph.time_changes[:3]:
-        times = " → ".join(format_value(each, "seconds") for each in (change.before, change.after))
-        direction = "slower" if change.after > change.before else "faster"
-        say(f"  {direction}: {change.node} ({change.op}), {times}")
+        for line in extension().detail_lines(why.graph):
+            say(f"  {line}")
 
 
 def _some(names: Sequence[str], most: int = _MOST_NAMED) -> str:

@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 import perfkit
+from perfkit.lab.tracking.description import Description
 from perfkit.tracker.alerts.records import ALERT_LOGS, DELIVERIES, SERIES_LOGS, SIGHTINGS
 from perfkit.tracker.bisection.journal import Journal
 from perfkit.tracker.project import load_project
 from perfkit.tracker.report.directory import replace_report
 from perfkit.tracker.storage.store import Store, store_path
 from perfkit.tracker.storage.tables import BACKLOGS, BISECTIONS, INVESTIGATIONS, NIGHTS, RUNS
-from perfkit.tracker.why.description import Description
 from perfkit.web.jobs.queue import JOBS
 
 SAMPLES = Path(__file__).parent

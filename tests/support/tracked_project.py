@@ -111,16 +111,14 @@ def _investigation(commits):
         after=noisy((0.0104, 8), noise=0.02, seed=6),
     )
     scale = {"node": "head.<scale>", "op": "scale"}
-    graph = records.GraphDifference(
+    graph = records.Details(
         precision_changes=[
-            records.PrecisionChange(
-                **scale, before="fp32", after="bf16", rule="scale-skip", reason="off"
-            )
+            dict(**scale, before="fp32", after="bf16", rule="scale-skip", reason="off")
         ],
         conversions_gained=["quantize.3"],
         conversions_lost=[],
-        time_changes=[records.TimeChange(node="head.nms", op="nms", before=2e-4, after=26e-4)],
-        divergences=[records.Divergence(**scale, error=0.4)],
+        time_changes=[{"node": "head.nms", "op": "nms", "before": 2e-4, "after": 26e-4}],
+        divergences=[dict(**scale, error=0.4)],
     )
     bisection = records.Bisection(
         verdict="found",

@@ -27,6 +27,6 @@ class Diagnosis:
 def doctor(*, config: Path | str | None = None, budget: float | str = "10s") -> Diagnosis:
     """Check this machine, and the project if there is one."""
     seconds, cpu = parse_budget(budget), this_cpu()
-    problems = [*project_problems(config), *machine_problems(cpu)]
+    problems = [*project_problems(config), *machine_problems()]
     noise = measure_noise(Deadline.after(seconds))
     return Diagnosis(cpu.model, cpu.kind, cpu.bf16_path, noise, [*problems, *noise_problems(noise)])

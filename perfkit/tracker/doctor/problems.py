@@ -3,14 +3,13 @@
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
 import psutil
 
-from perfkit.cpu import Cpu
 from perfkit.errors import PerfkitError
 from perfkit.tracker.doctor.noise import REFERENCE_PAIRS, Noise
+from perfkit.tracker.extension import extension
 from perfkit.tracker.git import DEEPEN
 from perfkit.tracker.project import find_config, load_project
 from perfkit.tracker.verdicts.trial import DEFAULT_THRESHOLD
@@ -26,7 +25,7 @@ class Problem:
     remedy: str
 
 
-def machine_problems(cpu: Cpu, settings: Path = _CPU_SETTINGS) -> Iterator[Problem]:
+def machine_problems(settings: Path = _CPU_SETTINGS) -> Iterator[Problem]:
     def reads(name: str) -> str:
         return (settings / name).read_text().strip() if (settings / name).exists() else ""
 
@@ -48,16 +47,6 @@ def machine_problems(cpu: Cpu, settings: Path = _CPU_SETTINGS) -> Iterator[Probl
             )
     if (battery := psutil.sensors_battery()) and battery.power_plugged is False:
         yield Problem("the machine runs on its battery, and may throttle", "plug it in")
-    if cpu.bf16_path != "native":
-        yield Problem(
-            f"bf16 is {cpu.bf16_path} on this CPU, and not expected to be faster",
-            "errors and counters still hold; for bf16 speed use a CPU with AVX512-BF16 or AMX",
-        )
-    if any((each.name or "").startswith("nvidia-cudnn") for each in metadata.distributions()):
-        yield Problem(
-            "torch is a CUDA build, which starts more slowly and is not needed",
-            "install PyTorch's CPU build, as the README shows",
-        )
 
 
 def noise_problems(noise: Noise) -> Iterator[Problem]:
@@ -86,6 +75,8 @@ def project_problems(config: Path | str | None) -> Iterator[Problem]:
             f"{project.benchmark_dir} is no benchmark suite",
             'give it an __init__.py, or correct "benchmark_dir"',
         )
+    for problem, remedy in extension().problems(project.benchmark_dir):
+        yield Problem(problem, remedy)
     repository = project.repository_at_hand()
     if repository is None and ":" not in project.config.repo:
         yield Problem(f"{project.config.repo} is not a git repository", 'correct "repo"')

@@ -6,6 +6,7 @@ from functools import cached_property
 from perfkit.tracker.alerts.alert import Incident
 from perfkit.tracker.alerts.records import Decision
 from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.extension import ExtraPage, extension
 from perfkit.tracker.formatting import format_count
 from perfkit.tracker.history.source import Source
 from perfkit.tracker.report.catalog import Catalog
@@ -13,7 +14,6 @@ from perfkit.tracker.report.commits import CommitBook
 from perfkit.tracker.report.health import assess
 from perfkit.tracker.report.marks import Marks
 from perfkit.tracker.report.story import Story
-from perfkit.tracker.report.tradeoffs import Tradeoff, tradeoffs
 from perfkit.tracker.storage.records import CommitRun
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import INVESTIGATIONS, NIGHTS, RUNS
@@ -76,5 +76,5 @@ class Contents:
         return Marks(self.review, self.health.failures)
 
     @cached_property
-    def tradeoffs(self) -> list[Tradeoff]:
-        return tradeoffs(self.review, self._runs)
+    def extra_pages(self) -> list[ExtraPage]:
+        return extension().pages(self.review, self._runs)

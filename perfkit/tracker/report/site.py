@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
+from perfkit.plotting import render
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.history.source import Source
 from perfkit.tracker.report import figures
@@ -32,16 +33,16 @@ class Site:
         self.contents = contents
         self._live = live
         self._navigation = {"index.html": "Overview", "incidents.html": "Incidents"}
-        if contents.tradeoffs:
-            self._navigation["variants.html"] = "Variants"
+        self._navigation.update({page.path: page.title for page in contents.extra_pages})
         self._navigation["runs.html"] = "Runs"
         self._figures = figures.available(contents)
         self.files: dict[str, Maker] = {**_assets(), **dict(self._files())}
 
     def _files(self) -> Iterator[tuple[str, Maker]]:
         contents = self.contents
+        values = {page.path: page.values for page in contents.extra_pages}
         for path in (*self._navigation, "series.html"):
-            yield path, partial(self._page, path, path)
+            yield path, partial(self._page, path, path, **values.get(path, {}))
         for story in contents.stories.values():
             yield story.path, partial(self._page, "incident.html", story.path, story=story)
         yield "data/catalog.js", self._table
@@ -49,9 +50,9 @@ class Site:
         for file in contents.catalog.files:
             yield f"data/{file}.js", partial(self._benchmark, file)
         yield "summary.md", lambda: _encoded(summary(contents))
-        for name in self._figures:
+        for name, draw in self._figures.items():
             for kind in figures.FORMATS:
-                yield f"figures/{name}.{kind}", partial(figures.draw, contents, name, kind)
+                yield f"figures/{name}.{kind}", partial(render, draw, kind)
 
     def _page(self, template: str, path: str, **values: object) -> bytes:
         page = templates().get_template(template)

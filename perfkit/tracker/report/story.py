@@ -2,13 +2,13 @@
 
 import re
 import shlex
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from perfkit.tracker.alerts.alert import Alert, Incident
-from perfkit.tracker.formatting import format_commit, format_count, format_value
+from perfkit.tracker.extension import extension
+from perfkit.tracker.formatting import format_commit, format_count
 from perfkit.tracker.report.commits import CommitBook, ShownCommit
 from perfkit.tracker.storage.records import Bisection, Comparison, Investigation, Why
 
@@ -69,7 +69,7 @@ class Story:
 
     @cached_property
     def bisection(self) -> Bisection | None:
-        """The one that says most: with a graph's difference, else with a culprit."""
+        """The one that says most: with an extension's details, else with a culprit."""
         made = [each.bisection for each in self._found if each.bisection]
         return max(
             made,
@@ -126,21 +126,7 @@ def _readable_pattern(benchmark: str) -> str:
 
 
 def _in_a_line(why: Why, is_regression: bool) -> str:
-    graph = why.graph
-    findings = []
-    if graph and graph.precision_changes:
-        moves = Counter((change.op, change.after) for change in graph.precision_changes)
-        (op, precision), count = moves.most_common(1)[0]
-        findings.append(f"{format_count(count, f'{op} node')} moved to {precision}")
-    if graph and graph.divergences:
-        findings.append(f"values first diverge at {graph.divergences[0].node}")
-    if graph and (net := len(graph.conversions_gained) - len(graph.conversions_lost)):
-        findings.append(f"{format_count(abs(net), 'conversion')} {'gained' if net > 0 else 'lost'}")
-    # An op that got faster explains no regression.
-    times = graph.time_changes if graph else []
-    if change := next((c for c in times if (c.after > c.before) == is_regression), None):
-        before, after = (format_value(each, "seconds") for each in (change.before, change.after))
-        findings.append(f"{change.op} went from {before} to {after}")
+    findings = extension().findings(why.graph, is_regression=is_regression) if why.graph else []
     if not findings:
         more = f" and {len(why.files) - 3} more" if len(why.files) > 3 else ""
         findings.append(f"changed {', '.join(why.files[:3]) or 'no file'}{more}")

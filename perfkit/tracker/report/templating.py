@@ -1,10 +1,12 @@
 """The templates, and the filters that they use."""
 
 from functools import cache
+from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from perfkit.tracker import formatting
+from perfkit.tracker.extension import extension
 from perfkit.tracker.report.axis import linear_axis, log_axis, spread
 from perfkit.tracker.report.commits import utc
 from perfkit.tracker.report.wording import format_moment, format_range, format_tick
@@ -13,14 +15,16 @@ from perfkit.tracker.report.wording import format_moment, format_range, format_t
 @cache
 def templates() -> Environment:
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=FileSystemLoader(
+            [Path(__file__).parent / "templates", *extension().template_folders]
+        ),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals["zip"] = zip
+    environment.globals.update(zip=zip, details_template=extension().details_template)
     environment.filters.update(
         count=formatting.format_count,
         interval=format_range,

@@ -1,8 +1,8 @@
 """The stored records of measuring. A field may be added with a default, but never changed."""
 
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 Verdict = Literal["regression", "improvement", "same", "inconclusive"]
 Cause = Literal["commit", "environment"]
@@ -102,37 +102,26 @@ class Probe(Record):
     problem: str | None = None
 
 
-class PrecisionChange(Record):
-    node: str
-    op: str
-    before: str
-    after: str
-    rule: str | None
-    reason: str
+class Details(Record):
+    """What an extension found. The tracker stores its fields as they come, as attributes."""
 
+    model_config = ConfigDict(extra="allow")
 
-class TimeChange(Record):
-    node: str
-    op: str
-    before: float
-    after: float
+    @model_validator(mode="before")
+    @classmethod
+    def _nest(cls, fields: Any) -> Any:
+        def nested(value: Any) -> Any:
+            if isinstance(value, list):
+                return [nested(each) for each in value]
+            return cls.model_validate(value) if isinstance(value, dict) else value
 
+        if not isinstance(fields, dict):
+            return fields
+        return {name: nested(value) for name, value in fields.items()}
 
-class Divergence(Record):
-    node: str
-    op: str
-    error: float
-    """The relative L2 distance between the node's sampled values at the two commits."""
+    if TYPE_CHECKING:
 
-
-class GraphDifference(Record):
-    precision_changes: list[PrecisionChange]
-    conversions_gained: list[str]
-    conversions_lost: list[str]
-    time_changes: list[TimeChange]
-    """Largest first."""
-    divergences: list[Divergence]
-    """Where values first part, in order of execution."""
+        def __getattr__(self, name: str) -> Any: ...
 
 
 class Why(Record):
@@ -140,7 +129,8 @@ class Why(Record):
     author: str
     message: str
     files: list[str]
-    graph: GraphDifference | None = None
+    graph: Details | None = None
+    """What the extension made of the suite's `describe_benchmark`."""
     packages: list[PackageChange] = []
 
 

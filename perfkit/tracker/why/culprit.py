@@ -2,13 +2,12 @@
 
 from pydantic import ValidationError
 
+from perfkit.tracker.extension import extension
 from perfkit.tracker.measuring.rig import Rig
 from perfkit.tracker.measuring.side import Unmeasurable
 from perfkit.tracker.settings import first_problem
-from perfkit.tracker.storage.records import GraphDifference, Why
+from perfkit.tracker.storage.records import Details, Why
 from perfkit.tracker.verdicts.trial import Trial
-from perfkit.tracker.why.description import Description
-from perfkit.tracker.why.graph_difference import graph_difference
 
 
 def explain_step(rig: Rig, step: Trial) -> Why:
@@ -19,11 +18,11 @@ def explain_step(rig: Rig, step: Trial) -> Why:
         author=commit.author,
         message=commit.message,
         files=rig.repository.changed_files(commit.hash),
-        graph=None if step.failure else _graph(rig, step),
+        graph=None if step.failure else _details(rig, step),
     )
 
 
-def _graph(rig: Rig, step: Trial) -> GraphDifference | None:
+def _details(rig: Rig, step: Trial) -> Details | None:
     """The hook is an extra: whatever goes wrong with it, the verdict stands."""
     name = step.benchmark.name
     try:
@@ -31,7 +30,7 @@ def _graph(rig: Rig, step: Trial) -> GraphDifference | None:
         after = before and rig.describe(step.after, name, beside=step.before)
         if not after:
             return None
-        return graph_difference(*map(Description.model_validate, (before, after)))
+        return extension().explain(before, after)
     except Unmeasurable as error:
         rig.progress(f"warning: describe_benchmark failed at {error.commit[:8]}: {error}")
     except ValidationError as error:

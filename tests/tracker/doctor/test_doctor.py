@@ -1,4 +1,4 @@
-from perfkit.cpu import Cpu, this_cpu
+from perfkit.cpu import this_cpu
 from perfkit.tracker.doctor.problems import machine_problems, project_problems
 from tests.support.commands import perfkit_json
 
@@ -12,11 +12,8 @@ def test_it_names_the_cpu_and_measures_the_noise(tmp_path):
 def test_each_problem_of_a_machine_has_its_remedy(tmp_path):
     (tmp_path / "cpu0/cpufreq").mkdir(parents=True)
     (tmp_path / "cpu0/cpufreq/scaling_governor").write_text("powersave\n")
-    found = {
-        each.problem: each.remedy for each in machine_problems(Cpu("Zen", "avx2", 2), tmp_path)
-    }
+    found = {each.problem: each.remedy for each in machine_problems(tmp_path)}
     assert "cpupower" in found["the powersave governor varies the clock speed"]
-    assert any(problem.startswith("bf16 is widened") for problem in found)
 
 
 def test_a_project_without_suite_or_repository_is_told_so(tmp_path):

@@ -1,56 +1,47 @@
 """Draws each timed placement's time against its error."""
 
-import io
 import math
-import warnings
+from functools import partial
 from pathlib import Path
 
-from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from perfkit.files import write_atomically
 from perfkit.lab.study.tuning.result import TimedPlacement, TuneResult
+from perfkit.plotting import BLUE, GREEN, GREY, LIGHT_GREY, ORANGE, label, render
 
 FORMATS = (".svg", ".png", ".pdf")
-_STYLE = {
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "perfkit",
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 _LOOKS = {
-    "fp32": ("fp32", "s", "#1f5fbf"),
-    "bf16": ("bf16", "D", "#d9730d"),
-    "mixed": ("mixed, with its count of bf16 ops", "o", "#586272"),
+    "fp32": ("fp32", "s", BLUE),
+    "bf16": ("bf16", "D", ORANGE),
+    "mixed": ("mixed, with its count of bf16 ops", "o", GREY),
 }
 
 
 def plot(result: TuneResult, path: Path) -> None:
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(7, 4.2), layout="constrained")
-        _draw(result, figure.subplots())
-        figure.legend(loc="outside lower center", ncols=5, frameon=False, columnspacing=1)
-        _hide_crowded_notes(figure)
-        stream = io.BytesIO()
-        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)
-    write_atomically(path, stream.getvalue())
+    write_atomically(path, render(partial(_figure, result), path.suffix[1:].lower()))
+
+
+def _figure(result: TuneResult) -> Figure:
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    _draw(result, figure.subplots())
+    figure.legend(loc="outside lower center", ncols=5, frameon=False, columnspacing=1)
+    _hide_crowded_notes(figure)
+    return figure
 
 
 def _draw(result: TuneResult, axes: Axes) -> None:
     errors = [each.error for each in result.placements if math.isfinite(each.error)]
     # Far beyond the budget, a point sits at the edge, so that it does not squeeze the others.
     edge = min(max(result.max_error, *errors), 5 * result.max_error) * 1.1
-    name = "".join(letter for letter in Path(result.model).name[-60:] if letter.isprintable())
+    name = label(Path(result.model).name, 60)
     setting = f"{result.cpu}, {result.threads} thread(s), bf16 path {result.bf16_path}"
-    axes.set_title(f"{name}\n{setting}", loc="left", fontsize=9)
+    axes.set_title(f"{name}\n{setting}")
     axes.set(xlabel="worst relative error against the reference", xlim=(-0.03 * edge, edge))
     axes.set(ylabel="time ÷ fp32's, with its 95% interval")
-    axes.axhline(1, color="#9ca6b5", linewidth=0.7)
+    axes.axhline(1, color=LIGHT_GREY, linewidth=0.7)
     axes.axvspan(result.max_error, edge, color="#f6e3e3", label="over the budget", zorder=0)
     labelled = set()
     for each in sorted(result.placements, key=lambda each: not each.chosen):
@@ -66,7 +57,7 @@ def _draw_point(each: TimedPlacement, axes: Axes, edge: float, *, with_key: bool
     axes.plot(x, y, marker, color=colour, label=key if with_key else None, clip_on=False)
     if each.chosen:
         ring = {"markersize": 14, "markerfacecolor": "none", "markeredgewidth": 1.5}
-        axes.plot(x, y, "o", color="#1a7f37", label="chosen", **ring)  # type: ignore[arg-type]
+        axes.plot(x, y, "o", color=GREEN, label="chosen", **ring)  # type: ignore[arg-type]
     notes = [str(each.bf16_ops)] * (each.kind == "mixed") + [f"→ {each.error:.2g}"] * (x == edge)
     above = 1 if each.kind == "mixed" else -1
     axes.annotate(

@@ -1,4 +1,4 @@
-// The choice of other variants, parameters and machines to draw over a series.
+// The choice of other parameters and machines to draw over a series.
 "use strict";
 
 const MAX_OVERLAYS = DASHES.length - 1;

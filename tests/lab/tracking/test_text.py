@@ -1,13 +1,13 @@
 from perfkit.tracker.report.story import _in_a_line
-from perfkit.tracker.storage.records import GraphDifference, TimeChange, Why
+from perfkit.tracker.storage.records import Details, Why
 
 
 def test_an_op_that_got_faster_explains_no_regression():
-    graph = GraphDifference(
+    graph = Details(
         precision_changes=[],
         conversions_gained=[],
         conversions_lost=[],
-        time_changes=[TimeChange(node="n", op="softmax", before=2, after=1)],
+        time_changes=[{"node": "n", "op": "softmax", "before": 2, "after": 1}],
         divergences=[],
     )
     why = Why(commit="c", author="Ada", message="", files=["a.py"], graph=graph)

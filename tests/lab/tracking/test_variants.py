@@ -1,10 +1,16 @@
 import pytest
 
+import perfkit
 from perfkit.cpu import Cpu, this_cpu
-from perfkit.tracker.report.tradeoffs import tradeoffs
-from perfkit.tracker.report.variants import bf16_path_of, variant_rows
+from perfkit.lab.tracking.tradeoffs import tradeoffs
+from perfkit.lab.tracking.variants import bf16_path_of, variant_rows
 from tests.support.results import Results
-from tests.support.tracked_project import TIME
+from tests.support.tracked_project import TIME, tracked_project
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return tracked_project(tmp_path_factory.mktemp("project"))
 
 
 def test_rows_hold_the_newest_figures_with_fp32_first(project):
@@ -43,6 +49,7 @@ def test_the_bf16_path_is_read_from_the_cpu_kind(instruction_set):
         assert bf16_path_of(cpu.kind) == cpu.bf16_path
 
 
-def test_the_page_says_that_bf16_is_not_expected_to_be_faster_off_native(index):
+def test_the_page_says_that_bf16_is_not_expected_to_be_faster_off_native(project):
+    index = perfkit.report(config=project.config).index
     page = (index.parent / "variants.html").read_text()
     assert "bf16 path widened" in page and "not expected to be faster" in page

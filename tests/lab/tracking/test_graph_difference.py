@@ -1,8 +1,8 @@
 import pytest
 
 import perfkit
-from perfkit.tracker.why.description import Description
-from perfkit.tracker.why.graph_difference import graph_difference
+from perfkit.lab.tracking.description import Description
+from perfkit.lab.tracking.graph_difference import graph_difference
 from tests.support.projects import COUNTER_SUITE, Project, counting
 
 

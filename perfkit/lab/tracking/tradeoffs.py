@@ -1,14 +1,15 @@
 """Each model's variants side by side: what each rule costs in time, and what it buys."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
 from perfkit.cpu import Bf16Path
+from perfkit.lab.tracking.variants import VariantRow, bf16_path_of, variant_rows
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.report.variants import VariantRow, bf16_path_of, variant_rows
 from perfkit.tracker.storage.records import CommitRun, Interval
 
 _MOST_COMMITS = 20
@@ -62,7 +63,7 @@ class Tradeoff:
         ]
 
 
-def tradeoffs(review: Review, runs: list[CommitRun]) -> list[Tradeoff]:
+def tradeoffs(review: Review, runs: Sequence[CommitRun]) -> list[Tradeoff]:
     """The models with the most variants come first, since they have the most to show."""
     cpu_kinds = {run.machine: run.fingerprint.cpu for run in runs if run.fingerprint}
     found = []

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from perfkit.tracker.storage.records import Divergence, GraphDifference, PrecisionChange, TimeChange
-from perfkit.tracker.why.description import CONVERSION_OPS, DescribedNode, Description
+from perfkit.lab.tracking.description import CONVERSION_OPS, DescribedNode, Description
+from perfkit.tracker.storage.records import Record
 
 # Rounding to bf16 moves values by up to 0.4%, and a chain of such nodes by a few times that.
 _BEYOND_ROUNDING = 0.05
@@ -14,6 +14,39 @@ _BEYOND_REORDERING = 1e-5
 _TIME_FACTOR = 1.3
 _TIME_SHARE = 0.015
 _MOST_LISTED = 12
+
+
+class PrecisionChange(Record):
+    node: str
+    op: str
+    before: str
+    after: str
+    rule: str | None
+    reason: str
+
+
+class TimeChange(Record):
+    node: str
+    op: str
+    before: float
+    after: float
+
+
+class Divergence(Record):
+    node: str
+    op: str
+    error: float
+    """The relative L2 distance between the node's sampled values at the two commits."""
+
+
+class GraphDifference(Record):
+    precision_changes: list[PrecisionChange]
+    conversions_gained: list[str]
+    conversions_lost: list[str]
+    time_changes: list[TimeChange]
+    """Largest first."""
+    divergences: list[Divergence]
+    """Where values first part, in order of execution."""
 
 
 def graph_difference(before: Description, after: Description) -> GraphDifference:

@@ -1,0 +1,1 @@
+"""What the lab adds to the tracker. Nothing here imports torch."""

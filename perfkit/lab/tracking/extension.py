@@ -1,0 +1,72 @@
+"""The lab's side of the tracker's extension interface."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from perfkit.cpu import this_cpu
+from perfkit.lab.tracking import text
+from perfkit.lab.tracking.description import Description
+from perfkit.lab.tracking.graph_difference import GraphDifference, graph_difference
+from perfkit.lab.tracking.tradeoffs import Tradeoff, tradeoffs
+from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.extension import Extension, ExtraPage, TextTable
+from perfkit.tracker.history.series import History
+from perfkit.tracker.storage.records import CommitRun, Details
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class LabExtension(Extension):
+    template_folders = (Path(__file__).parent / "templates",)
+    details_template = "graph_difference.html"
+
+    def pages(self, review: Review, runs: Sequence[CommitRun]) -> list[ExtraPage]:
+        if not (found := tradeoffs(review, runs)):
+            return []
+        drawable = [each for each in found if each.points]
+        figures = {"variants": partial(_draw, drawable)} if drawable else {}
+        return [ExtraPage("variants.html", "Variants", {"tradeoffs": found}, figures)]
+
+    def explain(self, before: object, after: object) -> Details:
+        difference = graph_difference(*map(Description.model_validate, (before, after)))
+        return Details.model_validate(difference.model_dump())
+
+    def findings(self, details: Details, *, is_regression: bool) -> list[str]:
+        return text.findings(_typed(details), is_regression=is_regression)
+
+    def detail_lines(self, details: Details) -> list[str]:
+        return list(text.difference_lines(_typed(details)))
+
+    def night_tables(self, history: History, machine: str) -> list[TextTable]:
+        return text.variant_tables(history, machine)
+
+    def problems(self, benchmark_dir: Path) -> Iterator[tuple[str, str]]:
+        if not any(b"perfkit.bench" in file.read_bytes() for file in benchmark_dir.rglob("*.py")):
+            return
+        if (path := this_cpu().bf16_path) != "native":
+            yield (
+                f"bf16 is {path} on this CPU, and not expected to be faster",
+                "errors and counters still hold; for bf16 speed use a CPU with AVX512-BF16 or AMX",
+            )
+        if any((each.name or "").startswith("nvidia-cudnn") for each in metadata.distributions()):
+            yield (
+                "torch is a CUDA build, which starts more slowly and is not needed",
+                "install PyTorch's CPU build, as the README shows",
+            )
+
+
+def _typed(details: Details) -> GraphDifference:
+    return GraphDifference.model_validate(details.model_dump())
+
+
+def _draw(drawable: list[Tradeoff]) -> "Figure":
+    from perfkit.lab.tracking.figure import variants_figure
+
+    return variants_figure(drawable)
+
+
+EXTENSION = LabExtension()

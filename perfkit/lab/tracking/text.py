@@ -1,0 +1,79 @@
+"""A graph's difference and the variants' figures, as text for summaries and the terminal."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from perfkit.cpu import this_cpu
+from perfkit.lab.tracking.graph_difference import GraphDifference
+from perfkit.lab.tracking.variants import VariantRow, bf16_path_of, variant_rows
+from perfkit.tracker.extension import TextTable
+from perfkit.tracker.formatting import format_count, format_value
+from perfkit.tracker.history.series import History
+
+_MOST_NAMED = 6
+_HEADER = ("model", "variant", "time", "memory", "error", "conversions", "converted", "candidates")
+
+
+def findings(graph: GraphDifference, *, is_regression: bool) -> list[str]:
+    found = []
+    if graph.precision_changes:
+        moves = Counter((change.op, change.after) for change in graph.precision_changes)
+        (op, precision), count = moves.most_common(1)[0]
+        found.append(f"{format_count(count, f'{op} node')} moved to {precision}")
+    if graph.divergences:
+        found.append(f"values first diverge at {graph.divergences[0].node}")
+    if net := len(graph.conversions_gained) - len(graph.conversions_lost):
+        found.append(f"{format_count(abs(net), 'conversion')} {'gained' if net > 0 else 'lost'}")
+    # An op that got faster explains no regression.
+    times = graph.time_changes
+    if change := next((c for c in times if (c.after > c.before) == is_regression), None):
+        before, after = (format_value(each, "seconds") for each in (change.before, change.after))
+        found.append(f"{change.op} went from {before} to {after}")
+    return found
+
+
+def difference_lines(graph: GraphDifference) -> Iterator[str]:
+    runs = groupby(
+        graph.precision_changes, lambda each: (each.op, each.before, each.after, each.rule)
+    )
+    for (op, before, after, rule), changes in runs:
+        under = f" (rule {rule})" if rule else ""
+        yield f"{op} {before} → {after}{under}: {_some([each.node for each in changes])}"
+    if graph.conversions_gained or graph.conversions_lost:
+        gained, lost = len(graph.conversions_gained), len(graph.conversions_lost)
+        yield f"conversions: {gained} gained, {lost} lost"
+    if graph.divergences:
+        first = graph.divergences[0]
+        nodes = _some([each.node for each in graph.divergences])
+        yield f"values first diverge at {first.op} (relative error {first.error:.3g}): {nodes}"
+    for change in graph.time_changes[:3]:
+        times = " → ".join(format_value(each, "seconds") for each in (change.before, change.after))
+        direction = "slower" if change.after > change.before else "faster"
+        yield f"{direction}: {change.node} ({change.op}), {times}"
+
+
+def variant_tables(history: History, machine: str) -> list[TextTable]:
+    rows = [_cells(row) for row in variant_rows(history) if row.machine == machine]
+    path = bf16_path_of(machine) or this_cpu().bf16_path
+    caveat = "" if path == "native" else "; bf16 is not expected to be faster here"
+    title = f"The newest commit on {machine}, bf16 path {path}{caveat}"
+    return [TextTable(title, _HEADER, rows, _HEADER[2:])] if rows else []
+
+
+def _cells(row: VariantRow) -> list[str]:
+    figures = [
+        (row.time, "seconds"),
+        (row.memory, "bytes"),
+        (row.error, ""),
+        (row.conversions, ""),
+        (row.converted_bytes, "bytes"),
+        (row.candidates, ""),
+    ]
+    shown = ("" if value is None else format_value(value, unit) for value, unit in figures)
+    return [row.model, row.variant, *shown]
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
