@@ -33,7 +33,7 @@ def faults_after_a_kill(history: ScratchHistory, delay: float) -> list[str]:
         return [f"the rerun failed: {rerun.stderr}"]
     frame = perfkit.history(config=history.path / "asv.conf.json")
     with Store(store_path(history.path / ".asv/results")) as store:
-        runs = sorted(run.commit for run in store.all(RUNS).values())
+        runs = sorted(run.commit for run in store.all(RUNS))
     alerts = [(each["culprit"], each["status"]) for each in json.loads(rerun.stdout)["alerts"]]
     checks = {
         "a value is lost, doubled or another commit's": list(

@@ -67,7 +67,7 @@ def run_alerts(option: str, path: Path) -> str:
 
 
 def perfkit_seconds(directory: Path) -> float:
-    from perfkit.tracker.alerts.api import alerts
+    from perfkit.api import alerts
 
     started = time.perf_counter()
     alerts(results=directory)

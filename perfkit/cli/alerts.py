@@ -9,7 +9,7 @@ from perfkit.cli.options import Bench, Config, Csv, Json, Results
 from perfkit.cli.output import print_json, say, warn
 
 if TYPE_CHECKING:
-    from perfkit.tracker.alerts.api import AlertsResult
+    from perfkit.api import AlertsResult
 
 _MOST_ROWS = 40
 
@@ -26,7 +26,7 @@ def alerts(
     json: Json = False,
 ) -> None:
     """List the regressions and improvements in the history, worst first."""
-    from perfkit.tracker.alerts import api
+    from perfkit import api
 
     found = api.alerts(config=config, results=results, csv=csv, bench=bench)
     for warning in found.warnings:

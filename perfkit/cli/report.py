@@ -22,7 +22,7 @@ def report(
     json: Json = False,
 ) -> None:
     """Write the report: a static site, figures and a Markdown summary."""
-    from perfkit.tracker.report import api
+    from perfkit import api
 
     written = api.report(config=config, results=results, csv=csv, bench=bench, out=out)
     for warning in written.warnings:

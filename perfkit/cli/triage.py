@@ -45,8 +45,8 @@ def triage(
     json: Json = False,
 ) -> None:
     """Accept, dismiss or reopen an alert, mute a series, or exclude a bad point."""
+    from perfkit import api
     from perfkit.cli.alert_table import print_alerts
-    from perfkit.tracker.alerts import api
 
     done = api.triage(
         action,

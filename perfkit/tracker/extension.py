@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
     from perfkit.tracker.alerts.review import Review
     from perfkit.tracker.history.series import History
-    from perfkit.tracker.storage.records import CommitRun, Details
+    from perfkit.tracker.storage.records import Details
+    from perfkit.tracker.storage.tables import CommitRun
 
 _PROVIDER = "perfkit.lab.tracking.extension"
 

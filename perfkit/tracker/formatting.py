@@ -1,7 +1,9 @@
 """Numbers as people read them, the same on the command line, in reports and in messages."""
 
+from collections.abc import Sequence
+
 from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.storage.records import Interval
+from perfkit.tracker.storage.records import Interval, PackageChange
 
 _SCALES = {
     "seconds": ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
@@ -57,3 +59,10 @@ def format_blame(good: str, bad: str, culprit: str | None) -> str:
 
 def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_packages(packages: Sequence[PackageChange], most: int | None = None) -> str:
+    """`numpy 2.3 → 2.4, six none → 1.16 and 3 more`."""
+    named = [f"{each.name} {each.before or 'none'} → {each.after or 'none'}" for each in packages]
+    more = len(named) - len(named[:most])
+    return ", ".join(named[:most]) + (f" and {more} more" if more else "")

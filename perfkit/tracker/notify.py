@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from perfkit.tracker.alerts.alert import Incident
-from perfkit.tracker.alerts.records import DELIVERIES, Delivery
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.formatting import format_blame, format_change, format_count, format_value
 from perfkit.tracker.project import Project
 from perfkit.tracker.storage.store import Store
+from perfkit.tracker.storage.tables import DELIVERIES, Delivery
 
 VARIABLE = "PERFKIT_NOTIFY"
 _MOST_LISTED = 10
@@ -45,13 +45,13 @@ def notify(project: Project, store: Store, review: Review) -> list[str]:
                     break
                 told = [alert.id for alert in incident.alerts if alert.status == "confirmed"]
                 delivery = Delivery(destination=destination, incident=incident.id, alerts=told)
-                store.put(DELIVERIES, f"{destination} {incident.id}", delivery)
+                store.put(DELIVERIES, delivery)
     return warnings
 
 
 def _untold(store: Store, review: Review, destination: str) -> list[Incident]:
     """Incidents regroup as culprits are found, so one counts as told if any of its alerts was."""
-    made = [each for each in store.all(DELIVERIES).values() if each.destination == destination]
+    made = store.all(DELIVERIES, destination=destination)
     told = {name for each in made for name in (each.incident, *each.alerts)}
     return [
         incident

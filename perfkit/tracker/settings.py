@@ -8,6 +8,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from perfkit.errors import PerfkitError
 
+PAIRED_THRESHOLD = 0.03
+"""The smallest change that a paired run counts, where a series declares none."""
+
 
 def _lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value

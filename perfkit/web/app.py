@@ -1,8 +1,10 @@
 """The web application: its routes, its errors and its background work."""
 
 import asyncio
+import logging
 import threading
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -15,10 +17,8 @@ from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.triage import NotFoundError
 from perfkit.web.access import Access
 from perfkit.web.guard import Guard
-from perfkit.web.jobs.queue import JobQueue, QueueFull
-from perfkit.web.jobs.runner import Executor, Runner
+from perfkit.web.jobs import JobQueue, JobRunner, QueueFull
 from perfkit.web.live import LiveReport
-from perfkit.web.repeater import Repeater
 from perfkit.web.routes.alerts import alert_routes
 from perfkit.web.routes.common import Problem, problems
 from perfkit.web.routes.jobs import job_routes
@@ -26,26 +26,36 @@ from perfkit.web.routes.pages import page_routes
 from perfkit.web.routes.series import series_routes
 from perfkit.web.routes.triage import triage_routes
 
+_log = logging.getLogger("uvicorn.error")
 _STATUSES: dict[type[Exception], int] = {NotFoundError: 404, QueueFull: 429}
 
 
-def create_app(live: LiveReport, access: Access, execute: Executor | None) -> FastAPI:
-    """Without an executor, no job is run here."""
+def create_app(live: LiveReport, access: Access, runner: JobRunner | None) -> FastAPI:
+    """Without a runner, no job is run here."""
     queue = JobQueue(live.store_path)
     stopping = threading.Event()
-    # Reading a long history again and again must not take a whole core from the nightly.
-    follower = Repeater(live.follow_results, rest=lambda took: max(1.0, took))
+
+    def follow_results() -> None:
+        took = 0.0
+        # Reading a long history again and again must not take a whole core from the nightly.
+        while not stopping.wait(max(1.0, took)):
+            began = time.monotonic()
+            live.problem = _attempt(live.follow_results, live.problem)
+            took = time.monotonic() - began
+
+    def run_jobs() -> None:
+        problem = None
+        while runner and not stopping.wait(0.5):
+            problem = _attempt(partial(runner.run_next, stopping), problem)
 
     @asynccontextmanager
     async def background(_: FastAPI) -> AsyncIterator[None]:
-        follower.start(stopping)
-        runner = execute and Repeater(
-            partial(Runner(queue, execute).run_next, stopping), rest=lambda _: 0.5
-        ).start(stopping)
+        threading.Thread(target=follow_results, daemon=True).start()
+        jobs = threading.Thread(target=run_jobs, daemon=True)
+        jobs.start()
         yield
         stopping.set()
-        if runner:
-            await asyncio.to_thread(runner.join)
+        await asyncio.to_thread(jobs.join)
 
     # FastAPI's own documentation pages would load their scripts from a CDN.
     app = FastAPI(title="perfkit", version="1", docs_url=None, redoc_url=None, lifespan=background)
@@ -56,7 +66,7 @@ def create_app(live: LiveReport, access: Access, execute: Executor | None) -> Fa
     @app.get("/healthz", responses={503: {"model": Problem}})
     async def healthz() -> dict[str, str]:
         """Whether the service keeps up with the results. It needs no token."""
-        if follower.problem is not None:
+        if live.problem is not None:
             raise HTTPException(503, "the results cannot be read; see the server's log")
         return {"status": "ok"}
 
@@ -69,6 +79,17 @@ def create_app(live: LiveReport, access: Access, execute: Executor | None) -> Fa
         )
     app.include_router(page_routes(live))
     return app
+
+
+def _attempt(work: Callable[[], None], last_problem: str | None) -> str | None:
+    """Return what went wrong, and log it if it is new. The next attempt may go better."""
+    try:
+        work()
+    except Exception as error:
+        if str(error) != last_problem:
+            _log.warning("%s", error, exc_info=not isinstance(error, PerfkitError))
+        return str(error)
+    return None
 
 
 async def _refusal(_: Request, error: Exception) -> JSONResponse:

@@ -1,19 +1,22 @@
 """The report as it stands now, kept up with the results and the store."""
 
 import os
+import pickle
+import subprocess
+import sys
 import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.review import Review, review
-from perfkit.tracker.history.source import Source
+from perfkit.tracker.history.source import Source, load_history
 from perfkit.tracker.project import load_project
 from perfkit.tracker.report.contents import Contents
 from perfkit.tracker.report.site import Site
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import RUNS
-from perfkit.web.reading import read, read_aside
 
 Stamp = tuple[int, int] | None
 
@@ -46,9 +49,11 @@ class LiveReport:
 
     def __init__(self, source: Source) -> None:
         self.store_path = source.store_path
+        self.problem: str | None = None
+        """Why the results or the configuration could not be read again, if so."""
         self._rebuilding = threading.Lock()
         self._inputs = _inputs_of(source)
-        self._snapshot = _take(source, read(source), None)
+        self._snapshot = _take(source, _read(source), None)
 
     def current(self) -> Snapshot:
         """Up to date with the store, unless another thread is just then making it so."""
@@ -76,7 +81,7 @@ class LiveReport:
             return
         if source.project:
             source = Source(source.path, load_project(source.project.config_path))
-        detected = read_aside(source)
+        detected = _read_in_child(source)
         with self._rebuilding:
             self._snapshot = _take(source, detected, None)
         self._inputs = inputs
@@ -84,6 +89,26 @@ class LiveReport:
     def _rebuild(self) -> None:
         contents = self._snapshot.contents
         self._snapshot = _take(self._snapshot.source, contents.review, contents)
+
+
+def _read(source: Source) -> Review:
+    history = load_history(source)
+    with Store(source.store_path) as store:
+        return review(history, store)
+
+
+def _read_in_child(source: Source) -> Review:
+    """Reading a long history in this process would hold up requests."""
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", __name__],
+        input=pickle.dumps(source),
+        capture_output=True,
+        start_new_session=True,
+    )
+    if child.returncode != 0:
+        raise PerfkitError(child.stderr.decode(errors="replace").strip() or "reading was killed")
+    detected: Review = pickle.loads(child.stdout)
+    return detected
 
 
 def _take(source: Source, detected: Review, previous: Contents | None) -> Snapshot:
@@ -102,7 +127,7 @@ def _inputs_of(source: Source) -> object:
     if source.project:
         paths.append(source.project.config_path)
     with Store(source.store_path) as store:
-        return {path: _stamp(path) for path in paths}, len(store.all(RUNS))
+        return {path: _stamp(path) for path in paths}, store.count(RUNS)
 
 
 def _stamp(path: Path) -> Stamp:
@@ -111,3 +136,10 @@ def _stamp(path: Path) -> Stamp:
     except FileNotFoundError:
         return None
     return status.st_mtime_ns, status.st_size
+
+
+if __name__ == "__main__":
+    try:
+        pickle.dump(_read(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+    except PerfkitError as error:
+        sys.exit(str(error))

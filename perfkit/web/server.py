@@ -9,7 +9,7 @@ from perfkit.errors import PerfkitError
 from perfkit.fleet.options import check_routing, queue_url
 from perfkit.tracker.history.source import Source
 from perfkit.web.access import Access
-from perfkit.web.jobs.local import LocalExecutor
+from perfkit.web.jobs import JobQueue, JobRunner
 from perfkit.web.live import LiveReport
 
 
@@ -39,9 +39,10 @@ def serve(
         from perfkit.fleet.connection import connect
 
         connect(url).redis.close()  # A wrong URL is told now, and not by the first job.
-    execute = LocalExecutor(project.config_path, no_build, url, machine) if project else None
+    jobs = JobQueue(source.store_path)
+    runner = JobRunner(jobs, project.config_path, no_build, url, machine) if project else None
     with _listen(host, port) as listener:
-        app = create_app(LiveReport(source), access, execute)
+        app = create_app(LiveReport(source), access, runner)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
         with suppress(KeyboardInterrupt):

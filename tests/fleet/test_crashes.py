@@ -48,6 +48,6 @@ def test_each_commit_still_has_exactly_one_result(tmp_path):
     assert "sesame" not in told + other.log.read_text()
     assert json.loads(output)["measured"] == list(expected)
     with Store(store_path(project.results)) as store:
-        assert sorted(run.commit for run in store.all(RUNS).values()) == sorted(expected)
+        assert sorted(run.commit for run in store.all(RUNS)) == sorted(expected)
     history = perfkit.history(config=project.config)
     assert list(zip(history["commit"], history["value"], strict=True)) == list(expected.items())

@@ -1,6 +1,9 @@
 """What version 1 of the tracker stored. Never edit a sample; a new version adds its own."""
 
+import itertools
 import json
+import multiprocessing
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -10,17 +13,13 @@ import pytest
 
 import perfkit
 from perfkit.lab.tracking.description import Description
-from perfkit.tracker.alerts.records import ALERT_LOGS, DELIVERIES, SERIES_LOGS, SIGHTINGS
 from perfkit.tracker.bisection.journal import Journal
 from perfkit.tracker.project import load_project
 from perfkit.tracker.report.directory import replace_report
+from perfkit.tracker.storage import tables
 from perfkit.tracker.storage.store import Store, store_path
-from perfkit.tracker.storage.tables import BACKLOGS, BISECTIONS, INVESTIGATIONS, NIGHTS, RUNS
-from perfkit.web.jobs.queue import JOBS
 
 SAMPLES = Path(__file__).parent
-TABLES = [RUNS, BACKLOGS, NIGHTS, INVESTIGATIONS, BISECTIONS]
-TABLES += [SIGHTINGS, ALERT_LOGS, SERIES_LOGS, DELIVERIES, JOBS]
 PARENT = "47d121132494b91d7196da57b8a0a28042703f61"
 CULPRIT = "c33d5ef5c278215830f454a46f7cfa6ba4d76197"
 
@@ -38,22 +37,72 @@ def project(tmp_path):
 def holds(read, stored):
     """Whether all that was stored has been read. What was read may have gained fields."""
     if isinstance(stored, dict):
-        return all(key in read and holds(read[key], value) for key, value in stored.items())
+        return isinstance(read, dict) and all(
+            key in read and holds(read[key], value) for key, value in stored.items()
+        )
     if isinstance(stored, list):
         return len(read) == len(stored) and all(map(holds, read, stored))
     return read == stored
 
 
+def contents(path, **options):
+    with Store(path, **options) as store:
+        return {each.name: store.all(each) for each in tables.TABLES}
+
+
 def test_every_record_of_the_store_is_read_whole(project):
     path = store_path(project.results_dir)
     with closing(sqlite3.connect(path)) as connection:
-        rows = connection.execute("SELECT kind, key, body FROM records").fetchall()
-    tables = {table.name: table for table in TABLES}
-    assert {kind for kind, _, _ in rows} == tables.keys()
-    with Store(path) as store:
-        for kind, key, body in rows:
-            read = json.loads(store.get(tables[kind], key).model_dump_json())
-            assert holds(read, json.loads(body)), (kind, key)
+        rows = connection.execute("SELECT kind, body FROM records").fetchall()
+    read = [
+        json.loads(each.model_dump_json()) | {"series": list(getattr(each, "series", ()))}
+        for records in contents(path, write=True).values()
+        for each in records
+    ]
+    for kind, body in rows:
+        old = json.loads(body)
+        parts = old.get("decisions") or [old]
+        if kind == "investigation":
+            parts = [{**old, name: None} for name in ("comparison", "bisection")]
+        for part in [{"bisection": old}] if kind == "bisection" else parts:
+            assert any(holds(new, part) for new in read), (kind, part)
+
+
+def test_reading_an_old_store_changes_nothing(project):
+    path = store_path(project.results_dir)
+    before = path.read_bytes()
+    path.parent.chmod(0o555)
+    perfkit.alerts(config=project.config_path)
+    perfkit.report(config=project.config_path)
+    path.parent.chmod(0o755)
+    assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_a_migration_that_is_killed_at_any_statement_loses_nothing(project):
+    path = store_path(project.results_dir)
+    original, expected = path.read_bytes(), contents(path)
+
+    def migrate(statements):
+        # A tiny cache makes SQLite write into the file long before it commits.
+        def connect(*args, **options):
+            connection = real_connect(*args, **options)
+            connection.execute("PRAGMA cache_size = 1")
+            connection.set_trace_callback(lambda _: next(left, None) is None and os._exit(9))
+            return connection
+
+        left, real_connect, sqlite3.connect = iter(range(statements)), sqlite3.connect, connect
+        Store(path, write=True)
+
+    for statements in itertools.count():
+        path.write_bytes(original)
+        child = multiprocessing.get_context("fork").Process(target=migrate, args=[statements])
+        child.start()
+        child.join()
+        assert contents(path) == contents(path, write=True) == expected
+        assert not path.with_name("store-v1.sqlite").exists()
+        if child.exitcode != 9:
+            break
+    assert (child.exitcode, statements > 40) == (0, True)
 
 
 def test_alerts_keep_their_ids_and_triage(project):

@@ -83,7 +83,7 @@ class Results:
         return self
 
     def store(self):
-        return Store(store_path(self.path), create=True)
+        return Store(store_path(self.path), write=True)
 
     def history(self, **options):
         return load_history(find_source(results=self.path, **options))

@@ -5,9 +5,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.git import git
 from perfkit.tracker.storage import records
-from perfkit.tracker.storage.tables import INVESTIGATIONS, NIGHTS, RUNS
+from perfkit.tracker.storage.tables import NIGHTS, RUNS, CommitRun, Night
 from tests.support.results import Results, noisy
 
 AWKWARD = (
@@ -81,7 +82,7 @@ def _write_records(project):
     commits, now = project.commits, time.time()
     project.results.record()
     slowed = next(each for each in project.results.review().alerts if each.benchmark == SLOWED)
-    broken = records.CommitRun(
+    broken = CommitRun(
         commit=commits[BROKEN],
         machine=MACHINE,
         environment="py",
@@ -89,13 +90,14 @@ def _write_records(project):
         seconds=1,
         problem="SyntaxError: <broken>",
     )
-    night = records.Night(
+    night = Night(
         machine=MACHINE, started_at=now - 90, ended_at=now, measured=commits[-2:], failed=[]
     )
     with project.results.store() as store:
-        store.put(RUNS, "broken", broken)
-        store.put(NIGHTS, "last", night)
-        store.put(INVESTIGATIONS, slowed.id, _investigation(commits))
+        store.put(RUNS, broken)
+        store.put(NIGHTS, night)
+        for found in _investigation(commits):
+            add_evidence(store, slowed.series, slowed.good, slowed.bad, found, "nightly")
 
 
 def _investigation(commits):
@@ -137,4 +139,4 @@ def _investigation(commits):
             records.Probe(commit=bad, ratio=1.29, pairs=4),
         ],
     )
-    return records.Investigation(good=good, bad=bad, comparison=ends, bisection=bisection)
+    return ends, bisection

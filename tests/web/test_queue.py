@@ -1,12 +1,12 @@
 import pytest
 
 from perfkit.tracker.git import git
-from perfkit.web.jobs.queue import KEPT_JOBS, MAX_UNFINISHED, JobQueue, QueueFull, Task
+from perfkit.web.jobs import KEPT_JOBS, MAX_UNFINISHED, JobQueue, QueueFull
 from tests.support.tracked_project import SLOWED
 
 
 def task(name):
-    return Task(good="a", bad="b", benchmark=str(name), budget=1)
+    return {"good": "a", "bad": "b", "benchmark": str(name), "budget": 1}
 
 
 @pytest.fixture
@@ -15,25 +15,25 @@ def queue(tmp_path):
 
 
 def test_the_queue_has_a_limit_and_takes_no_task_twice(queue):
-    jobs = [queue.add(task(number)) for number in range(MAX_UNFINISHED)]
-    assert queue.add(task(0)) == jobs[0]
+    jobs = [queue.add(**task(number)) for number in range(MAX_UNFINISHED)]
+    assert queue.add(**task(0)) == jobs[0]
     with pytest.raises(QueueFull):
-        queue.add(task("more"))
-    queue.cancel(jobs[0])
-    assert queue.add(task("more")).state == "queued"
+        queue.add(**task("more"))
+    queue.change(jobs[0], state="cancelled")
+    assert queue.add(**task("more")).state == "queued"
 
 
 def test_a_cancelled_job_stays_cancelled(queue):
-    job = queue.add(task(0))
-    queue.cancel(job)
-    queue.start(job)
-    assert queue.get(job.id).state == "cancelled"
+    job = queue.add(**task(0))
+    queue.change(job, state="cancelled")
+    queue.change(job, state="running")
+    assert queue.all()[0].state == "cancelled"
 
 
 def test_old_finished_jobs_are_forgotten_but_never_a_waiting_one(queue):
-    waiting = queue.add(task("waiting"))
+    waiting = queue.add(**task("waiting"))
     for number in range(KEPT_JOBS + 5):
-        queue.cancel(queue.add(task(number)))
+        queue.change(queue.add(**task(number)), state="cancelled")
     assert queue.all()[0] == waiting
     assert len(queue.all()) == KEPT_JOBS + 1
 

@@ -14,7 +14,8 @@ from perfkit.lab.tracking.tradeoffs import Tradeoff, tradeoffs
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.extension import Extension, ExtraPage, TextTable
 from perfkit.tracker.history.series import History
-from perfkit.tracker.storage.records import CommitRun, Details
+from perfkit.tracker.storage.records import Details
+from perfkit.tracker.storage.tables import CommitRun
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,7 +10,8 @@ import numpy as np
 from perfkit.cpu import Bf16Path
 from perfkit.lab.tracking.variants import VariantRow, bf16_path_of, variant_rows
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.storage.records import CommitRun, Interval
+from perfkit.tracker.storage.records import Interval
+from perfkit.tracker.storage.tables import CommitRun
 
 _MOST_COMMITS = 20
 _FEWEST_COMMITS = 3

@@ -1,1 +1,1 @@
-"""Alerts: their lives from night to night, triage and incidents."""
+"""Alerts: their identity, evidence, status and triage, and the incidents that they form."""

@@ -1,23 +1,23 @@
 """An alert, and the incident that it belongs to."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from perfkit.tracker.detection.findings import Kind, Shape
-from perfkit.tracker.storage.records import Interval, Record, SeriesKey
-
-__all__ = ["BY_URGENCY", "Alert", "Incident", "Kind", "Status"]
+from perfkit.tracker.storage.records import Cause, Interval, PackageChange
+from perfkit.tracker.storage.tables import Kind, SeriesRecord, Shape
 
 Status = Literal["suspected", "confirmed", "dismissed", "accepted", "fixed"]
 
-BY_URGENCY: tuple[Status, ...] = ("confirmed", "suspected", "accepted", "fixed", "dismissed")
+
+def log_size(ratio: float | None) -> float:
+    """How far a value moved, as a logarithm; infinite where there is no ratio."""
+    return abs(math.log(ratio)) if ratio and ratio > 0 else math.inf
 
 
-class Alert(Record):
+class Alert(SeriesRecord):
     id: str
-    benchmark: str
-    machine: str
+    environment: str = ""
     good: str
     """The last commit measured before the change."""
     bad: str
@@ -26,7 +26,6 @@ class Alert(Record):
     ratio: float | None
     """After ÷ before; None from zero, and for a failure."""
     status: Status
-    environment: str = ""
     shape: Shape = "step"
     before: float
     after: float | None
@@ -38,38 +37,49 @@ class Alert(Record):
     note: str | None = None
     muted: bool = False
     retired: bool = False
-    """Its series is no longer measured."""
+    """Whether its series is no longer measured."""
     event: str | None = None
     """What else changed between the two commits."""
+    cause: Cause = "commit"
+    packages: list[PackageChange] = []
+    """The packages that changed with it."""
+    paired: tuple[float, float] | None = None
+    """The values before and after in the paired run that gave `ratio`, if one did."""
+    under_threshold: bool = False
+    """Whether a paired run showed the change to be real, but too small to count."""
+    suite_wide: bool = False
+    """Whether most of the suite moved in the same run, as it does when a machine is slow."""
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
     @property
-    def series(self) -> SeriesKey:
-        return SeriesKey(self.benchmark, self.machine, self.environment)
+    def is_undecided(self) -> bool:
+        return self.status in ("suspected", "confirmed")
 
     @property
     def is_open(self) -> bool:
-        undecided = self.status in ("suspected", "confirmed")
-        return self.kind == "regression" and undecided and not (self.muted or self.retired)
+        return self.kind == "regression" and self.is_undecided and not (self.muted or self.retired)
 
     @property
     def size(self) -> float:
-        """How far the value moved, as a logarithm; infinite where there is no ratio."""
-        return abs(math.log(self.ratio)) if self.ratio and self.ratio > 0 else math.inf
+        return log_size(self.ratio)
+
+    @property
+    def values(self) -> tuple[float, float | None]:
+        """The values before and after, from the same measurement as `ratio`."""
+        return self.paired or (self.before, self.after)
 
     @property
     def rank(self) -> tuple[bool, bool, int, float]:
-        """Sorts the worst first."""
-        return (
-            not self.is_open,
-            self.kind != "regression",
-            BY_URGENCY.index(self.status),
-            -self.size,
-        )
+        """A sort key that puts the worst first."""
+        urgency = ("confirmed", "suspected", "accepted", "fixed", "dismissed").index(self.status)
+        return not self.is_open, self.kind != "regression", urgency, -self.size
 
 
 @dataclass(frozen=True)
 class Incident:
-    """The alerts of one kind that arose at one commit."""
+    """The alerts of one kind that arose at one commit, or with one change of packages."""
 
     id: str
     good: str
@@ -79,6 +89,8 @@ class Incident:
     status: Status
     alerts: list[Alert]
     """Worst first."""
+    cause: Cause = "commit"
+    packages: list[PackageChange] = field(default_factory=list)
 
     @property
     def is_open(self) -> bool:

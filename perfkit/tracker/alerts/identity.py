@@ -1,79 +1,91 @@
-"""Gives each change the id that it had before, though it may have moved or narrowed since."""
+"""Gives each alert the id that it had before, though it may have moved or narrowed since."""
 
 import hashlib
 import json
 import math
-from collections.abc import Container, Mapping
+import re
+from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
 
-from perfkit.tracker.alerts.records import Sighting
-from perfkit.tracker.detection.findings import Change
+from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.history.series import History, Series
+from perfkit.tracker.storage.records import PackageChange
+from perfkit.tracker.storage.tables import StoredAlert
 
 _ID_DIGITS = 10
 _MAX_MOVE_POINTS = 5
 
 
 def fresh_id(taken: Container[str], *parts: object) -> str:
-    """The same on every machine, so that an id can be used before it is stored."""
+    """The id is the same on every machine, so that it can be used before it is stored."""
     digest = hashlib.sha256(json.dumps(parts).encode()).hexdigest()
     return fresh_id(taken, digest) if digest[:_ID_DIGITS] in taken else digest[:_ID_DIGITS]
+
+
+def releases(packages: Iterable[PackageChange]) -> set[tuple[str, str]]:
+    """Each package's normalised name, with the version that it changed to."""
+    return {(re.sub(r"[-_.]+", "-", each.name).lower(), each.after or "") for each in packages}
 
 
 def recognise(
     history: History,
     series: Series,
-    changes: list[Change],
-    sightings: Mapping[str, Sighting],
+    found: list[Alert],
+    stored: Mapping[str, StoredAlert],
     cleared: Container[str],
-) -> dict[Change, str]:
-    """Pair changes with earlier sightings, nearest first.
+) -> dict[int, str]:
+    """Match detected alerts with stored ones, nearest first. Returns ids by index into `found`.
 
     A paired run that `cleared` an alert spoke only of those commits, so that alert cannot move.
     """
-    known: dict[Change, str] = {}
-    unmoved = {(seen.good, seen.bad, seen.shape, seen.kind): id for id, seen in sightings.items()}
-    for change in changes:
-        good, bad = history.commits[change.good].hash, history.commits[change.bad].hash
-        if alert_id := unmoved.get((good, bad, change.shape, change.kind)):
-            known[change] = alert_id
-    left = {id: sightings[id] for id in sightings.keys() - known.values()}
+    unmoved = {(old.good, old.bad, old.shape, old.kind): old.id for old in stored.values()}
+    known = {
+        index: alert_id
+        for index, new in enumerate(found)
+        if (alert_id := unmoved.get((new.good, new.bad, new.shape, new.kind)))
+    }
+    left = stored.keys() - known.values()
     pairs = [
-        (distance, alert_id, change)
-        for change in changes
-        if change not in known
-        for alert_id, seen in left.items()
-        if (distance := _distance(history, series, change, seen, alert_id in cleared)) is not None
+        (distance, old_id, index)
+        for index, new in enumerate(found)
+        if index not in known
+        for old_id in left
+        if (distance := _distance(history, series, new, stored[old_id], old_id in cleared))
+        is not None
     ]
-    for _, alert_id, change in sorted(pairs, key=lambda pair: pair[:2]):
-        if change not in known and alert_id in left:
-            del left[alert_id]
-            known[change] = alert_id
+    for _, alert_id, index in sorted(pairs):
+        if index not in known and alert_id in left:
+            left.remove(alert_id)
+            known[index] = alert_id
     return known
 
 
 def _distance(
-    history: History, series: Series, change: Change, seen: Sighting, is_pinned: bool
+    history: History, series: Series, new: Alert, old: StoredAlert, is_pinned: bool
 ) -> float | None:
-    if change.kind != seen.kind or (change.after is None) != (seen.after is None):
+    if new.kind != old.kind or (new.after is None) != (old.after is None):
         return None
-    good, bad = history.position_of.get(seen.good), history.position_of.get(seen.bad)
+    new_good, new_bad = history.position_of[new.good], history.position_of[new.bad]
+    good, bad = history.locate(old.good), history.locate(old.bad)
     if bad is None:
-        # A rebase gave the commit another hash; the values still tell.
-        return math.inf if _is_alike(change, seen) else None
+        # A rebase gave the commit another hash, so only the values can tell.
+        return math.inf if _is_alike(new, old) else None
+    if old.good == old.bad:
+        # An upgrade shows in the history at the first commit that is measured after it.
+        return 0 if bad <= new_bad and releases(old.packages) & releases(new.packages) else None
     good = bad - 1 if good is None else good
     if is_pinned:
-        return 0 if good <= change.good and change.bad <= bad else None
-    if change.good < bad and good < change.bad:
+        return 0 if good <= new_good and new_bad <= bad else None
+    if new_good < bad and good < new_bad:
         return 0
-    old, new = np.searchsorted(series.positions, (bad, change.bad)).tolist()
-    is_near = abs(new - old) <= _MAX_MOVE_POINTS and not change.certain
-    return abs(new - old) if is_near and change.after and _is_alike(change, seen) else None
+    points = int(np.ptp(np.searchsorted(series.positions, (bad, new_bad))))
+    is_near = points <= _MAX_MOVE_POINTS and not series.declaration.exact
+    return points if is_near and new.after and _is_alike(new, old) else None
 
 
-def _is_alike(change: Change, seen: Sighting) -> bool:
-    if change.after is None or seen.after is None:
+def _is_alike(new: Alert, old: StoredAlert) -> bool:
+    if new.after is None or old.after is None:
         return True
-    size = max(abs(seen.after - seen.before), abs(change.after - change.before))
-    return max(abs(change.before - seen.before), abs(change.after - seen.after)) <= size / 2
+    size = max(abs(old.after - old.before), abs(new.after - new.before))
+    return max(abs(new.before - old.before), abs(new.after - old.after)) <= size / 2

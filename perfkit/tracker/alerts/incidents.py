@@ -1,15 +1,15 @@
-"""Groups the alerts that arose at one commit."""
+"""Groups the alerts that arose at one commit, or with one change of packages."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from perfkit.tracker.alerts.alert import Alert, Incident
-from perfkit.tracker.alerts.identity import fresh_id
-from perfkit.tracker.alerts.records import Sighting
+from perfkit.tracker.alerts.identity import fresh_id, releases
+from perfkit.tracker.storage.tables import StoredAlert
 
 
-def group(alerts: list[Alert], sightings: Mapping[str, Sighting]) -> list[Incident]:
-    """Keeps the alerts' order, so the worst incident comes first."""
+def group(alerts: list[Alert], stored: Mapping[str, StoredAlert]) -> list[Incident]:
+    """The incidents keep the alerts' order, so the worst comes first."""
     culprits: dict[tuple[str, str], set[str]] = defaultdict(set)
     for alert in alerts:
         if alert.culprit:
@@ -18,31 +18,38 @@ def group(alerts: list[Alert], sightings: Mapping[str, Sighting]) -> list[Incide
     for alert in alerts:
         # One benchmark is bisected for all that moved with it, unless their culprits differ.
         named = culprits.get((alert.kind, alert.bad), ())
-        shared = next(iter(named)) if len(named) == 1 else alert.bad
-        groups[alert.kind, alert.culprit or shared].append(alert)
+        blamed = alert.culprit or (next(iter(named)) if len(named) == 1 else alert.bad)
+        if alert.cause == "environment":
+            blamed = str(sorted(releases(alert.packages)))
+        groups[alert.kind, blamed].append(alert)
 
-    ids = _inherited_ids(groups, sightings)
-    taken = {seen.incident for seen in sightings.values() if seen.incident}
-    incidents = []
-    for key, members in groups.items():
-        worst = members[0]
-        culprit = next((alert.culprit for alert in members if alert.culprit), None)
-        incident_id = ids.get(key) or fresh_id(taken, "incident", *key)
-        incidents.append(
-            Incident(incident_id, worst.good, worst.bad, culprit, worst.kind, worst.status, members)
+    ids = _inherited_ids(groups, stored)
+    taken = {each.incident for each in stored.values() if each.incident}
+    return [
+        Incident(
+            id=ids.get(key) or fresh_id(taken, "incident", *key),
+            good=worst.good,
+            bad=worst.bad,
+            culprit=next((each.culprit for each in (worst, *others) if each.culprit), None),
+            kind=worst.kind,
+            status=worst.status,
+            alerts=[worst, *others],
+            cause=worst.cause,
+            packages=worst.packages,
         )
-    return incidents
+        for key, (worst, *others) in groups.items()
+    ]
 
 
 def _inherited_ids(
-    groups: Mapping[tuple[str, str], list[Alert]], sightings: Mapping[str, Sighting]
+    groups: Mapping[tuple[str, str], list[Alert]], stored: Mapping[str, StoredAlert]
 ) -> dict[tuple[str, str], str]:
     """Where incidents split or merge, an id goes with most of its alerts."""
     votes = Counter(
-        (key, seen.incident)
+        (key, old.incident)
         for key, members in groups.items()
         for alert in members
-        if (seen := sightings.get(alert.id)) and seen.incident
+        if (old := stored.get(alert.id)) and old.incident
     )
     ids: dict[tuple[str, str], str] = {}
     given = set()

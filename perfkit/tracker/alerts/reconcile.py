@@ -1,93 +1,169 @@
-"""Turns one series' changes into alerts, in the light of what is stored about them."""
+"""Joins one series' detected changes, stored alerts and evidence into alerts with their logs."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
+from statistics import median
 
-from perfkit.tracker.alerts import lifecycle
-from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.alerts.identity import fresh_id, recognise
-from perfkit.tracker.alerts.records import ALERT_LOGS, SIGHTINGS, Sighting
+import numpy as np
+
+from perfkit.tracker.alerts.alert import Alert, log_size
+from perfkit.tracker.alerts.identity import fresh_id, recognise, releases
+from perfkit.tracker.alerts.status import AlertLog, is_cleared, proof, resolve, rules_out
 from perfkit.tracker.detection.findings import Change, Level
 from perfkit.tracker.detection.recovery import Recoveries
 from perfkit.tracker.history.series import History, Series
-from perfkit.tracker.storage.records import SeriesKey
-from perfkit.tracker.storage.store import Store
-from perfkit.tracker.storage.tables import INVESTIGATIONS
+from perfkit.tracker.settings import PAIRED_THRESHOLD
+from perfkit.tracker.storage.tables import Decision, Evidence, StoredAlert
+
+# In a noisy history a step may seem to lie this many points from where it does.
+LOCATION_SLACK = 3
+# An improvement undoes a regression if it is at least this share of its size.
+_UNDOING_SHARE = 0.7
+_BASELINE_POINTS = 9
 
 
 @dataclass(frozen=True, eq=False)
 class SeriesReview:
+    """One series with what detection found in it and what people decided about it."""
+
     series: Series
-    """Without its excluded points."""
+    """The series without its excluded points."""
     levels: list[Level]
     changes: list[Change]
     excluded: frozenset[str]
     """The commits whose points detection ignores."""
     muted: bool
+    decisions: list[Decision]
+
+
+@dataclass
+class SeriesRecords:
+    """What the store holds about one series."""
+
+    alerts: dict[str, StoredAlert] = field(default_factory=dict)
+    evidence: list[Evidence] = field(default_factory=list)
+    foreign: list[Evidence] = field(default_factory=list)
+    """The benchmark's evidence from machines that have no series of it."""
+
+
+@dataclass(eq=False)
+class Candidate:
+    """An alert as the history alone shows it, with its log and its place among the commits."""
+
+    alert: Alert
+    log: AlertLog
+    low: float
+    high: float
+    change: Change | None = None
+    """None if detection does not find it now."""
+    in_history: bool = True
+    is_masked: bool = False
+
+    @property
+    def resolved(self) -> Alert:
+        return resolve(self.alert, self.log)
 
 
 class Reconciler:
-    def __init__(self, history: History, store: Store) -> None:
+    """Builds the alerts of one series."""
+
+    def __init__(
+        self,
+        history: History,
+        reviewed: SeriesReview,
+        records: SeriesRecords,
+        logs: Mapping[str, AlertLog],
+    ) -> None:
         self._history = history
-        self.sightings = store.all(SIGHTINGS)
-        self.logs = store.all(ALERT_LOGS)
-        self._investigations = store.all(INVESTIGATIONS)
-        self._cleared = {
-            alert_id
-            for alert_id, each in self._investigations.items()
-            if lifecycle.is_cleared(each)
+        self._reviewed = reviewed
+        self._series = reviewed.series
+        self._records = records
+        self._logs = logs
+        self._candidates: list[Candidate] = []
+
+    def candidates(self, links: Container[int | None]) -> list[Candidate]:
+        self._add_detected()
+        for stored in self._records.alerts.values():
+            if all(each.alert.id != stored.id for each in self._candidates):
+                self._add_undetected(stored)
+        loose = [each for each in self._records.evidence if each.id not in links]
+        # A run at an alert's own commits may dismiss it, and then it explains no wider run.
+        own_ends = {(each.alert.good, each.alert.bad) for each in self._candidates}
+        for evidence in sorted(loose, key=lambda each: (each.good, each.bad) not in own_ends):
+            self._attach(evidence)
+        for evidence in self._records.foreign:
+            if evidence.culprit and evidence.id not in links:
+                for candidate in self._holding(evidence):
+                    self._link(candidate, evidence)
+        for candidate in self._candidates:
+            self._finish(candidate)
+        return self._candidates
+
+    def _add_detected(self) -> None:
+        commits, changes = self._history.commits, self._reviewed.changes
+        found = [
+            self._alert("", each, commits[each.good].hash, commits[each.bad].hash)
+            for each in changes
+        ]
+        stored = self._records.alerts
+        cleared = {
+            each.id
+            for each in stored.values()
+            if each.id in self._logs and is_cleared(self._restored(each), self._log(each.id))
         }
-        self._by_series: dict[SeriesKey, dict[str, Sighting]] = defaultdict(dict)
-        for alert_id, seen in self.sightings.items():
-            self._by_series[seen.series][alert_id] = seen
+        known = recognise(self._history, self._series, found, stored, cleared) if stored else {}
+        for index, (alert, change) in enumerate(zip(found, changes, strict=True)):
+            alert_id = known.get(index) or fresh_id(stored, self._series.key, alert.bad, alert.kind)
+            alert = alert.model_copy(update={"id": alert_id})
+            candidate = Candidate(alert, self._log(alert_id), change.good, change.bad, change)
+            self._candidates.append(candidate)
 
-    def already_told(self) -> set[str]:
-        """The alerts that people have met, and that must not vanish."""
-        return {each for each, seen in self.sightings.items() if seen.raised} | self.logs.keys()
+    def _add_undetected(self, stored: StoredAlert) -> None:
+        """A change that detection no longer finds stays if anyone has measured or met it."""
+        log = self._log(stored.id)
+        is_disowned = not self._reviewed.excluded.isdisjoint((stored.good, stored.bad))
+        is_measured = any(
+            each.step and each.step.verdict != "inconclusive" for each in log.evidence
+        )
+        was_seen = stored.suspected_at or stored.raised or log.evidence or stored.shape == "failure"
+        if is_measured or log.decisions or (was_seen and not is_disowned):
+            low, high = self._span(stored)
+            alert = self._restored(stored, certain=stored.raised and not is_disowned)
+            self._candidates.append(Candidate(alert, log, low, high, in_history=stored.in_history))
 
-    def alerts(self, reviewed: SeriesReview) -> Iterator[tuple[Alert, bool]]:
-        """Each alert, and whether an event masks it."""
-        series = reviewed.series
-        stored = self._by_series.get(series.key, {})
-        known = recognise(self._history, series, reviewed.changes, stored, self._cleared)
-        for change in reviewed.changes:
-            good, bad = (self._history.commits[at].hash for at in (change.good, change.bad))
-            alert_id = known.get(change) or fresh_id(stored, series.key, bad, change.kind)
-            alert = self._alert(reviewed, alert_id, change, good, bad)
-            yield self._settled(alert, change)
-        for alert_id in sorted(stored.keys() - known.values()):
-            yield from self._undetected(reviewed, alert_id, stored[alert_id])
+    def _span(self, stored: StoredAlert) -> tuple[float, float]:
+        """Where a rebase took the bad commit away, the change lies just after the good one."""
+        good, bad = self._history.locate(stored.good), self._history.locate(stored.bad)
+        if bad is None:
+            levels = self._reviewed.levels
+            good = (levels[-1].start if levels else 0) - 1 if good is None else good
+            return good, math.nextafter(good, math.inf)
+        return bad - 1 if good is None else good, bad
 
-    def _undetected(
-        self, reviewed: SeriesReview, alert_id: str, seen: Sighting
-    ) -> Iterator[tuple[Alert, bool]]:
-        """A mere suspicion goes when the history stops supporting it. All else stays."""
-        # Where a rebase took the bad commit away, all that follows the good one bears on it.
-        newest_level = reviewed.levels[-1].start if reviewed.levels else 0
-        position_of = self._history.position_of
-        bad = position_of.get(seen.bad, position_of.get(seen.good, newest_level - 1))
-        good = position_of.get(seen.good, bad - 1)
-        is_disowned = not reviewed.excluded.isdisjoint((seen.good, seen.bad))
-        certain = seen.raised and reviewed.series.declaration.exact and not is_disowned
-        change = Change(good, bad, seen.shape, seen.before, seen.after, None, seen.kind, certain)
-        alert = self._alert(reviewed, alert_id, change, seen.good, seen.bad)
-        investigation = self._investigations.get(alert_id)
-        is_measured = lifecycle.investigated(alert, investigation).status != "suspected"
-        if seen.kind == "regression":
-            undone_at = Recoveries(reviewed.series, reviewed.levels).of(change)
-            change = replace(change, undone_at=undone_at)
-        has_ended = seen.shape == "failure" and change.undone_at is not None and not is_disowned
-        if is_measured or has_ended or alert_id in self.logs:
-            yield self._settled(alert, change)
+    def _restored(self, stored: StoredAlert, *, certain: bool = False) -> Alert:
+        low, high = self._span(stored)
+        change = Change(
+            good=math.floor(low),
+            bad=math.floor(high),
+            shape=stored.shape,
+            before=stored.before,
+            after=stored.after,
+            kind=stored.kind,
+            certain=certain and self._series.declaration.exact,
+        )
+        alert = self._alert(stored.id, change, stored.good, stored.bad)
+        if stored.good == stored.bad:
+            return alert.model_copy(update={"cause": "environment", "packages": stored.packages})
+        return alert
 
-    def _alert(
-        self, reviewed: SeriesReview, alert_id: str, change: Change, good: str, bad: str
-    ) -> Alert:
-        series = reviewed.series
-        events = [each.text for each in series.events if change.good < each.position <= change.bad]
-        # Creep is made of the moves between events, so those within it do not explain it.
-        event = "; ".join(events) if change.shape != "creep" or change.certain else ""
+    def _alert(self, alert_id: str, change: Change, good: str, bad: str) -> Alert:
+        series = self._series
+        events = [each for each in series.events if change.good < each.position <= change.bad]
+        if change.shape == "creep" and not change.certain:
+            events = []  # Creep is made of the moves between events, so they do not explain it.
+        is_upgrade = change.kind == "regression" and all(each.packages for each in events)
+        packages = [package for each in events for package in each.packages] if is_upgrade else []
         return Alert(
             id=alert_id,
             **series.key._asdict(),
@@ -95,21 +171,236 @@ class Reconciler:
             bad=bad,
             kind=change.kind,
             ratio=change.ratio,
-            status="confirmed" if change.certain and not event else "suspected",
+            status="confirmed" if change.certain and not events else "suspected",
             shape=change.shape,
             before=change.before,
             after=change.after,
             unit=series.unit,
             interval=change.interval,
-            muted=reviewed.muted,
+            muted=self._reviewed.muted,
             retired=series.retired,
-            event=event or None,
+            event="; ".join(each.text for each in events) or None,
+            cause="environment" if packages else "commit",
+            packages=packages,
         )
 
-    def _settled(self, alert: Alert, change: Change) -> tuple[Alert, bool]:
-        alert = lifecycle.investigated(alert, self._investigations.get(alert.id))
-        is_masked = bool(alert.event) and alert.status != "confirmed" and alert.id not in self.logs
-        alert = lifecycle.triaged(alert, self.logs.get(alert.id))
-        if change.undone_at is not None:
-            alert = lifecycle.recovered(alert, self._history.commits[change.undone_at].hash)
-        return alert, is_masked
+    def _log(self, alert_id: str) -> AlertLog:
+        stored, declaration = self._logs.get(alert_id) or AlertLog(), self._series.declaration
+        commits = {each.culprit or each.bad for each in stored.evidence}
+        return AlertLog(
+            list(stored.evidence),
+            stored.decisions,
+            stored.recovery,
+            rewritten=set(filter(self._history.is_rewritten, commits)),
+            threshold=max(declaration.threshold or PAIRED_THRESHOLD, declaration.tolerance),
+            worse_is_higher=declaration.better != "higher",
+        )
+
+    def _attach(self, evidence: Evidence) -> None:
+        """Link evidence to the alerts that it bears on. A regression that none explains is new."""
+        low, high = self._history.locate(evidence.good), self._history.locate(evidence.bad)
+        step, culprit = evidence.step, evidence.culprit
+        if culprit and (at := self._history.locate(culprit)) is not None:
+            low, high = min(at, at if low is None else low), max(at, at if high is None else high)
+        is_regression = step is not None and step.verdict == "regression"
+        may_raise = is_regression and low is not None and high is not None
+        ends = (evidence.good, evidence.bad)
+        targets = [
+            each
+            for each in self._candidates
+            if each.alert.kind == "regression"
+            and ends
+            in [(each.alert.good, each.alert.bad), *((e.good, e.bad) for e in each.log.evidence)]
+        ]
+        if evidence.is_environment:
+            changed = releases(evidence.packages)
+            targets = [
+                each
+                for each in self._candidates
+                if changed & releases(each.alert.packages) and not self._had_ended(each, evidence)
+            ]
+            # `bisect --package` may try releases that the project does not use.
+            may_raise = may_raise and evidence.source != "command"
+        elif culprit:
+            targets = self._holding(evidence) or targets or self._holding(evidence, LOCATION_SLACK)
+        elif not targets and low is not None and high is not None:
+            targets, is_explained = self._within(evidence, low, high)
+            may_raise = may_raise and not is_explained
+        for candidate in targets:
+            self._link(candidate, evidence)
+        if may_raise and not targets:
+            self._raise(evidence, low or 0, high or 0)
+
+    def _link(self, candidate: Candidate, evidence: Evidence) -> None:
+        candidate.log.evidence.append(evidence)
+        candidate.log.evidence.sort(key=lambda each: each.id or 0)
+        if self._history.is_rewritten(commit := evidence.culprit or evidence.bad):
+            candidate.log.rewritten.add(commit)
+
+    def _had_ended(self, candidate: Candidate, evidence: Evidence) -> bool:
+        recovery = self._paired_recovery(candidate)
+        return recovery is not None and (recovery.id or 0) <= (evidence.id or 0)
+
+    def _holding(self, evidence: Evidence, slack: int = 0) -> list[Candidate]:
+        """The nearest alert whose range holds a bisection's culprit, and which names no other."""
+        at, step = self._history.locate(evidence.culprit or ""), evidence.step
+        kind = "improvement" if step and step.verdict == "improvement" else "regression"
+        if at is None or (slack and self._series.declaration.exact):
+            return []
+
+        def points_away(each: Candidate) -> float:
+            if each.low < at <= each.high:
+                return 0
+            nearest = each.high if at > each.high else math.nextafter(each.low, math.inf)
+            return max(1, int(np.ptp(np.searchsorted(self._series.positions, (nearest, at)))))
+
+        near = [
+            each
+            for each in self._candidates
+            if each.alert.kind == kind
+            and points_away(each) <= slack
+            and (alert := each.resolved).culprit in (None, evidence.culprit)
+            and not (slack and alert.status == "dismissed")
+        ]
+        return sorted(near, key=points_away)[:1]
+
+    def _within(self, evidence: Evidence, low: float, high: float) -> tuple[list[Candidate], bool]:
+        """The one alert that a run over a wider range speaks of, and whether alerts explain it."""
+        run = evidence.step
+        if run is None or run.verdict == "inconclusive":
+            return [], True
+        inside = [each for each in self._candidates if low < each.high and each.low < high]
+        standing = [
+            each
+            for each in inside
+            if each.alert.kind == "regression"
+            and (each.resolved.status != "dismissed" or proof(each.alert, each.log))
+            and (each.change or not each.in_history or proof(each.alert, each.log))
+            and not self._had_ended(each, evidence)
+            and (self._undone_at(each) or math.inf) > high
+        ]
+        covered = [each for each in standing if low <= each.low and each.high <= high]
+        is_unproven = len(standing) == len(covered) == 1 and not proof(
+            covered[0].alert, covered[0].log
+        )
+        if run.verdict != "regression":
+            is_offset = any(each.alert.kind == "improvement" for each in inside)
+            return (covered if is_unproven and not is_offset else []), True
+        if is_unproven and covered[0].resolved.is_undecided:
+            return covered, True
+        is_explained = sum(each.resolved.size for each in standing) >= log_size(run.ratio) / 2
+        return (standing if is_explained and len(standing) == 1 else []), is_explained
+
+    def _raise(self, evidence: Evidence, low: float, high: float) -> None:
+        """Make an alert of a regression that only paired runs have shown."""
+        run, series = evidence.step, self._series
+        assert run
+        at = self._history.locate(evidence.culprit or "")
+        earlier = series.values[series.positions <= (low if at is None else at - 1e-9)]
+        # The levels are on the history's scale, so that a step in it is recognised later.
+        before = median(earlier[-_BASELINE_POINTS:].tolist() or run.before or [0.0])
+        after = median(run.after) if run.after and not run.note else None
+        stored = StoredAlert(
+            **series.key._asdict(),
+            id="",
+            good=evidence.good,
+            bad=evidence.bad,
+            kind="regression",
+            shape="failure" if run.ratio is None and after is None else "step",
+            before=before,
+            after=after if run.ratio is None else before * run.ratio,
+            packages=evidence.packages,
+        )
+        candidate = Candidate(self._restored(stored), self._log(""), low, high, in_history=False)
+        self._link(candidate, evidence)
+        self._narrow(candidate)
+        taken = {*self._records.alerts, *(each.alert.id for each in self._candidates)}
+        packages = sorted(releases(evidence.packages)) if evidence.is_environment else []
+        alert_id = fresh_id(taken, series.key, candidate.alert.bad, "regression", *packages)
+        candidate.alert = candidate.alert.model_copy(update={"id": alert_id})
+        self._candidates.append(candidate)
+
+    def _narrow(self, candidate: Candidate) -> None:
+        """Move the ends of an undetected alert to the measured commits around its culprit."""
+        culprit = candidate.resolved.culprit
+        at = self._history.locate(culprit or "")
+        if at is None:
+            return
+        positions, commits = self._series.positions.tolist(), self._history.commits
+        index = int(np.searchsorted(positions, at))
+        ends = {}
+        if index and (candidate.low < positions[index - 1] or at <= candidate.low):
+            ends["good"], candidate.low = commits[positions[index - 1]].hash, positions[index - 1]
+        if index < len(positions) and (positions[index] < candidate.high or at > candidate.high):
+            ends["bad"], candidate.high = commits[positions[index]].hash, positions[index]
+        elif at > candidate.high:
+            ends["bad"], candidate.high = culprit or "", at
+        candidate.alert = candidate.alert.model_copy(update=ends)
+
+    def _finish(self, candidate: Candidate) -> None:
+        alert, log = candidate.alert, candidate.log
+        is_proven = bool(log.evidence and proof(alert, log))
+        if alert.kind == "regression":
+            undone_at = self._undone_at(candidate)
+            log.recovered_at = None if undone_at is None else self._history.commits[undone_at].hash
+            log.recovery = self._paired_recovery(candidate) if is_proven else None
+        if candidate.change is None:
+            self._narrow(candidate)
+            if not (log.recovered_at or log.decisions or alert.status == "confirmed"):
+                # Later points did not bear it out. A paired run may still confirm it.
+                candidate.alert = candidate.alert.model_copy(update={"status": "dismissed"})
+        candidate.is_masked = bool(alert.event) and not (
+            alert.packages or is_proven or log.decisions
+        )
+
+    def _undone_at(self, candidate: Candidate) -> int | None:
+        """The position at which the history shows that a regression has ended."""
+        alert, series, levels = candidate.resolved, self._series, self._reviewed.levels
+        seen, at = candidate.alert, self._history.locate(alert.culprit or "")
+        is_elsewhere = (
+            at is not None and not candidate.change and not candidate.low < at <= candidate.high
+        )
+        is_the_same = candidate.in_history and not is_elsewhere and alert.size >= seen.size / 2
+        if candidate.change and is_the_same:
+            return candidate.change.undone_at
+        # Points that look like the old level say little of a change that is lost in their noise.
+        is_plain = alert.size > math.log(1.5) or series.declaration.exact
+        if is_the_same or is_plain:
+            low, high = math.floor(candidate.low), math.floor(candidate.high)
+            change = Change(low, high, seen.shape, seen.before, seen.after)
+            return Recoveries(series, levels).of(change)
+        undoing = (
+            change.bad
+            for change in self._reviewed.changes
+            if change.kind == "improvement"
+            and change.bad > (candidate.high if at is None else at)
+            and log_size(change.ratio) >= _UNDOING_SHARE * alert.size
+            and not (candidate.change and change.bad == candidate.change.undone_at)
+        )
+        return next(undoing, None)
+
+    def _paired_recovery(self, candidate: Candidate) -> Evidence | None:
+        """The first later run that finds the old level again, or an improvement as large."""
+        log = candidate.log
+        if log.recovery or not (shown := proof(candidate.alert, log)):
+            return log.recovery
+        (first, run), locate = shown, self._history.locate
+        start = locate(first.good)
+        end = locate(candidate.resolved.culprit or first.bad)
+        start, end = (
+            candidate.low if start is None else start,
+            candidate.high if end is None else end,
+        )
+        for later in self._records.evidence:
+            ends, low, high = later.ends, locate(later.good), locate(later.bad)
+            if (later.id or 0) <= (first.id or 0) or later in log.evidence:
+                continue
+            if ends is None or low is None or high is None or high < end:
+                continue
+            is_undone = ends.verdict == "improvement" and (
+                log_size(ends.ratio) >= _UNDOING_SHARE * log_size(run.ratio)
+            )
+            spans_it = low <= max(start, candidate.low) and high > end and not first.is_environment
+            if (is_undone and low >= end) or (spans_it and rules_out(ends, run.ratio)):
+                return later
+        return None

@@ -1,31 +1,34 @@
 """A history's alerts and incidents as they stand now."""
 
+import time
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.incidents import group
-from perfkit.tracker.alerts.reconcile import Reconciler, SeriesReview
-from perfkit.tracker.alerts.records import (
-    ALERT_LOGS,
-    SERIES_LOGS,
-    SIGHTINGS,
-    Decision,
-    Log,
-    Sighting,
-    series_record_key,
-)
-from perfkit.tracker.alerts.reverts import given_back
+from perfkit.tracker.alerts.reconcile import Candidate, Reconciler, SeriesRecords, SeriesReview
+from perfkit.tracker.alerts.status import AlertLog, Pending, is_cleared, pending, proof
 from perfkit.tracker.detection.detect import detect
 from perfkit.tracker.history.series import History, Series
 from perfkit.tracker.storage.records import SeriesKey
 from perfkit.tracker.storage.store import Store
-from perfkit.tracker.storage.tables import INVESTIGATIONS
+from perfkit.tracker.storage.tables import (
+    ALERTS,
+    DECISIONS,
+    EVIDENCE,
+    LINKS,
+    Decision,
+    Evidence,
+    EvidenceLink,
+    StoredAlert,
+)
 
-__all__ = ["Review", "SeriesReview", "record", "remember", "review"]
-
-_NO_LOG = Log()
+# A regression that came and went within this many points is still worth a paired run.
+_RECENT_POINTS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,93 +39,202 @@ class Review:
     """Worst first."""
     incidents: list[Incident]
     masked: list[Alert]
-    """Worsenings that coincide with an event, and so are blamed on no commit."""
-    decisions: dict[str, list[Decision]]
-    """The triage of each alert that has had any, oldest first."""
-    lapsed: list[str]
-    """The ids of stored suspicions that the history no longer supports."""
+    """The worsenings that coincide with an event, and so are blamed on no commit."""
+    candidates: dict[str, Candidate]
+    """Each alert's log and what the history alone says of it, by the alert's id."""
+    stored: dict[str, StoredAlert]
+    evidence: list[Evidence]
+    """The whole log, oldest first."""
+
+    def log(self, alert: Alert) -> AlertLog:
+        return self.candidates[alert.id].log
+
+    def pending(self) -> list[Pending]:
+        """The measurements that regressions still need: the open ones first, worst first."""
+        due = [each for each in (*self.alerts, *self.masked) if self._is_worth_measuring(each)]
+        return [
+            replace(need, alert=alert)
+            for alert in sorted(due, key=lambda alert: not alert.is_open)
+            for need in pending(self.candidates[alert.id].alert, self.log(alert))
+        ]
+
+    def anchor_runs(self, key: SeriesKey) -> list[Evidence]:
+        """A series' paired runs against its anchor, oldest first."""
+        series = self.history.find_series(key)
+        return self._anchor_runs.get(series.key if series else key, [])
+
+    def settled_since(self, key: SeriesKey, commit: str) -> list[Alert]:
+        """A series' changes after a commit that were confirmed or accepted, oldest first."""
+        series, start = self.history.find_series(key), self.history.locate(commit)
+        found = [
+            each
+            for each in self._by_series.get(series.key if series else key, [])
+            if (start is None or each.high > start)
+            and (each.resolved.status in ("confirmed", "accepted") or proof(each.alert, each.log))
+        ]
+        return [each.resolved for each in sorted(found, key=lambda each: each.high)]
+
+    @cached_property
+    def incident_of(self) -> dict[str, Incident]:
+        return {alert.id: each for each in self.incidents for alert in each.alerts}
+
+    @cached_property
+    def _by_series(self) -> dict[SeriesKey, list[Candidate]]:
+        found = defaultdict(list)
+        for candidate in self.candidates.values():
+            found[candidate.alert.series].append(candidate)
+        return found
+
+    @cached_property
+    def _anchor_runs(self) -> dict[SeriesKey, list[Evidence]]:
+        found = defaultdict(list)
+        for each in self.evidence:
+            if each.source == "anchor" and each.comparison:
+                series = self.history.find_series(each.series)
+                found[series.key if series else each.series].append(each)
+        return found
+
+    def _is_worth_measuring(self, alert: Alert) -> bool:
+        candidate = self.candidates[alert.id]
+        if alert.kind != "regression" or alert.muted or alert.retired or alert.is_open:
+            return alert.is_open
+        if candidate.log.decisions or is_cleared(candidate.alert, candidate.log):
+            return False
+        stored, positions = self.stored.get(alert.id), self.series[alert.series].series.positions
+        is_recent = np.count_nonzero(positions > candidate.high) <= _RECENT_POINTS
+        return bool(is_recent or (stored and stored.suspected_at))
 
 
 def review(history: History, store: Store, *, previous: Review | None = None) -> Review:
-    """Writes nothing. A `previous` review of the same history saves detecting again."""
-    reusable = previous.series if previous and previous.history is history else {}
-    reviewed = _review_series(history, store, reusable)
-    reconciler = Reconciler(history, store)
-    found = [pair for each in reviewed.values() for pair in reconciler.alerts(each)]
-    blameless = given_back([alert for alert, _ in found], reviewed) - reconciler.already_told()
-    found = [pair for pair in found if pair[0].id not in blameless]
-    found.sort(key=lambda pair: pair[0].rank)
-    alerts = [alert for alert, is_masked in found if not is_masked]
-    masked = [alert for alert, is_masked in found if is_masked and alert.kind == "regression"]
-    current = {alert.id for alert in (*alerts, *masked)}
-    lapsed = [
-        alert_id
-        for alert_id, seen in reconciler.sightings.items()
-        if seen.series in reviewed and alert_id not in current
-    ]
-    decisions = {alert_id: log.decisions for alert_id, log in reconciler.logs.items()}
-    incidents = group(alerts, reconciler.sightings)
-    return Review(history, reviewed, alerts, incidents, masked, decisions, lapsed)
+    """Review a history without writing. A `previous` review of it saves detecting again."""
+    previous = previous if previous and previous.history is history else None
+    with store.transaction("DEFERRED"):
+        evidence = previous.evidence if previous else []
+        evidence = evidence + store.all(EVIDENCE, len(evidence))
+        stored = {each.id: each for each in store.all(ALERTS)}
+        links, decisions = store.all(LINKS), store.all(DECISIONS)
+    reviewed = _review_series(history, decisions, previous.series if previous else {})
+    records, logs = (
+        _by_series(history, stored.values(), evidence),
+        _logs(evidence, links, decisions),
+    )
+    linked = {link.evidence for link in links if not link.shows_recovery}
+    candidates = {
+        candidate.alert.id: candidate
+        for key, each in reviewed.items()
+        if each.changes or key in records
+        for candidate in Reconciler(history, each, records[key], logs).candidates(linked)
+    }
+    found = [each.resolved for each in candidates.values()]
+    met = {each.id for each in stored.values() if each.raised}
+    met |= {alert_id for alert_id, log in logs.items() if log.decisions}
+    blameless = _given_back(found, reviewed) - met
+    found = sorted((each for each in found if each.id not in blameless), key=lambda each: each.rank)
+    alerts = [each for each in found if not candidates[each.id].is_masked]
+    masked = [each for each in found if candidates[each.id].is_masked and each.kind == "regression"]
+    incidents = group(alerts, stored)
+    return Review(history, reviewed, alerts, incidents, masked, candidates, stored, evidence)
 
 
 def record(store: Store, review: Review) -> list[Alert]:
-    """Store the alerts, so that they keep their ids. Returns the new confirmed regressions."""
+    """Store the alerts at the end of a night. Returns the new confirmed regressions."""
     with store.transaction():
-        for alert_id in review.lapsed:
-            is_spoken_for = store.get(ALERT_LOGS, alert_id) or store.get(INVESTIGATIONS, alert_id)
-            if not is_spoken_for:
-                store.delete(SIGHTINGS, alert_id)
-        remember(store, review, [*review.alerts, *review.masked])
+        remember(store, review, by_nightly=True)
         new = []
         for alert in review.alerts:
             is_due = alert.is_open and alert.status == "confirmed"
-            seen = store.get(SIGHTINGS, alert.id) if is_due else None
-            if seen and not seen.raised and not _was_triaged_meanwhile(store, review, alert):
-                store.put(SIGHTINGS, alert.id, seen.model_copy(update={"raised": True}))
+            stored = store.get(ALERTS, id=alert.id) if is_due else None
+            if stored is None or stored.raised:
+                continue
+            # Somebody may have decided on it since the review.
+            if store.all(DECISIONS, alert=alert.id) == review.log(alert).decisions:
+                store.put(ALERTS, stored.model_copy(update={"raised": True}))
                 new.append(alert)
         return new
 
 
-def _was_triaged_meanwhile(store: Store, review: Review, alert: Alert) -> bool:
-    log = store.get(ALERT_LOGS, alert.id) or _NO_LOG
-    return log.decisions != review.decisions.get(alert.id, [])
+def remember(store: Store, review: Review, *, by_nightly: bool = False) -> None:
+    """Store where the alerts lie and what evidence bears on them, so that both outlive a rebase."""
+    with store.transaction():
+        known = {each.id: each for each in store.all(ALERTS)}
+        links = {(each.alert, each.evidence) for each in store.all(LINKS)}
+        for alert in (*review.alerts, *review.masked):
+            candidate, old = review.candidates[alert.id], known.get(alert.id)
+            fields = dict(old or ()) | {
+                name: getattr(candidate.alert, name)
+                for name in StoredAlert.model_fields.keys() & Alert.model_fields.keys()
+            }
+            fields["in_history"] = candidate.in_history
+            if incident := review.incident_of.get(alert.id):
+                if old and old.incident not in (None, incident.id, *old.former_incidents):
+                    fields["former_incidents"] = [*old.former_incidents, old.incident]
+                fields["incident"] = incident.id
+            if by_nightly and alert.is_open and not fields.get("suspected_at"):
+                fields["suspected_at"] = time.time()
+            if (new := StoredAlert(**fields)) != old:
+                store.put(ALERTS, new)
+            log = candidate.log
+            for each in (*log.evidence, log.recovery):
+                if each and each.id and (alert.id, each.id) not in links:
+                    ends_it = each is log.recovery
+                    store.put(
+                        LINKS,
+                        EvidenceLink(alert=alert.id, evidence=each.id, shows_recovery=ends_it),
+                    )
 
 
-def remember(store: Store, review: Review, alerts: list[Alert]) -> None:
-    """Store where these alerts lie. Call it within a transaction."""
-    incident_of = {alert.id: each.id for each in review.incidents for alert in each.alerts}
+def _by_series(
+    history: History, alerts: Iterable[StoredAlert], evidence: list[Evidence]
+) -> dict[SeriesKey, SeriesRecords]:
+    records: dict[SeriesKey, SeriesRecords] = defaultdict(SeriesRecords)
     for alert in alerts:
-        stored = store.get(SIGHTINGS, alert.id)
-        seen = Sighting(
-            series=alert.series,
-            **alert.model_dump(include={"good", "bad", "kind", "shape", "before", "after"}),
-            incident=incident_of.get(alert.id),
-            raised=stored is not None and stored.raised,
-        )
-        if seen != stored:
-            store.put(SIGHTINGS, alert.id, seen)
+        if series := history.find_series(alert.series):
+            records[series.key].alerts[alert.id] = alert
+    for each in evidence:
+        if series := history.find_series(each.series):
+            records[series.key].evidence.append(each)
+        elif each.bisection:
+            for series in history.series_of(each.benchmark):
+                records[series.key].foreign.append(each)
+    return records
+
+
+def _logs(
+    evidence: list[Evidence], links: list[EvidenceLink], decisions: list[Decision]
+) -> dict[str, AlertLog]:
+    logs: dict[str, AlertLog] = defaultdict(AlertLog)
+    by_id = {each.id: each for each in evidence}
+    for link in sorted(links, key=lambda link: link.evidence):
+        if link.shows_recovery:
+            logs[link.alert].recovery = by_id[link.evidence]
+        else:
+            logs[link.alert].evidence.append(by_id[link.evidence])
+    for decision in decisions:
+        if decision.alert:
+            logs[decision.alert].decisions.append(decision)
+    return logs
 
 
 def _review_series(
-    history: History, store: Store, reusable: dict[SeriesKey, SeriesReview]
+    history: History, decisions: list[Decision], reusable: dict[SeriesKey, SeriesReview]
 ) -> dict[SeriesKey, SeriesReview]:
-    stored = store.all(SERIES_LOGS)
-    logs = {each.key: stored.get(series_record_key(each.key), _NO_LOG) for each in history.series}
-    due = [
-        _without(history, series, logs[series.key].excluded)
-        for series in history.series
-        if series.key not in reusable or reusable[series.key].excluded != logs[series.key].excluded
-    ]
-    reviewed = dict(reusable)
+    made = defaultdict(list)
+    for decision in decisions:
+        if not decision.alert and (series := history.find_series(decision.series)):
+            made[series.key].append(decision)
+    reviewed, due = {}, []
+    for series in history.series:
+        latest = {each.commit: each.action for each in made[series.key]}
+        excluded = frozenset(at for at, action in latest.items() if at and action == "exclude")
+        old = reusable.get(series.key)
+        if old is None or old.excluded != excluded:
+            old = SeriesReview(_without(history, series, excluded), [], [], excluded, False, [])
+            due.append(old.series)
+        muted = latest.get(None) == "mute"
+        reviewed[series.key] = replace(old, muted=muted, decisions=made[series.key])
     for series, found in zip(due, detect(due), strict=True):
-        log = logs[series.key]
-        reviewed[series.key] = SeriesReview(
-            series, found.levels, found.changes, log.excluded, log.muted
-        )
-    return {
-        key: each if each.muted == logs[key].muted else replace(each, muted=not each.muted)
-        for key, each in reviewed.items()
-    }
+        reviewed[series.key] = replace(reviewed[series.key], **vars(found))
+    return reviewed
 
 
 def _without(history: History, series: Series, commits: frozenset[str]) -> Series:
@@ -136,3 +248,21 @@ def _without(history: History, series: Series, commits: frozenset[str]) -> Serie
         values=series.values[kept],
         failed=series.failed[~np.isin(series.failed, excluded)],
     )
+
+
+def _given_back(alerts: list[Alert], series: dict[SeriesKey, SeriesReview]) -> set[str]:
+    """The worsenings by which a fix only returns an exact series to its value before the fault."""
+    faults_fixed_by = defaultdict(set)
+    for alert in alerts:
+        if alert.fixed_by:
+            faults_fixed_by[alert.machine, alert.environment, alert.fixed_by].add(alert.bad)
+    gains = {(each.series, each.bad): each for each in alerts if each.kind == "improvement"}
+    return {
+        alert.id
+        for alert in alerts
+        if alert.kind == "regression" and alert.after is not None
+        if (declaration := series[alert.series].series.declaration).exact
+        for fault in faults_fixed_by.get((alert.machine, alert.environment, alert.bad), ())
+        if (gain := gains.get((alert.series, fault)))
+        if not declaration.moved(gain.before, alert.after)
+    }

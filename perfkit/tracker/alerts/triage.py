@@ -1,31 +1,24 @@
 """People's decisions: on alerts and incidents, on series, and on single points.
 
-Each is appended to a log within one transaction, so that any number of threads and processes,
-each with its own `Store`, may triage at once.
+Each is appended to the log in one transaction, so any number of processes may triage at once.
 """
 
-import getpass
 import re
 import time
 from collections.abc import Iterable
-from typing import Literal
+from contextlib import suppress
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.alerts.records import (
-    ALERT_LOGS,
-    SERIES_LOGS,
-    Action,
-    Decision,
-    Log,
-    series_record_key,
-)
+from perfkit.tracker.alerts.evidence import login_name
 from perfkit.tracker.alerts.review import Review, remember
-from perfkit.tracker.history.series import History
+from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import SeriesKey
-from perfkit.tracker.storage.store import Store, Table
+from perfkit.tracker.storage.store import Store
+from perfkit.tracker.storage.tables import DECISIONS, Action, Decision
 
 MAX_NOTE_CHARACTERS = 10_000
+ALERT_ACTIONS = ("accept", "dismiss", "reopen")
 
 
 class NotFoundError(PerfkitError):
@@ -35,40 +28,56 @@ class NotFoundError(PerfkitError):
 def decide(
     store: Store,
     review: Review,
-    action: Literal["accept", "dismiss", "reopen"],
-    target: str,
-    *,
-    note: str | None = None,
-    by: str | None = None,
-) -> list[Alert]:
-    """Decide on an alert or a whole incident. Returns the alerts, as they were before."""
-    alerts = find_alerts(review, target)
-    if action != "dismiss":
-        alerts = [alert for alert in alerts if alert.status != "fixed"]
-        if not alerts:
-            raise PerfkitError(f"{target} is fixed, so there is nothing to {action}")
-    with store.transaction():
-        remember(store, review, alerts)
-        _append(store, ALERT_LOGS, [alert.id for alert in alerts], _decision(action, note, by))
-    return alerts
-
-
-def mark_series(
-    store: Store,
-    action: Literal["mute", "unmute", "exclude", "include"],
-    keys: Iterable[SeriesKey],
+    action: Action,
+    subjects: Iterable[Alert | SeriesKey],
     *,
     commit: str | None = None,
     note: str | None = None,
     by: str | None = None,
 ) -> None:
-    """Mute or unmute series, or exclude or include their points at a commit (its full hash)."""
-    if (commit is None) != (action in ("mute", "unmute")):
-        raise PerfkitError("exclude and include need a commit; mute and unmute take none")
+    """Log a decision on alerts, on series, or on the series' points at a commit."""
+    if bool(commit) != (action in ("exclude", "include")):
+        raise PerfkitError("exclude and include need a commit, and no other action takes one")
+    if len(note or "") + len(by or "") > MAX_NOTE_CHARACTERS:
+        raise PerfkitError(f"the note is over {MAX_NOTE_CHARACTERS:,} characters; shorten it")
+    if commit:
+        known = review.history.position_of
+        commit = _complete(commit, known, "measured commit", "give the start of its hash")
+    what = {
+        "action": action,
+        "commit": commit or None,
+        "note": note.encode(errors="replace").decode() if note else None,
+        "by": (by or login_name()).encode(errors="replace").decode(),
+    }
     with store.transaction():
-        _append(
-            store, SERIES_LOGS, map(series_record_key, keys), _decision(action, note, by, commit)
-        )
+        if action in ALERT_ACTIONS:
+            remember(store, review)
+        now = time.time()
+        latest = {each.alert or each.series: each for each in store.all(DECISIONS)}
+        for subject in subjects:
+            alert, key = (
+                (subject.id, subject.series) if isinstance(subject, Alert) else (None, subject)
+            )
+            last = latest.get(alert or key)
+            # A double click or a retried request is one decision.
+            if last is None or last.model_dump(include=set(what)) != what:
+                fields = {**key._asdict(), **what, "alert": alert, "at": now}
+                store.put(DECISIONS, Decision.model_validate(fields))
+
+
+def alerts_to_decide(review: Review, action: Action, target: str) -> list[Alert]:
+    """The alert with this id, or those of an incident's alerts that are not yet settled."""
+    alerts = find_alerts(review, target)
+    if action != "dismiss":
+        alerts = [alert for alert in alerts if alert.status != "fixed"]
+        if not alerts:
+            raise PerfkitError(f"{target} is fixed, so there is nothing to {action}")
+    decided = [each for each in alerts if review.log(each).decisions and not each.is_undecided]
+    if action == "reopen":
+        return decided or alerts
+    undecided = [each for each in alerts if each.is_undecided]
+    # With nothing left undecided, the decision revises the incident's status as a whole.
+    return undecided or [each for each in alerts if each.status == alerts[0].status]
 
 
 def find_alerts(review: Review, target: str) -> list[Alert]:
@@ -78,21 +87,19 @@ def find_alerts(review: Review, target: str) -> list[Alert]:
     return by_id[_complete(target, by_id, "alert or incident", "`perfkit alerts` lists them")]
 
 
-def find_commit(history: History, prefix: str) -> str:
-    return _complete(prefix, history.position_of, "measured commit", "give the start of its hash")
-
-
 def find_series(review: Review, target: str, machine: str | None = None) -> list[SeriesKey]:
     """The series with this name, else those of the alert with this id, else all that match it."""
     every = review.history.series
     keys = [each.key for each in every if target in (each.key.benchmark, each.name)]
     if not keys and re.fullmatch("[0-9a-f]{4,}", target):
-        try:
+        with suppress(NotFoundError):
             keys = [alert.series for alert in find_alerts(review, target)]
-        except NotFoundError:
-            keys = []
     if not keys and target:
-        keys = [each.key for each in every if _matches(target, each.key.benchmark)]
+        try:
+            selection = Selection(target)
+        except PerfkitError:
+            selection = Selection(re.escape(target))
+        keys = [each.key for each in every if selection.matches(each.key.benchmark)]
     keys = [key for key in dict.fromkeys(keys) if machine in (None, key.machine)]
     if not keys:
         where = f" on {machine}" if machine else ""
@@ -101,13 +108,6 @@ def find_series(review: Review, target: str, machine: str | None = None) -> list
             "expression or an alert's id"
         )
     return keys
-
-
-def _matches(pattern: str, benchmark: str) -> bool:
-    try:
-        return re.search(pattern, benchmark) is not None
-    except re.error:
-        return pattern in benchmark
 
 
 def _complete(prefix: str, names: Iterable[str], what: str, remedy: str) -> str:
@@ -120,35 +120,3 @@ def _complete(prefix: str, names: Iterable[str], what: str, remedy: str) -> str:
     if len(matches) > 1:
         raise PerfkitError(f"{prefix!r} may be {' or '.join(matches[:3])}; give more of it")
     return matches[0]
-
-
-def _decision(
-    action: Action, note: str | None, by: str | None, commit: str | None = None
-) -> Decision:
-    if len(note or "") + len(by or "") > MAX_NOTE_CHARACTERS:
-        raise PerfkitError(f"the note is over {MAX_NOTE_CHARACTERS:,} characters; shorten it")
-    return Decision(
-        action=action,
-        by=_storable(by or _user()),
-        at=time.time(),
-        note=_storable(note) if note else None,
-        commit=commit,
-    )
-
-
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        # A container's user often has no name.
-        return "unknown"
-
-
-def _append(store: Store, table: Table[Log], keys: Iterable[str], decision: Decision) -> None:
-    for key in keys:
-        log = store.get(table, key) or Log()
-        store.put(table, key, Log(decisions=[*log.decisions, decision]))

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from perfkit.tracker.detection.findings import Change, Findings, Level, Shape
+from perfkit.tracker.detection.findings import Change, Findings, Level
 from perfkit.tracker.history.series import Series
+from perfkit.tracker.storage.tables import Shape
 
 
 def exact_findings(series: Series) -> Findings:

@@ -1,12 +1,9 @@
 """What detection says about one series. Positions index `History.commits`."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from perfkit.tracker.storage.records import Interval
-
-Shape = Literal["step", "creep", "failure"]
-Kind = Literal["regression", "improvement"]
+from perfkit.tracker.storage.tables import Kind, Shape
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """Reads an asv results directory, and the records of the runs that filled it."""
 
 import gc
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,14 +18,15 @@ from perfkit.tracker.history.timeline import arrange
 from perfkit.tracker.history.track_series import series_of
 from perfkit.tracker.history.tracks import Measurement, Track, find_tracks
 from perfkit.tracker.project import Project
+from perfkit.tracker.selection import Selection
 from perfkit.tracker.settings import first_problem
-from perfkit.tracker.storage.records import CommitRun
+from perfkit.tracker.storage.tables import CommitRun
 
 _DAMAGE = (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
 
 def read_results(
-    directory: Path, project: Project | None, runs: list[CommitRun], bench: re.Pattern[str]
+    directory: Path, project: Project | None, runs: list[CommitRun], bench: Selection
 ) -> History:
     warnings: list[str] = []
     reader = ResultReader()
@@ -52,10 +52,10 @@ def read_results(
     problems |= {each[-1].commit: each[-1].problem for each in runs_of.values() if each[-1].problem}
     warnings += _ending_in_failure(tracks)
     suite = Suite.of(read_entries(directory, warnings), project, timeline, warnings)
-    cases = {index: case for case, index in reader.cases.items() if bench.search(str(case))}
+    cases = {index: case for case, index in reader.cases.items() if bench.matches(str(case))}
     series = [each for track in tracks for each in series_of(track, cases, suite)]
     return History(
-        timeline.commits,
+        timeline,
         sorted(series, key=lambda each: each.key),
         warnings,
         _last_measured(tracks),

@@ -1,7 +1,6 @@
 """A history from a CSV file with a row for each value, oldest first."""
 
 import heapq
-import re
 from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
@@ -16,12 +15,13 @@ from perfkit.tracker.history.series import History, Series
 from perfkit.tracker.history.suite import Suite
 from perfkit.tracker.history.timeline import Timeline
 from perfkit.tracker.project import Project
+from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import SeriesKey
 
 Indices = NDArray[np.int64]
 
 
-def read_csv(path: Path, project: Project | None, bench: re.Pattern[str]) -> History:
+def read_csv(path: Path, project: Project | None, bench: Selection) -> History:
     table = read_table(path)
     values = parse_values(path, table)
     warnings = _case_warnings(path, table)
@@ -40,7 +40,7 @@ def read_csv(path: Path, project: Project | None, bench: re.Pattern[str]) -> His
     series = []
     for key, rows in sorted(rows_of.items()):
         rows = rows[np.isfinite(values[rows])]
-        if len(rows) and bench.search(key.benchmark):
+        if len(rows) and bench.matches(key.benchmark):
             name = key.benchmark.partition("(")[0]
             series.append(
                 Series(
@@ -52,7 +52,7 @@ def read_csv(path: Path, project: Project | None, bench: re.Pattern[str]) -> His
                     watched_from=suite.watched_from(key.benchmark),
                 )
             )
-    return History(commits, series, warnings)
+    return History(Timeline(commits), series, warnings)
 
 
 def _case_warnings(path: Path, table: CsvTable) -> list[str]:

@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from perfkit.tracker.formatting import format_packages
 from perfkit.tracker.history.series import Event
 from perfkit.tracker.history.tracks import Measurement
-from perfkit.tracker.storage.records import Fingerprint
+from perfkit.tracker.storage.records import Fingerprint, PackageChange
 
 _LASTING_RUNS = 3
 # asv's own choice of `number` keeps the length of a sample within this factor.
@@ -26,7 +27,8 @@ def setup_events(measurements: list[Measurement]) -> list[Event]:
         if old.file.environment != new.file.environment or old.requirements != new.requirements:
             renamed = f"environment {old.file.environment} → {new.file.environment}"
             text = _describe(old.requirements, new.requirements) or renamed
-            events.append(Event(new.position, "dependency", text))
+            packages = _changes(old.requirements, new.requirements)
+            events.append(Event(new.position, "dependency", text, packages))
         # A host that is renamed every night is no news; one that is replaced after long is.
         if new.file.machine not in hosts_seen and runs_on[old.file.machine] > 2 * _LASTING_RUNS:
             text = f"host {old.file.machine} → {new.file.machine}"
@@ -43,7 +45,8 @@ def fingerprint_events(
     timing = dict(fingerprints[0][1].timing) if fingerprints else {}
     for (_, old), (position, new) in pairwise(fingerprints):
         if text := _describe(_versions(old), _versions(new)):
-            common.append(Event(position, "dependency", text))
+            packages = _changes(_versions(old), _versions(new))
+            common.append(Event(position, "dependency", text, packages))
         if text := _describe(old.threads, new.threads):
             common.append(Event(position, "threads", text))
         for name, setting in new.timing.items():
@@ -95,11 +98,12 @@ def _versions(fingerprint: Fingerprint) -> dict[str, str]:
 
 
 def _describe(old: Mapping[str, str], new: Mapping[str, str]) -> str:
-    if old == new:
-        return ""
-    changes = [
-        f"{name} {old.get(name, 'none')} → {new.get(name, 'none')}"
-        for name in {**old, **new}
+    return format_packages(_changes(old, new))
+
+
+def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[PackageChange, ...]:
+    return tuple(
+        PackageChange(name=name, before=old.get(name), after=new.get(name))
+        for name in ({**old, **new} if old != new else ())
         if old.get(name) != new.get(name)
-    ]
-    return ", ".join(changes)
+    )

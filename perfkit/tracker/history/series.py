@@ -1,5 +1,6 @@
 """A history in memory: commits in order, and one series a benchmark, machine and environment."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfkit.tracker.git import Commit
+from perfkit.tracker.history.timeline import Timeline
 from perfkit.tracker.settings import UNDECLARED, Declaration
-from perfkit.tracker.storage.records import SeriesKey
+from perfkit.tracker.storage.records import PackageChange, SeriesKey
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Event:
     """The first commit measured after it, as an index into `History.commits`."""
     kind: Literal["dependency", "threads", "benchmark", "machine"]
     text: str
+    packages: tuple[PackageChange, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +52,15 @@ class Series:
     latest_machine: str = ""
     """asv's name for the machine at the newest commit; the key keeps the first name."""
     latest_environment: str = ""
+    setups: frozenset[tuple[str, str]] = frozenset()
+    """Each machine and environment name under which some of it was measured."""
+    former_benchmarks: tuple[str, ...] = ()
+    """The names that its benchmark had before it was renamed or gained a parameter."""
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    commits: list[Commit]
-    """Oldest first."""
+    timeline: Timeline
     series: list[Series]
     warnings: list[str] = field(default_factory=list)
     last_measured: dict[str, float] = field(default_factory=dict)
@@ -62,9 +68,39 @@ class History:
     failed_commits: dict[str, str] = field(default_factory=dict)
     """Why nothing could be measured, by commit."""
 
-    @cached_property
+    @property
+    def commits(self) -> list[Commit]:
+        """The measured commits, oldest first."""
+        return self.timeline.commits
+
+    @property
     def position_of(self) -> dict[str, int]:
-        return {commit.hash: position for position, commit in enumerate(self.commits)}
+        return self.timeline.position_of
+
+    def locate(self, commit: str) -> float | None:
+        return self.timeline.locate(commit)
+
+    def is_rewritten(self, commit: str) -> bool:
+        return self.timeline.is_rewritten(commit)
+
+    def find_series(self, key: SeriesKey) -> Series | None:
+        """The series that has, or once had, this key."""
+        if key in self.series_by_key:
+            return self.series_by_key[key]
+        found = (each for each in self.series_of(key.benchmark) if key[1:] in each.setups)
+        return min(found, key=lambda series: series.retired, default=None)
+
+    def series_of(self, benchmark: str) -> list[Series]:
+        """A benchmark's series on every machine."""
+        return self._by_benchmark.get(benchmark, [])
+
+    @cached_property
+    def _by_benchmark(self) -> dict[str, list[Series]]:
+        found = defaultdict(list)
+        for series in self.series:
+            for name in (series.key.benchmark, *series.former_benchmarks):
+                found[name].append(series)
+        return found
 
     @cached_property
     def series_by_key(self) -> dict[SeriesKey, Series]:

@@ -1,6 +1,5 @@
 """Where a history comes from: an asv results directory, or a CSV file."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from perfkit.tracker.history.asv_results import read_results
 from perfkit.tracker.history.csv_history import read_csv
 from perfkit.tracker.history.series import History
 from perfkit.tracker.project import Project, find_config, load_project
+from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.store import Store, store_path
 from perfkit.tracker.storage.tables import RUNS
 
@@ -52,17 +52,12 @@ def find_source(
 
 def load_history(source: Source, *, bench: str | None = None) -> History:
     """Read every series, or those whose benchmark matches `bench`."""
-    try:
-        pattern = re.compile(bench or "")
-    except re.error as error:
-        raise PerfkitError(
-            f"--bench {bench!r} is no regular expression ({error}); escape brackets with \\"
-        ) from None
+    pattern = Selection(bench)
     if source.is_csv:
         history = read_csv(source.path, source.project, pattern)
     else:
         with Store(source.store_path) as store:
-            runs = list(store.all(RUNS).values())
+            runs = store.all(RUNS)
         history = read_results(source.path, source.project, runs, pattern)
     if bench and history.commits and not history.series:
         raise PerfkitError(f"no benchmark in {source.path} matches {bench!r}; loosen --bench")

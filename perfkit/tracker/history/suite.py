@@ -1,9 +1,10 @@
 """What the suite and the configuration say about each benchmark."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import contains
-from typing import Any
+from typing import Any, TypeVar
 
 from perfkit.tracker.history.result_file import Case
 from perfkit.tracker.history.timeline import Timeline
@@ -12,8 +13,11 @@ from perfkit.tracker.settings import Declaration, Settings
 
 # Peak memory repeats almost exactly, and then moves by a few pages for no reason in the code.
 PEAK_MEMORY_THRESHOLD = 0.05
+_LEAST_THRESHOLD = 1e-9
 _UNITS = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
 _PREFIX = re.compile(r"(?:^|\.)(timeraw|time|peakmem|mem|track)_[^.]*$")
+
+T = TypeVar("T")
 
 
 def benchmark_type(name: str) -> str:
@@ -22,12 +26,36 @@ def benchmark_type(name: str) -> str:
     return match[1] if match else ""
 
 
+def declaration_of(
+    project: Project, benchmark: str, entry: Mapping[str, Any], branch: str = ""
+) -> Declaration:
+    """How a benchmark is to be judged, in a history and in paired runs alike.
+
+    `entry` is its entry in benchmarks.json. Without a threshold of perfkit's own, the largest of
+    asv's `regressions_thresholds` that matches holds; without either, the threshold is None.
+    """
+    declaration = project.settings.declaration(benchmark, entry)
+    matching = _matching(project, project.config.regressions_thresholds, benchmark, branch)
+    if declaration.threshold is not None or not matching:
+        return declaration
+    return declaration.model_copy(update={"threshold": max(*matching, _LEAST_THRESHOLD)})
+
+
+def _matching(
+    project: Project, patterns: Mapping[re.Pattern[str], T], benchmark: str, branch: str
+) -> list[T]:
+    """asv matches its patterns against `name@branch`, and names the default branch in its place."""
+    named = branch or project.config.branches[0]
+    branches = [named] if named else ["HEAD", "main", "master"]
+    names = [benchmark, *(f"{benchmark}@{each}" for each in branches)]
+    return [value for pattern, value in patterns.items() if any(map(pattern.match, names))]
+
+
 @dataclass(frozen=True)
 class Suite:
     entries: dict[str, dict[str, Any]]
     """benchmarks.json, by name."""
-    settings: Settings
-    thresholds: dict[re.Pattern[str], float]
+    project: Project | None
     first_positions: dict[re.Pattern[str], int]
 
     @staticmethod
@@ -36,7 +64,7 @@ class Suite:
     ) -> "Suite":
         entries = {name: entry for name, entry in entries.items() if isinstance(entry, dict)}
         if project is None:
-            return Suite(entries, Settings(), {}, {})
+            return Suite(entries, None, {})
         first_positions = {}
         for pattern, ref in project.config.regressions_first_commits.items():
             position = len(timeline.commits) if ref is None else timeline.position_at(ref)
@@ -44,8 +72,7 @@ class Suite:
                 warnings.append(f"regressions_first_commits names {ref}, which is unknown here")
             else:
                 first_positions[pattern] = position
-        thresholds = project.config.regressions_thresholds
-        return Suite(entries, project.settings, thresholds, first_positions)
+        return Suite(entries, project, first_positions)
 
     def attribute(self, name: str, attribute: str) -> Any:
         return self.entries.get(name, {}).get(attribute)
@@ -68,17 +95,17 @@ class Suite:
             names = [f"param{index + 1}" for index in range(len(arguments))]
         return dict(zip(map(str, names), arguments, strict=True))
 
-    def declaration(self, name: str, benchmark: str) -> Declaration:
-        declaration = self.settings.declaration(benchmark, self.entries.get(name, {}))
-        if declaration.threshold is not None:
-            return declaration
-        usual = PEAK_MEMORY_THRESHOLD if benchmark_type(name) == "peakmem" else None
-        matching = (size for pattern, size in self.thresholds.items() if pattern.match(benchmark))
-        threshold = max(matching, default=usual)
-        if threshold is None:
-            return declaration
-        return declaration.model_copy(update={"threshold": max(threshold, 0.0)})
+    def declaration(self, name: str, benchmark: str, branch: str = "") -> Declaration:
+        entry = self.entries.get(name, {})
+        if self.project:
+            declaration = declaration_of(self.project, benchmark, entry, branch)
+        else:
+            declaration = Settings().declaration(benchmark, entry)
+        if declaration.threshold is None and benchmark_type(name) == "peakmem":
+            return declaration.model_copy(update={"threshold": PEAK_MEMORY_THRESHOLD})
+        return declaration
 
-    def watched_from(self, benchmark: str) -> int:
-        starts = self.first_positions.items()
-        return max((at for pattern, at in starts if pattern.match(benchmark)), default=0)
+    def watched_from(self, benchmark: str, branch: str = "") -> int:
+        if not (self.project and self.first_positions):
+            return 0
+        return max(_matching(self.project, self.first_positions, benchmark, branch), default=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from perfkit.tracker.formatting import format_commit
 from perfkit.tracker.git import Commit, GitError, Repository, git
@@ -14,6 +15,41 @@ class Timeline:
     repository: Repository | None = None
     side_branches: dict[str, str] = field(default_factory=dict)
     """The branch of each commit that only a second or later configured branch holds."""
+    tips: tuple[str, ...] = ()
+    """The newest commit of each configured branch."""
+
+    @cached_property
+    def position_of(self) -> dict[str, int]:
+        return {commit.hash: position for position, commit in enumerate(self.commits)}
+
+    def locate(self, commit: str) -> float | None:
+        """A commit's position, or None if no tracked branch holds it.
+
+        One that was not measured lies a fraction before the first measured commit that holds it.
+        """
+        if commit in self.position_of or not commit:
+            return self.position_of.get(commit)
+        return self._unmeasured.get(commit)
+
+    def is_rewritten(self, commit: str) -> bool:
+        """Whether an amend or a rebase has taken a commit off the tracked branches."""
+        return self.repository is not None and self.locate(commit) is None
+
+    @cached_property
+    def _unmeasured(self) -> dict[str, float]:
+        if self.repository is None:
+            return {}
+        first_holder = dict.fromkeys(self.tips, len(self.commits)) | self.position_of
+        options = ("--topo-order", "--parents", "--stdin")
+        starts = "".join(f"{commit}\n" for commit in first_holder)
+        lines = git(self.repository.path, "rev-list", *options, stdin=starts).splitlines()
+        located = {}
+        for index, (commit, *parents) in enumerate(map(str.split, lines), start=1):
+            located[commit] = first_holder[commit] - index / (len(lines) + 1)
+            for parent in parents:
+                known = first_holder.get(parent, len(self.commits))
+                first_holder[parent] = min(known, first_holder[commit])
+        return located
 
     def position_at(self, ref: str) -> int | None:
         """The position of a commit or, if it was not measured, of the next one that was."""
@@ -58,14 +94,12 @@ def _by_ancestry(
         "fetched); its results are left out"
         for commit in lost
     ]
-    return Timeline(commits, repository, _side_branches(repository, branches))
-
-
-def _side_branches(repository: Repository, branches: list[str | None]) -> dict[str, str]:
     names = [branch or "HEAD" for branch in branches]
-    tips = [(name, tip) for name in names if (tip := repository.find(name))]
-    return {
+    tips = {name: tip for name in names if (tip := repository.find(name))}
+    main = next(iter(tips.values()), None)
+    side_branches = {
         commit: name
-        for name, tip in reversed(tips[1:])
-        for commit in git(repository.path, "rev-list", tip, f"^{tips[0][1]}", "--").split()
+        for name, tip in reversed([*tips.items()][1:])
+        for commit in git(repository.path, "rev-list", tip, f"^{main}", "--").split()
     }
+    return Timeline(commits, repository, side_branches, tuple(tips.values()))

@@ -1,6 +1,5 @@
 """Turns a track's files, one a commit, into series, one a benchmark."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -10,6 +9,7 @@ from perfkit.tracker.history.result_file import Case
 from perfkit.tracker.history.series import Event, Series
 from perfkit.tracker.history.suite import Suite, benchmark_type
 from perfkit.tracker.history.tracks import Measurement, Track
+from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Fingerprint, SeriesKey
 
 # The events of every benchmark, those of single ones by name, and the positions not run.
@@ -30,7 +30,16 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
     order = np.argsort(all_cases, kind="stable")
     # A parameter that is listed twice gives a case two values at one commit.
     order = order[np.diff([all_cases[order], all_positions[order]], prepend=-1).any(axis=0)]
-    runs = _Runs(track.measurements)
+    runs, branch = _Runs(track.measurements), track.measurements[0].branch
+    # `perfkit bisect` knows its machine only by the kind of CPU.
+    cpus = {
+        run.fingerprint.cpu for each in track.measurements for run in each.runs if run.fingerprint
+    }
+    setups = frozenset(
+        (machine, file.environment)
+        for file in files
+        for machine in (file.machine, track.machine, *cpus)
+    )
     unmeasured = frozenset(each.position for each in track.measurements if each.problem)
 
     for rows in np.split(order, np.flatnonzero(np.diff(all_cases[order])) + 1):
@@ -38,7 +47,7 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
         if case is None:
             continue
         benchmark = str(case)
-        declaration = suite.declaration(case.name, benchmark)
+        declaration = suite.declaration(case.name, benchmark, branch)
         run_events, not_run = runs.about(benchmark, case.name)
         positions, values, missing = all_positions[rows], all_values[rows], all_missing[rows]
         finite = np.isfinite(values)
@@ -73,9 +82,10 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
             declaration=declaration,
             events=_one_of_a_kind(found),
             retired=track.retired or not is_current,
-            watched_from=suite.watched_from(benchmark),
+            watched_from=suite.watched_from(benchmark, branch),
             latest_machine=files[-1].machine,
             latest_environment=files[-1].environment,
+            setups=setups,
         )
 
 
@@ -85,12 +95,12 @@ class _Runs:
     def __init__(self, measurements: list[Measurement]) -> None:
         self._measurements = [each for each in measurements if each.runs]
         self._setup_events = events.setup_events(measurements)
-        self._selections = {run.selection for each in measurements for run in each.runs}
+        self._selections = {Selection(run.selection) for each in measurements for run in each.runs}
         self._known: dict[frozenset[str | None], _Account] = {}
 
     def about(self, benchmark: str, name: str) -> tuple[list[Event], list[int]]:
         """Its events, and the positions at which it was not run."""
-        covering = frozenset(each for each in self._selections if _selects(each, benchmark))
+        covering = frozenset(each.pattern for each in self._selections if each.matches(benchmark))
         if covering not in self._known:
             self._known[covering] = self._find(covering)
         common, own, not_run = self._known[covering]
@@ -106,10 +116,6 @@ class _Runs:
             elif known := [run.fingerprint for run in runs if run.fingerprint and not run.problem]:
                 fingerprints.append((each.position, known[-1]))
         return *events.fingerprint_events(fingerprints), not_run
-
-
-def _selects(selection: str | None, benchmark: str) -> bool:
-    return selection is None or re.search(selection, benchmark) is not None
 
 
 def _one_of_a_kind(found: list[Event]) -> tuple[Event, ...]:

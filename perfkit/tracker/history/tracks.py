@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from perfkit.tracker.history.result_file import ResultFile
-from perfkit.tracker.storage.records import CommitRun
+from perfkit.tracker.storage.tables import CommitRun
 
 # A successor often begins by measuring the newest few commits again.
 _HANDOVER_COMMITS = 3

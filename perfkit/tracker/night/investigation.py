@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from perfkit.tracker.alerts.alert import Alert
+from perfkit.tracker.alerts.evidence import add_evidence
+from perfkit.tracker.alerts.reconcile import LOCATION_SLACK
 from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.alerts.status import MOST_PAIRS
 from perfkit.tracker.bisection.locate import Search, shows_the_step
 from perfkit.tracker.bisection.run import explain_change, open_journal
 from perfkit.tracker.budget import Deadline
@@ -14,16 +17,10 @@ from perfkit.tracker.formatting import format_blame, format_count
 from perfkit.tracker.measuring.rig import Rig
 from perfkit.tracker.measuring.side import Unmeasurable
 from perfkit.tracker.measuring.suite import matches
-from perfkit.tracker.storage.records import Bisection, Comparison, Investigation
+from perfkit.tracker.storage.records import Bisection, Comparison
 from perfkit.tracker.storage.store import Store
-from perfkit.tracker.storage.tables import INVESTIGATIONS
 from perfkit.tracker.verdicts.rounds import run_trials
 from perfkit.tracker.verdicts.trial import Trial, start_trials
-
-# A change right at the threshold never settles, and must not eat every night.
-_MOST_PAIRS = 40
-# In a noisy history a step may seem to lie this many points from where it does.
-_LOCATION_SLACK = 3
 
 
 @dataclass(frozen=True)
@@ -37,29 +34,21 @@ class Investigator:
     def investigate(self, deadline: Deadline) -> None:
         """Look into this machine's open alerts, the worst first, as far as the time goes."""
         groups: dict[tuple[str, str, str], list[Alert]] = defaultdict(list)
-        for alert in [*self.review.alerts, *self.review.masked]:
+        for due in self.review.pending():
+            alert = due.alert
             series = self.review.history.series_by_key[alert.series]
             is_ours = (
                 series.latest_machine == self.machine
                 and series.latest_environment in self.rig.environments
                 and matches(self.bench, alert.benchmark)
             )
-            if is_ours and alert.is_open and self._needs_work(alert):
-                groups[series.latest_environment, alert.good, alert.bad].append(alert)
+            if is_ours and due.need != "environment" and due.good != due.bad:
+                groups[series.latest_environment, due.good, due.bad].append(alert)
         for done, ((environment, good, bad), alerts) in enumerate(groups.items()):
             if not deadline.passed and self._is_range(good, bad):
                 self.rig.use_environment(environment)
                 is_last = done == len(groups) - 1
                 self._look_into(good, bad, alerts, deadline if is_last else deadline.share(0.6))
-
-    def _needs_work(self, alert: Alert) -> bool:
-        known = self.store.get(INVESTIGATIONS, alert.id)
-        if known is None or known.comparison is None:
-            return True
-        seen = known.comparison
-        if seen.verdict == "inconclusive":
-            return seen.note is None and seen.pairs < _MOST_PAIRS
-        return seen.verdict == "regression" and known.bisection is None
 
     def _is_range(self, good: str, bad: str) -> bool:
         repository = self.rig.repository
@@ -74,10 +63,10 @@ class Investigator:
         trials = self._start(good, bad, alerts)
         _run(Search(journal, deadline.share(0.5), rig.progress), list(trials.values()))
         for alert, trial in trials.items():
-            if trial.verdict == "same" and (wider := self._widened(alert, trial)):
+            if trial.verdict == "same" and alert.is_open and (wider := self._widened(alert, trial)):
                 _run(Search(journal, deadline.share(0.3), rig.progress), [wider])
                 trials[alert] = wider
-            self._save(alert, trials[alert])
+            self._save(alert, trials[alert].before, trials[alert].after, trials[alert].comparison())
 
         steps: list[tuple[str, str]] = []
         for alert, trial in trials.items():
@@ -88,8 +77,8 @@ class Investigator:
             if bisection.culprit:
                 steps.append((rig.repository.parents(bisection.culprit)[0], bisection.culprit))
             if bisection.culprit or not deadline.passed:
-                self._save(alert, trial, bisection=bisection)
-        if not any(map(self._needs_work, trials)):
+                self._save(alert, trial.before, trial.after, bisection)
+        if not deadline.passed and all(trial.is_settled for trial in trials.values()):
             journal.discard()
 
     def _start(self, good: str, bad: str, alerts: list[Alert]) -> dict[Alert, Trial]:
@@ -108,9 +97,7 @@ class Investigator:
                 pairs=0,
                 note=note,
             )
-            self.store.put(
-                INVESTIGATIONS, alert.id, Investigation(good=good, bad=bad, comparison=unjudged)
-            )
+            self._save(alert, good, bad, unjudged)
         trials = start_trials(good, bad, [known[alert.benchmark] for alert in present])
         return dict(zip(present, trials, strict=True))
 
@@ -118,13 +105,15 @@ class Investigator:
         """The same trial between commits further into the levels on either side of the step."""
         history = self.review.history
         reviewed = self.review.series[alert.series]
-        good, bad = history.position_of[alert.good], history.position_of[alert.bad]
+        if not {trial.before, trial.after} <= history.position_of.keys():
+            return None
+        good, bad = history.position_of[trial.before], history.position_of[trial.after]
         floor = max((level.start for level in reviewed.levels if level.start <= good), default=good)
         ceiling = min((level.end for level in reviewed.levels if level.end >= bad), default=bad)
         positions = reviewed.series.positions
         earlier = np.append(positions[(floor <= positions) & (positions < good)], good)
         later = np.insert(positions[(bad < positions) & (positions <= ceiling)], 0, bad)
-        ends = earlier[-_LOCATION_SLACK - 1 :][0], later[: _LOCATION_SLACK + 1][-1]
+        ends = earlier[-LOCATION_SLACK - 1 :][0], later[: LOCATION_SLACK + 1][-1]
         before, after = (history.commits[position].hash for position in ends)
         if (
             trial.benchmark.declaration.exact
@@ -134,16 +123,13 @@ class Investigator:
             return None
         return Trial(before, after, trial.benchmark, trial.threshold, trial.alpha)
 
-    def _save(self, alert: Alert, trial: Trial, bisection: Bisection | None = None) -> None:
-        found = Investigation(
-            good=trial.before, bad=trial.after, comparison=trial.comparison(), bisection=bisection
-        )
-        self.store.put(INVESTIGATIONS, alert.id, found)
+    def _save(self, alert: Alert, good: str, bad: str, found: Comparison | Bisection) -> None:
+        add_evidence(self.store, alert.series, good, bad, found, "nightly", alert=alert.id)
 
 
 def _run(search: Search, trials: list[Trial]) -> None:
     def has_had_enough() -> bool:
-        return all(trial.is_settled or len(trial.pairs) >= _MOST_PAIRS for trial in trials)
+        return all(trial.is_settled or len(trial.pairs) >= MOST_PAIRS for trial in trials)
 
     run_trials(search.source, trials, search.deadline, search.progress, has_had_enough)
 

@@ -8,8 +8,7 @@ from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.night.recorder import Recorder
 from perfkit.tracker.night.selection import commits_in_range, next_commit, since_last_night
-from perfkit.tracker.storage.records import Backlog, CommitRun
-from perfkit.tracker.storage.tables import BACKLOGS
+from perfkit.tracker.storage.tables import BACKLOGS, Backlog, CommitRun
 
 
 class CommitQueue:
@@ -34,8 +33,10 @@ class CommitQueue:
         wanted = self._line
         self._backlog_key = None if git_range else f"{recorder.machine} {recorder.bench or ''}"
         if self._backlog_key:
-            left_over = recorder.store.get(BACKLOGS, self._backlog_key) or Backlog(commits=[])
-            wanted = since_last_night(self._line, self._known, set(left_over.commits))
+            left_over = recorder.store.get(BACKLOGS, name=self._backlog_key)
+            wanted = since_last_night(
+                self._line, self._known, set(left_over.commits if left_over else ())
+            )
             wanted = [*wanted, self._line[-1]]
         lacking = {
             commit: [name for name in done if again or commit not in done[name]]
@@ -122,4 +123,4 @@ class CommitQueue:
 
     def _save_backlog(self) -> None:
         if self._backlog_key:
-            self._recorder.store.put(BACKLOGS, self._backlog_key, Backlog(commits=self.due))
+            self._recorder.store.put(BACKLOGS, Backlog(name=self._backlog_key, commits=self.due))

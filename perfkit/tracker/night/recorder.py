@@ -9,9 +9,8 @@ from perfkit.files import write_atomically
 from perfkit.tracker.history.asv_results import read_entries
 from perfkit.tracker.measuring.rig import Rig
 from perfkit.tracker.measuring.suite_run import LISTING_FILE, MACHINE_FILE, AsvFiles, SuiteOrder
-from perfkit.tracker.storage.records import CommitRun
 from perfkit.tracker.storage.store import Store
-from perfkit.tracker.storage.tables import RUNS
+from perfkit.tracker.storage.tables import RUNS, CommitRun
 
 
 @dataclass
@@ -32,9 +31,8 @@ class Recorder:
     def done(self, commits: list[str], environment: str) -> set[str]:
         """Those already measured or found broken, by us or by plain asv."""
         runs: dict[str, list[CommitRun]] = {}
-        for run in self.store.all(RUNS).values():
-            if (run.machine, run.environment) == (self.machine, environment):
-                runs.setdefault(run.commit, []).append(run)
+        for run in self.store.all(RUNS, machine=self.machine, environment=environment):
+            runs.setdefault(run.commit, []).append(run)
 
         def is_done(commit: str, has_results: bool) -> bool:
             covering = [run for run in runs.get(commit, []) if run.selection in (None, self.bench)]
@@ -77,9 +75,8 @@ class Recorder:
             failures=outcome.failures,
             selection=self.bench,
         )
-        key = f"{run.commit} {run.machine} {run.environment} {run.started_at}"
         with self.store.transaction():
-            self.store.put(RUNS, key, run)
+            self.store.put(RUNS, run)
             if outcome.files:
                 self._write(run, outcome.files)
         return run

@@ -1,14 +1,15 @@
 """One night, from the new commits to the report."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfkit.cpu import this_cpu
+from perfkit.progress import reporting_to
 from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.alerts.review import Review, record, remember, review
+from perfkit.tracker.alerts.review import Review, remember, review
+from perfkit.tracker.alerts.status import explanation
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.history.source import Source, load_history
 from perfkit.tracker.measuring.rig import Rig, RigOpener
@@ -16,12 +17,11 @@ from perfkit.tracker.measuring.workbench import open_workbench
 from perfkit.tracker.night.investigation import Investigator
 from perfkit.tracker.night.queue import CommitQueue
 from perfkit.tracker.night.recorder import Recorder
-from perfkit.tracker.notify import notify
 from perfkit.tracker.project import Project
-from perfkit.tracker.report.site import write_report
-from perfkit.tracker.storage.records import Bisection, Night
+from perfkit.tracker.publish import close_night, recorded_night
+from perfkit.tracker.storage.records import Bisection
 from perfkit.tracker.storage.store import Store
-from perfkit.tracker.storage.tables import INVESTIGATIONS, NIGHTS
+from perfkit.tracker.storage.tables import Night
 
 # Of the budget, what may go to new commits before suspicions get their turn.
 _MEASURING_SHARE = 0.6
@@ -62,41 +62,37 @@ def run_night(
 ) -> NightResult:
     source = Source.of(project)
     with (
+        reporting_to(progress),
+        Store(source.store_path, write=True) as store,
+        recorded_night(project, store, plan.machine, plan.seconds) as night,
         open_rig(project, no_build=plan.no_build, progress=progress) as rig,
-        Store(source.store_path, create=True) as store,
     ):
-        night, judged = _measure_and_judge(rig, source, store, plan)
-        store.put(NIGHTS, f"{night.machine} {night.started_at}", night)
-        index = write_report(source, judged, store, project.reports_dir)
-        # Late, since an alert is new only once, and a night killed before now has told nobody.
-        new = [alert.id for alert in record(store, judged)]
-        for warning in [*judged.history.warnings, *notify(project, store, judged)]:
-            progress(f"warning: {warning}")
-        investigations = filter(None, (store.get(INVESTIGATIONS, each) for each in new))
+        night, judged = _measure_and_judge(rig, source, store, plan, night)
+        index, new = close_night(project, store, night, judged)
+        found = (explanation(alert, judged.log(alert)) for alert in new)
         return NightResult(
             measured=night.measured,
             failed=night.failed,
             postponed=night.postponed,
             alerts=judged.alerts,
-            new_regressions=new,
-            bisections=[each.bisection for each in investigations if each.bisection],
+            new_regressions=[alert.id for alert in new],
+            bisections=[each.bisection for each in found if each and each.bisection],
             machine=plan.machine,
             report=index,
         )
 
 
 def _measure_and_judge(
-    rig: Rig, source: Source, store: Store, plan: NightPlan
+    rig: Rig, source: Source, store: Store, plan: NightPlan, night: Night
 ) -> tuple[Night, Review]:
-    started_at, deadline = time.time(), Deadline.after(plan.seconds)
+    deadline = Deadline.after(plan.seconds)
 
     def review_now() -> Review:
         return review(load_history(source), store)
 
     def investigate() -> Review:
         suspected = review_now()
-        with store.transaction():
-            remember(store, suspected, [*suspected.alerts, *suspected.masked])
+        remember(store, suspected, by_nightly=True)
         until = Deadline.after(min(deadline.remaining, plan.checking_seconds))
         Investigator(rig, store, suspected, plan.machine, plan.bench).investigate(until)
         return review(suspected.history, store, previous=suspected)
@@ -113,12 +109,9 @@ def _measure_and_judge(
 
     succeeded = {run.commit for run in queue.runs if not run.problem}
     broken = {run.commit for run in queue.runs if run.problem}
-    night = Night(
-        machine=plan.machine,
-        started_at=started_at,
-        ended_at=time.time(),
-        measured=[commit for commit in planned if commit in succeeded],
-        failed=[commit for commit in planned if commit in broken],
-        postponed=queue.due,
-    )
-    return night, judged
+    outcome = {
+        "measured": [commit for commit in planned if commit in succeeded],
+        "failed": [commit for commit in planned if commit in broken],
+        "postponed": queue.due,
+    }
+    return night.model_copy(update=outcome), judged

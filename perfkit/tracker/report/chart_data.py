@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perfkit.tracker.alerts.review import Review, SeriesReview
+from perfkit.tracker.alerts.reconcile import SeriesReview
+from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.history.series import Series
 from perfkit.tracker.report.catalog import Catalog
 from perfkit.tracker.report.commits import commit_key

@@ -4,7 +4,6 @@ from collections import Counter
 from functools import cached_property
 
 from perfkit.tracker.alerts.alert import Incident
-from perfkit.tracker.alerts.records import Decision
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.extension import ExtraPage, extension
 from perfkit.tracker.formatting import format_count
@@ -14,9 +13,8 @@ from perfkit.tracker.report.commits import CommitBook
 from perfkit.tracker.report.health import assess
 from perfkit.tracker.report.marks import Marks
 from perfkit.tracker.report.story import Story
-from perfkit.tracker.storage.records import CommitRun
 from perfkit.tracker.storage.store import Store
-from perfkit.tracker.storage.tables import INVESTIGATIONS, NIGHTS, RUNS
+from perfkit.tracker.storage.tables import NIGHTS, RUNS, CommitRun, Decision
 
 
 class Contents:
@@ -31,12 +29,10 @@ class Contents:
         same = previous if previous and previous.history is history else None
         self.catalog: Catalog = same.catalog if same else Catalog(history)
         self.commits: CommitBook = same.commits if same else CommitBook(history, self.project)
-        self._runs: list[CommitRun] = same._runs if same else list(store.all(RUNS).values())
-        self.health = assess(history, self._runs, list(store.all(NIGHTS).values()))
-        self.investigations = store.all(INVESTIGATIONS)
+        self._runs: list[CommitRun] = same._runs if same else store.all(RUNS)
+        self.health = assess(history, self._runs, store.all(NIGHTS))
         self.stories = {
-            incident.id: Story(incident, self.commits, self.investigations)
-            for incident in review.incidents
+            incident.id: Story(incident, self.commits, review) for incident in review.incidents
         }
         self.open = [story for story in self.stories.values() if story.incident.is_open]
         """Worst first."""
@@ -67,9 +63,11 @@ class Contents:
     def decisions(self, incident: Incident) -> list[Decision]:
         """Oldest first. One decision on the incident is stored with each of its alerts."""
         made = {
-            each for alert in incident.alerts for each in self.review.decisions.get(alert.id, ())
+            (each.at, each.action): each
+            for alert in incident.alerts
+            for each in self.review.log(alert).decisions
         }
-        return sorted(made, key=lambda decision: decision.at)
+        return sorted(made.values(), key=lambda decision: decision.at)
 
     @cached_property
     def marks(self) -> Marks:

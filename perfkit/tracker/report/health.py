@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from perfkit.tracker.formatting import format_count
 from perfkit.tracker.history.series import History
-from perfkit.tracker.storage.records import CommitRun, Night
+from perfkit.tracker.storage.tables import CommitRun, Night
 
 STALE_AFTER_DAYS = 2
 
@@ -47,7 +47,10 @@ class Health:
 
 def assess(history: History, runs: list[CommitRun], nights: list[Night]) -> Health:
     nights = sorted(nights, key=lambda night: -night.started_at)
-    times = [*history.last_measured.values(), *(night.ended_at for night in nights)]
+    times = [
+        *history.last_measured.values(),
+        *(night.ended_at or night.started_at for night in nights),
+    ]
     last_run = max(times, default=None)
     counts = Counter(series.key.machine for series in history.series if not series.retired)
     machines = [Machine(name, n, history.last_measured.get(name)) for name, n in counts.items()]

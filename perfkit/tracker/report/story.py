@@ -2,15 +2,16 @@
 
 import re
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from perfkit.tracker.alerts.alert import Alert, Incident
+from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_commit, format_count
 from perfkit.tracker.report.commits import CommitBook, ShownCommit
-from perfkit.tracker.storage.records import Bisection, Comparison, Investigation, Why
+from perfkit.tracker.storage.records import Bisection, Comparison, Why
+from perfkit.tracker.storage.tables import Evidence
 
 _DIRECTIONS = {"seconds": ("slower", "faster"), "bytes": ("larger", "smaller")}
 
@@ -19,7 +20,7 @@ _DIRECTIONS = {"seconds": ("slower", "faster"), "bytes": ("larger", "smaller")}
 class Story:
     incident: Incident
     commits: CommitBook
-    investigations: Mapping[str, Investigation]
+    review: Review
 
     @property
     def path(self) -> str:
@@ -63,9 +64,8 @@ class Story:
         return self.commits[incident.bad] if is_alone and self.worst.shape != "creep" else None
 
     @cached_property
-    def _found(self) -> list[Investigation]:
-        ids = (alert.id for alert in self.incident.alerts)
-        return [self.investigations[each] for each in ids if each in self.investigations]
+    def _found(self) -> list[Evidence]:
+        return [each for alert in self.incident.alerts for each in self.review.log(alert).current]
 
     @cached_property
     def bisection(self) -> Bisection | None:
@@ -92,7 +92,7 @@ class Story:
     @property
     def paired_runs(self) -> list[tuple[str, Comparison]]:
         """The best-sampled runs, one a benchmark, and then the check of the culprit."""
-        ends = [each.comparison for each in self._found if each.comparison]
+        ends = [each.ends for each in self._found if each.ends]
         runs = [
             ("The bad end against the good.", run)
             for run in sorted(ends, key=lambda run: -run.pairs)[:3]

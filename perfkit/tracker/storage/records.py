@@ -1,4 +1,4 @@
-"""The stored records of measuring. A field may be added with a default, but never changed."""
+"""What measuring finds. The store keeps these as JSON, so a field may be added with a default."""
 
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -32,39 +32,6 @@ class Fingerprint(Record):
     """The usable cores, and each thread-count variable that is set."""
     timing: dict[str, str] = {}
     """Each benchmark's `number`, `repeat` and the like, which asv's version hash leaves out."""
-
-
-class CommitRun(Record):
-    """One run of the suite on one commit. A rerun adds another."""
-
-    commit: str
-    machine: str
-    environment: str
-    started_at: float
-    seconds: float
-    fingerprint: Fingerprint | None = None
-    problem: str | None = None
-    """Why nothing could be measured."""
-    failures: dict[str, str] = {}
-    """Why each failed benchmark failed, by its name without parameters."""
-    selection: str | None = None
-    """The `--bench` pattern, where only part of the suite ran."""
-
-
-class Night(Record):
-    machine: str
-    started_at: float
-    ended_at: float
-    measured: list[str]
-    failed: list[str]
-    postponed: list[str] = []
-    """Commits for which the budget did not suffice."""
-
-
-class Backlog(Record):
-    """The commits that a machine has yet to measure, kept so that a killed night loses none."""
-
-    commits: list[str]
 
 
 class PackageChange(Record):
@@ -156,12 +123,3 @@ class Bisection(Record):
     note: str | None = None
     cause: Cause = "commit"
     """With `environment`, both ends are at one commit, and `why.packages` names what did it."""
-
-
-class Investigation(Record):
-    """What the nightly, or a job, found out about one alert. Stored under the alert's id."""
-
-    good: str
-    bad: str
-    comparison: Comparison | None = None
-    bisection: Bisection | None = None

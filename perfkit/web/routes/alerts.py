@@ -3,10 +3,11 @@
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
-from perfkit.tracker.alerts.alert import Alert, Kind, Status
-from perfkit.tracker.alerts.records import Decision
+from perfkit.tracker.alerts.alert import Alert, Status
+from perfkit.tracker.alerts.status import AlertLog, explanation, proof
 from perfkit.tracker.report.contents import Contents
-from perfkit.tracker.storage.records import Investigation
+from perfkit.tracker.storage.records import Bisection, Cause, Comparison, PackageChange
+from perfkit.tracker.storage.tables import Decision, Evidence, Kind
 from perfkit.web.live import LiveReport
 from perfkit.web.routes.common import DEFAULT_LIMIT, Limit, Offset, problems
 
@@ -16,9 +17,19 @@ class AlertList(BaseModel):
     alerts: list[Alert]
 
 
+class Investigation(BaseModel):
+    """The paired run and the bisection that say most about an alert."""
+
+    good: str
+    bad: str
+    comparison: Comparison | None
+    bisection: Bisection | None
+
+
 class AlertDetail(Alert):
     series_id: str
     decisions: list[Decision] = Field(description="Its triage, oldest first.")
+    evidence: list[Evidence] = Field(description="Its paired runs and bisections, oldest first.")
     investigation: Investigation | None
 
 
@@ -30,6 +41,8 @@ class IncidentSummary(BaseModel):
     kind: Kind
     status: Status
     alerts: list[str] = Field(description="Their ids, worst first.")
+    cause: Cause
+    packages: list[PackageChange]
 
 
 class IncidentList(BaseModel):
@@ -60,11 +73,13 @@ def alert_routes(live: LiveReport) -> APIRouter:
         """One alert with its triage, its paired samples and its bisection."""
         contents = live.current().contents
         alert = find_alert(contents, id)
+        log = contents.review.log(alert)
         return AlertDetail(
             **dict(alert),
             series_id=contents.catalog.ids[alert.series],
-            decisions=contents.review.decisions.get(id, []),
-            investigation=contents.investigations.get(id),
+            decisions=log.decisions,
+            evidence=log.evidence,
+            investigation=_investigation(alert, log),
         )
 
     @router.get("/incidents")
@@ -90,3 +105,13 @@ def find_alert(contents: Contents, alert_id: str) -> Alert:
         if alert.id == alert_id:
             return alert
     raise HTTPException(404, "no alert has this id; /api/v1/alerts lists them")
+
+
+def _investigation(alert: Alert, log: AlertLog) -> Investigation | None:
+    if not log.evidence:
+        return None
+    shown, found = proof(alert, log), explanation(alert, log)
+    run = shown[0] if shown else next((e for e in log.evidence[::-1] if e.ends), log.evidence[-1])
+    found = found or next((each for each in log.current[::-1] if each.bisection), None)
+    bisection = found.bisection if found else None
+    return Investigation(good=run.good, bad=run.bad, comparison=run.ends, bisection=bisection)

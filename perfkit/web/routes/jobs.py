@@ -3,10 +3,12 @@
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
+from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.review import remember
+from perfkit.tracker.git import Repository, git
 from perfkit.tracker.storage.store import Store
-from perfkit.web.jobs.admission import admit
-from perfkit.web.jobs.queue import Job, JobQueue, Task
+from perfkit.tracker.storage.tables import Job
+from perfkit.web.jobs import JobQueue
 from perfkit.web.live import LiveReport
 from perfkit.web.routes.alerts import find_alert
 from perfkit.web.routes.common import WRITE_PROBLEMS, Body, Id, problems
@@ -17,6 +19,7 @@ _REF = r"^[0-9A-Za-z][0-9A-Za-z_./~^+-]{0,199}$"
 
 class _Budgeted(Body):
     budget: float = Field(600, ge=1, le=MAX_BUDGET_SECONDS, description="In seconds.")
+    by: str | None = Field(None, max_length=100, description="Who asks.")
 
 
 class BisectAlert(_Budgeted):
@@ -39,8 +42,8 @@ def job_routes(live: LiveReport, queue: JobQueue) -> APIRouter:
     router = APIRouter(tags=["jobs"])
 
     def find(job_id: str) -> Job:
-        if job := queue.get(job_id):
-            return job
+        if jobs := queue.all(id=job_id):
+            return jobs[0]
         raise HTTPException(404, "no job has this id; /api/v1/jobs lists them")
 
     @router.get("/jobs")
@@ -52,16 +55,19 @@ def job_routes(live: LiveReport, queue: JobQueue) -> APIRouter:
     def add_job(request: BisectAlert | BisectRange) -> Job:
         """Queue a bisection of an alert or of a range. One that is already queued is returned."""
         contents = live.current().contents
+        repository = contents.project.repository_at_hand() if contents.project else None
         if isinstance(request, BisectRange):
-            return queue.add(admit(Task(**dict(request)), contents))
+            task = dict(request) | _admitted(repository, request.good, request.bad)
+            if request.benchmark and not contents.history.series_of(request.benchmark):
+                raise PerfkitError("no series has this benchmark; /api/v1/series lists them")
+            return queue.add(**task, alert=None)
         alert = find_alert(contents, request.alert)
-        ends = alert.model_dump(include={"good", "bad", "benchmark"})
-        machine = contents.review.history.series_by_key[alert.series].latest_machine
-        task = admit(Task(**ends, **dict(request), machine=machine), contents)
-        # Stored, so that it keeps its id, and the result still finds it after the next night.
-        with Store(live.store_path, create=True) as store, store.transaction():
-            remember(store, contents.review, [alert])
-        return queue.add(task)
+        task = dict(request) | _admitted(repository, alert.good, alert.bad)
+        # The alert is stored, so that it keeps its id until the result arrives.
+        with Store(live.store_path, write=True) as store:
+            remember(store, contents.review)
+        machine = contents.history.series_by_key[alert.series].latest_machine
+        return queue.add(**task, benchmark=alert.benchmark, machine=machine)
 
     @router.get("/jobs/{id}", responses=problems(404))
     def get_job(id: str) -> Job:
@@ -74,6 +80,25 @@ def job_routes(live: LiveReport, queue: JobQueue) -> APIRouter:
     @router.post("/jobs/{id}/cancel", responses=WRITE_PROBLEMS)
     def cancel_job(id: str, _: Body) -> Job:
         """Stop a job. A finished one stays as it is."""
-        return queue.cancel(find(id))
+        return queue.change(find(id), state="cancelled")
 
     return router
+
+
+def _admitted(repository: Repository | None, good: str, bad: str) -> dict[str, str]:
+    """The ends as full hashes. A job runs their code, so they must be the project's own."""
+    if repository is None:
+        raise PerfkitError(
+            "a job needs the project's git repository; start perfkit serve beside asv.conf.json"
+        )
+    ends = {}
+    for name, ref in (("good", good), ("bad", bad)):
+        # A stash, or a stranger's pull request that was once fetched, is on no branch.
+        own = ("--not", "--branches", "--tags", "--remotes", "HEAD", "--")
+        commit = repository.find(ref)
+        if commit is None or git(repository.path, "rev-list", "-n1", commit, *own):
+            raise PerfkitError(f"{ref} is on no branch or tag of the repository; fetch it first")
+        ends[name] = commit
+    if ends["good"] == ends["bad"] or not repository.is_ancestor(ends["good"], ends["bad"]):
+        raise PerfkitError(f"{good} does not come before {bad}; give the older as good")
+    return ends

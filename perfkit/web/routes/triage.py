@@ -5,12 +5,11 @@ import threading
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.alerts.records import Action
-from perfkit.tracker.alerts.triage import decide, find_alerts, find_commit, mark_series
+from perfkit.tracker.alerts.triage import ALERT_ACTIONS, alerts_to_decide, decide, find_alerts
 from perfkit.tracker.report.contents import Contents
 from perfkit.tracker.storage.store import Store
+from perfkit.tracker.storage.tables import Action
 from perfkit.web.live import LiveReport
 from perfkit.web.routes.common import WRITE_PROBLEMS, Body, Id
 
@@ -38,7 +37,7 @@ def triage_routes(live: LiveReport) -> APIRouter:
     def triage(request: Triage) -> Triaged:
         """Accept, dismiss or reopen; mute or unmute a series; exclude or include a point."""
         contents = live.current().contents
-        with writing, Store(live.store_path, create=True) as store:
+        with writing, Store(live.store_path, write=True) as store:
             concerned = _carry_out(request, contents, store)
         alerts = live.fresh().contents.review.alerts
         return Triaged(alerts=[alert for alert in alerts if alert.id in concerned])
@@ -49,13 +48,12 @@ def triage_routes(live: LiveReport) -> APIRouter:
 def _carry_out(request: Triage, contents: Contents, store: Store) -> set[str]:
     """Returns the ids of the alerts concerned."""
     review, action = contents.review, request.action
-    note, by = request.note, request.by or "a web user"
-    if action == "accept" or action == "dismiss" or action == "reopen":
-        if request.commit:
-            raise PerfkitError(f"{action} takes no commit; leave it out")
-        return {each.id for each in decide(store, review, action, request.id, note=note, by=by)}
+    options = {"commit": request.commit, "note": request.note, "by": request.by or "a web user"}
+    if action in ALERT_ACTIONS:
+        alerts = alerts_to_decide(review, action, request.id)
+        decide(store, review, action, alerts, **options)
+        return {alert.id for alert in alerts}
     series = contents.catalog.find(request.id)
     keys = {series.key} if series else {alert.series for alert in find_alerts(review, request.id)}
-    commit = find_commit(contents.history, request.commit) if request.commit else None
-    mark_series(store, action, keys, commit=commit, note=note, by=by)
+    decide(store, review, action, keys, **options)
     return {alert.id for alert in review.alerts if alert.series in keys}

@@ -2,9 +2,8 @@
 
 import pytest
 
-from perfkit.tracker.alerts.records import SIGHTINGS
-from perfkit.tracker.storage.records import Bisection, Comparison, Investigation
-from perfkit.tracker.storage.tables import INVESTIGATIONS
+from perfkit.tracker.alerts.evidence import add_evidence
+from perfkit.tracker.storage.records import Bisection, Comparison
 from tests.support.results import Results, commit, noisy
 
 STEP = noisy((1, 20), (1.3, 4))
@@ -15,8 +14,10 @@ def results(tmp_path):
     return Results(tmp_path / "results")
 
 
-def investigate(results, alert, verdict, culprit=None):
-    measured = {"benchmark": alert.benchmark, "ratio": 1.25, "interval": (1.2, 1.3)}
+def investigate(results, alert, verdict, culprit=None, ratio=1.25):
+    measured = {"benchmark": alert.benchmark, "ratio": 1.0, "interval": (0.99, 1.01)}
+    if verdict == "regression":
+        measured |= {"ratio": ratio, "interval": (ratio - 0.05, ratio + 0.05)}
     ends = {"good": alert.good, "bad": alert.bad}
     bisection = culprit and Bisection(
         verdict="found", culprit=culprit, candidates=[], confidence=1, why=None, **measured, **ends
@@ -24,8 +25,8 @@ def investigate(results, alert, verdict, culprit=None):
     comparison = Comparison(verdict=verdict, pairs=8, **measured)
     results.record()
     with results.store() as store:
-        found = Investigation(comparison=comparison, bisection=bisection, **ends)
-        store.put(INVESTIGATIONS, alert.id, found)
+        for found in filter(None, (comparison, bisection)):
+            add_evidence(store, alert.series, *ends.values(), found, "nightly", alert=alert.id)
 
 
 def regression(results):
@@ -102,16 +103,25 @@ def spike(results):
     return regression(results.extend({"time_x": noisy((1, 30), (2, 1))}))
 
 
-def test_a_suspicion_goes_when_it_proves_an_outlier(results, spike):
+def test_a_suspicion_that_nobody_saw_goes_when_it_proves_an_outlier(results, spike):
+    assert results.extend({"time_x": noisy((1, 3))}, start=31).review().alerts == []
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("same", "dismissed"), ("regression", "fixed")])
+def test_a_suspicion_stays_due_for_a_paired_run_when_the_series_comes_back(
+    results, spike, verdict, status
+):
     results.record()
-    results.extend({"time_x": noisy((1, 3))}, start=31).record()
-    assert results.review().alerts == []
-    with results.store() as store:
-        assert store.all(SIGHTINGS) == {}
+    results.extend({"time_x": noisy((1, 30))}, start=31).record()
+    [due] = results.review().pending()
+    assert (due.alert.id, due.need, due.alert.is_open) == (spike.id, "comparison", False)
+    investigate(results, spike, verdict, ratio=2)
+    assert regression(results).status == status
+    assert "comparison" not in [each.need for each in results.review().pending()]
 
 
 def test_a_confirmed_spike_stays_and_is_fixed(results, spike):
-    investigate(results, spike, "regression")
+    investigate(results, spike, "regression", ratio=2)
     results.extend({"time_x": noisy((1, 3))}, start=31).record()
     alert = regression(results)
     assert (alert.id, alert.status, alert.fixed_by) == (spike.id, "fixed", commit(31))

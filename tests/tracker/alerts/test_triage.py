@@ -1,14 +1,11 @@
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
 import perfkit
 from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.review import record, review
-from perfkit.tracker.alerts.triage import decide, mark_series
-from perfkit.tracker.storage.store import store_path
+from perfkit.tracker.alerts.triage import decide
 from tests.support.results import Results, commit
 
 
@@ -34,7 +31,7 @@ def test_decisions_outrank_the_evidence_and_are_logged(results):
     for action, status in steps.items():
         [alert] = triage(results, action, target[:6].upper(), note=f"<{action}>", by="ada").alerts
         assert (alert.id, alert.status, alert.note) == (target, status, f"<{action}>")
-    log = results.review().decisions[target]
+    log = results.review().candidates[target].log.decisions
     assert [(each.action, each.by) for each in log] == [(action, "ada") for action in steps]
 
 
@@ -71,8 +68,8 @@ def test_an_earlier_review_is_reused_except_where_exclusions_changed(results):
     earlier = results.review()
     first, second = earlier.series
     with results.store() as store:
-        mark_series(store, "exclude", [first], commit=commit(2))
-        mark_series(store, "mute", [second])
+        decide(store, earlier, "exclude", [first], commit=commit(2))
+        decide(store, earlier, "mute", [second])
         again = review(earlier.history, store, previous=earlier)
     assert again.series[second].levels is earlier.series[second].levels
     assert again.alerts == results.review().alerts != earlier.alerts
@@ -84,12 +81,14 @@ def test_no_decision_is_lost_among_threads_and_nightlies(results):
 
     def work(number):
         with results.store() as store:
-            decide(store, stale, "accept", target, note=str(number))
+            decide(store, stale, "accept", stale.alerts[:1], note=str(number))
             return record(store, stale)
 
     with ThreadPoolExecutor(8) as pool:
         raised = [alert.benchmark for new in pool.map(work, range(24)) for alert in new]
-    assert {each.note for each in results.review().decisions[target]} == set(map(str, range(24)))
+    assert {each.note for each in results.review().candidates[target].log.decisions} == set(
+        map(str, range(24))
+    )
     assert statuses(results) == ["confirmed", "accepted"]
     assert raised == ["track_b"]
 
@@ -110,24 +109,3 @@ def test_no_decision_is_lost_among_threads_and_nightlies(results):
 def test_bad_requests_name_their_cause(results, args, options, cause):
     with pytest.raises(PerfkitError, match=cause):
         triage(results, *args, **options)
-
-
-def test_records_as_the_first_release_wrote_them(results):
-    key = '["track_a", "box", "virtualenv-py3.11"]'
-    sighting = (
-        f'{{"series":{key},"good":"{commit(1)}","bad":"{commit(2)}","kind":"regression",'
-        '"shape":"step","before":1.0,"after":3.0,"incident":"1111","raised":true}'
-    )
-    log = '{"decisions":[{"action":"%s","by":"ada","at":1.0,"note":"Known.","commit":null}]}'
-    rows = [
-        ("alert", "2222", sighting),
-        ("alert-triage", "2222", log % "accept"),
-        ("series-triage", key, log % "mute"),
-    ]
-    results.record()
-    with closing(sqlite3.connect(store_path(results.path))) as connection, connection:
-        connection.execute("DELETE FROM records")
-        connection.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
-    [incident] = results.review().incidents
-    alert = incident.alerts[-1]
-    assert (incident.id, alert.id, alert.status, alert.muted) == ("1111", "2222", "accepted", True)

@@ -118,7 +118,7 @@ def test_bench_selects_by_name_and_parameters(results):
     results.write(0, {"time_x": [1, 2]}, params=[["'a'", "'b'"]])
     source = find_source(results=results.path)
     assert values_of(load_history(source, bench="'b'")) == {"time_x('b')": [2]}
-    for pattern, cause in (("nothing", "no benchmark"), ("x(", "no regular expression")):
+    for pattern, cause in (("nothing", "no benchmark"), ("x(", "not a regular expression")):
         with pytest.raises(PerfkitError, match=cause):
             load_history(source, bench=pattern)
 

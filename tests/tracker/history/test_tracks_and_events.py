@@ -2,8 +2,8 @@
 
 import pytest
 
-from perfkit.tracker.storage.records import CommitRun, Fingerprint
-from perfkit.tracker.storage.tables import RUNS
+from perfkit.tracker.storage.records import Fingerprint
+from perfkit.tracker.storage.tables import RUNS, CommitRun
 from tests.support.results import DAY, START, Results, commit, noisy
 
 BEFORE, AFTER = {"time_x": noisy((1, 20))}, {"time_x": noisy((1.3, 6), seed=1)}
@@ -29,15 +29,17 @@ def store_runs(results, indices, *, selection=None, problem=None, **fingerprint)
                 selection=selection,
                 problem=problem,
             )
-            store.put(RUNS, str(number), run)
+            store.put(RUNS, run)
 
 
 def masking_event(results):
     review = results.review()
     [series] = review.history.series
-    [event], [masked] = series.events, review.masked
+    [event], [alert] = series.events, review.masked + review.alerts
     assert (len(series.values), event.position) == (26, 20)
-    assert (review.alerts, masked.bad, masked.event) == ([], commit(20), event.text)
+    assert (alert.bad, alert.event) == (commit(20), event.text)
+    is_upgrade = event.kind == "dependency"
+    assert (alert in review.alerts) == (alert.cause == "environment") == is_upgrade
     return event
 
 

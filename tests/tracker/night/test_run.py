@@ -7,7 +7,7 @@ import pytest
 
 import perfkit
 from perfkit.tracker.storage.store import Store, store_path
-from perfkit.tracker.storage.tables import INVESTIGATIONS, RUNS
+from perfkit.tracker.storage.tables import EVIDENCE, RUNS
 from tests.support.commands import perfkit as command
 from tests.support.commands import perfkit_json, refusal
 from tests.support.projects import COUNTER_SUITE, Project, counting
@@ -31,7 +31,7 @@ def recorded(project):
 
 def stored(project, table):
     with Store(store_path(project.results)) as store:
-        return list(store.all(table).values())
+        return list(store.all(table))
 
 
 def asv(project, *arguments):
@@ -57,7 +57,7 @@ def test_nights_measure_what_is_new_and_fail_once_for_a_regression(tmp_path):
     commits += [project.commit(counting(value)) for value in (5, 9, 9)]
     (alert,) = run(1)["alerts"]
     assert (alert["good"], alert["bad"], alert["status"]) == (commits[5], commits[6], "confirmed")
-    assert stored(project, INVESTIGATIONS)[0].bisection.why.files == ["subject/__init__.py"]
+    assert stored(project, EVIDENCE)[-1].bisection.why.files == ["subject/__init__.py"]
     quiet = run(0)
     assert (quiet["measured"], [each["id"] for each in quiet["alerts"]]) == ([], [alert["id"]])
     commits.append(project.commit(counting(5)))

@@ -1,7 +1,7 @@
 import pytest
 
 from perfkit.tracker.report.health import assess
-from perfkit.tracker.storage.records import CommitRun, Night
+from perfkit.tracker.storage.tables import CommitRun, Night
 from tests.support.results import DAY, START, Results
 
 

@@ -13,6 +13,7 @@ from PIL import Image
 import perfkit
 from perfkit.tracker.git import Commit
 from perfkit.tracker.history.series import History
+from perfkit.tracker.history.timeline import Timeline
 from perfkit.tracker.project import load_project
 from perfkit.tracker.report.commits import CommitBook
 from tests.support.commands import perfkit_json, refusal
@@ -89,7 +90,9 @@ def test_the_reproducing_command_selects_the_benchmark_and_the_culprit(index, pr
 )
 def test_only_a_web_address_links_to_a_commit(tmp_path, prefix, url):
     (tmp_path / "asv.conf.json").write_text(f'{{"repo": ".", "show_commit_url": "{prefix}"}}')
-    book = CommitBook(History([Commit("a/b")], []), load_project(tmp_path / "asv.conf.json"))
+    book = CommitBook(
+        History(Timeline([Commit("a/b")]), []), load_project(tmp_path / "asv.conf.json")
+    )
     assert book["a/b"].url == url
 
 

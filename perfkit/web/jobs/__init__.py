@@ -1,1 +1,0 @@
-"""Bisections queued from the page or the API."""

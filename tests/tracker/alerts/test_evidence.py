@@ -1,0 +1,142 @@
+"""How paired runs and bisections reach alerts, raise them and end them."""
+
+import pytest
+
+import perfkit
+from tests.support.evidence import SERIES, UPGRADE, Tracked, comparison
+from tests.support.results import noisy
+
+OLD, NEW = {"requirements": {"dep": "1.0"}}, {"requirements": {"dep": "2.0"}}
+WITH_DEP = SERIES._replace(environment="virtualenv-py3.11-dep2.0")
+
+
+@pytest.fixture
+def tracked(tmp_path):
+    return Tracked(tmp_path)
+
+
+@pytest.fixture
+def stepped(tracked):
+    """Every third commit is measured, and the step lies between commits 21 and 24."""
+    return tracked.measure(noisy((1, 8), (1.3, 4)), step=3)
+
+
+@pytest.fixture
+def rough(tracked):
+    """A history too noisy to show a change of 5%."""
+    return tracked.measure(noisy((1, 20), noise=0.1))
+
+
+def needs(tracked):
+    return [each.need for each in tracked.review().pending()]
+
+
+def test_a_bisection_over_any_range_reaches_the_alert_that_holds_its_culprit(stepped):
+    [suspected] = stepped.regressions()
+    assert needs(stepped) == ["comparison"]
+    stepped.bisect(1, 38, 23, 1.31)
+    [alert] = stepped.regressions()
+    assert (alert.id, alert.status, alert.ratio) == (suspected.id, "confirmed", 1.31)
+    assert (alert.culprit, needs(stepped)) == (stepped.commits[23], [])
+
+
+def test_weaker_evidence_replaces_nothing(stepped):
+    stepped.bisect(21, 24, 23, 1.3)
+    [found] = stepped.regressions()
+    stepped.bisect(21, 24, None, 1.1)
+    stepped.add(21, 24, comparison(1.29, threshold=0.5), "command")
+    assert stepped.regressions() == [found]
+
+
+def test_another_machine_can_name_a_culprit_but_dismisses_nothing(stepped):
+    laptop = SERIES._replace(machine="laptop")
+    stepped.add(21, 24, comparison(1.0), "command", laptop)
+    assert stepped.regressions()[0].status == "suspected"
+    stepped.bisect(21, 24, 22, 1.3, series=laptop)
+    assert stepped.regressions()[0].culprit == stepped.commits[22]
+
+
+def test_an_amended_culprit_is_dropped_and_looked_for_again(tracked):
+    tracked.measure(noisy((1, 12), (1.5, 1))).bisect(11, 12, 12, 1.5, "nightly")
+    [first] = tracked.record()
+    tracked.rewrite(12, label="Amended")
+    [alert] = tracked.measure([1.5], start=12).regressions()
+    assert (alert.id, alert.status, alert.culprit) == (first.id, "confirmed", None)
+    assert needs(tracked) == ["comparison"]
+    tracked.bisect(11, 12, 12, 1.5, "nightly")
+    assert (tracked.regressions()[0].culprit, tracked.record()) == (tracked.commits[12], [])
+
+
+def test_an_anchor_raises_an_alert_once_and_later_pairs_fix_it(rough):
+    rough.add(5, 10, comparison(1.0))
+    assert rough.regressions() == []
+    rough.add(5, 15, comparison(1.05))
+    [alert] = rough.record()
+    assert (alert.status, alert.ratio, needs(rough)) == ("confirmed", 1.05, ["bisection"])
+    rough.add(5, 19, comparison(1.05))
+    rough.bisect(5, 15, 12, 1.05, "anchor")
+    rough.measure(noisy((1, 15), noise=0.1, seed=1), start=20)
+    assert (rough.record(), needs(rough)) == ([], [])
+    now = rough.review()
+    [named] = now.settled_since(SERIES, rough.commits[5])
+    assert (named.id, named.is_open, named.culprit) == (alert.id, True, rough.commits[12])
+    assert now.settled_since(SERIES, rough.commits[12]) == []
+    assert [each.ends.verdict for each in now.anchor_runs(SERIES)] == ["same", *["regression"] * 2]
+
+    rough.add(12, 30, comparison(1.0))
+    assert rough.regressions()[0].is_open
+    rough.add(12, 34, comparison(0.95))
+    assert rough.regressions()[0].fixed_by == rough.commits[34]
+
+
+def test_the_history_adopts_an_alert_that_pairs_raised_and_fixes_it(tracked):
+    tracked.measure(noisy((1, 10))).bisect(9, 15, 11, 2)
+    [first] = tracked.record()
+    [alert] = tracked.measure(noisy((2, 8), (1, 8)), start=12).regressions()
+    assert (alert.id, alert.fixed_by) == (first.id, tracked.commits[20])
+
+
+def test_a_second_step_after_an_accepted_one_is_new(rough):
+    rough.add(5, 10, comparison(1.05))
+    [first] = rough.record()
+    perfkit.triage("accept", first.id, config=rough.config)
+    rough.add(5, 12, comparison(1.05))
+    assert rough.record() == []
+    rough.add(10, 19, comparison(1.06))
+    assert [alert.ratio for alert in rough.record()] == [1.06]
+
+
+def test_a_regression_on_an_unmerged_branch_raises_nothing(rough):
+    rough.bisect(19, 39, 30, 2)
+    rough.rewrite(20, label="Other")
+    assert rough.regressions() == []
+
+
+def test_a_true_step_under_the_threshold_is_said_to_be_real(tracked):
+    tracked.measure(noisy((1, 20), (1.02, 10), noise=0.001)).add(
+        19, 20, comparison(1.02), "nightly"
+    )
+    [alert] = tracked.regressions()
+    assert (alert.status, alert.under_threshold, alert.ratio) == ("dismissed", True, 1.02)
+
+
+def test_a_step_at_an_upgrade_stays_open_until_both_suspects_are_cleared(tracked):
+    tracked.measure(noisy((1, 12)), **OLD).measure(noisy((3, 3)), start=12, **NEW)
+    [alert] = tracked.regressions()
+    assert (alert.is_open, alert.cause, alert.packages) == (True, "environment", UPGRADE)
+    tracked.add(11, 12, comparison(1.0), "nightly", WITH_DEP)
+    assert (tracked.regressions(), needs(tracked)) == ([alert], ["environment"])
+    tracked.add(11, 11, comparison(1.0, packages=UPGRADE), "nightly", WITH_DEP)
+    assert tracked.regressions()[0].status == "dismissed"
+
+
+def test_an_upgrade_without_a_new_commit_is_one_alert_when_the_history_catches_up(tracked):
+    tracked.measure(noisy((1, 12)), **OLD)
+    series = tracked.review().history.series[0].key
+    tracked.bisect(11, 11, None, 3, "nightly", series, packages=UPGRADE)
+    [first] = tracked.record()
+    assert (first.cause, first.culprit, first.packages) == ("environment", None, UPGRADE)
+    tracked.add(5, 12, comparison(1.0), "anchor", series)
+    [alert] = tracked.measure(noisy((3, 3)), start=12, **NEW).regressions()
+    assert (alert.id, alert.status, alert.cause) == (first.id, "confirmed", "environment")
+    assert (tracked.record(), needs(tracked)) == ([], [])
