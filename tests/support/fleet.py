@@ -52,8 +52,12 @@ class RedisServer:
 @dataclass
 class Worker:
     process: subprocess.Popen
-    directory: Path
+    announcement: dict
     log: Path
+
+    @property
+    def directory(self):
+        return Path(self.announcement["directory"])
 
 
 @contextmanager
@@ -70,7 +74,8 @@ def workers(server, directory, count=2):
                 pipes = {"stdout": subprocess.PIPE, "stderr": stream}
                 processes.append(subprocess.Popen(command, cwd=directory, env=variables, **pipes))
         yield [
-            Worker(each, _folder_of(each), log) for each, log in zip(processes, logs, strict=True)
+            Worker(each, _announcement(each), log)
+            for each, log in zip(processes, logs, strict=True)
         ]
     finally:
         for process in processes:
@@ -79,8 +84,8 @@ def workers(server, directory, count=2):
             process.communicate(timeout=30)
 
 
-def _folder_of(process):
+def _announcement(process):
     lines = [process.stdout.readline()]
     while lines[-1] not in (b"}\n", b""):
         lines.append(process.stdout.readline())
-    return Path(json.loads(b"".join(lines))["directory"])
+    return json.loads(b"".join(lines))
