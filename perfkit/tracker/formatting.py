@@ -1,6 +1,7 @@
 """Numbers as people read them, the same on the command line, in reports and in messages."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.storage.records import Interval, PackageChange
@@ -66,3 +67,26 @@ def format_packages(packages: Sequence[PackageChange], most: int | None = None) 
     named = [f"{each.name} {each.before or 'none'} → {each.after or 'none'}" for each in packages]
     more = len(named) - len(named[:most])
     return ", ".join(named[:most]) + (f" and {more} more" if more else "")
+
+
+def format_moment(seconds: float) -> str:
+    return f"{utc(seconds):%Y-%m-%d %H:%M} UTC"
+
+
+def format_tick(value: float, unit: str) -> str:
+    """A unit of the user's own wording would not fit beside an axis."""
+    return format_value(value, unit if unit in ("seconds", "bytes") else "")
+
+
+def format_range(interval: Interval | None) -> str:
+    """The interval of a value that has no noise is a single point."""
+    return "exact" if interval and interval[0] == interval[1] else format_interval(interval)
+
+
+def utc(seconds: float) -> datetime:
+    """A date that no calendar holds is taken as the epoch."""
+    epoch = datetime.fromtimestamp(0, UTC)
+    try:
+        return epoch + timedelta(seconds=seconds)
+    except (OverflowError, ValueError):
+        return epoch

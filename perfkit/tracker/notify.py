@@ -11,7 +11,7 @@ from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.formatting import format_blame, format_change, format_count, format_value
 from perfkit.tracker.project import Project
 from perfkit.tracker.storage.store import Store
-from perfkit.tracker.storage.tables import DELIVERIES, Delivery
+from perfkit.tracker.storage.tables import DELIVERIES, Notification
 
 VARIABLE = "PERFKIT_NOTIFY"
 _MOST_LISTED = 10
@@ -44,7 +44,7 @@ def notify(project: Project, store: Store, review: Review) -> list[str]:
                     )
                     break
                 told = [alert.id for alert in incident.alerts if alert.status == "confirmed"]
-                delivery = Delivery(destination=destination, incident=incident.id, alerts=told)
+                delivery = Notification(destination=destination, incident=incident.id, alerts=told)
                 store.put(DELIVERIES, delivery)
     return warnings
 

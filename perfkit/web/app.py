@@ -20,7 +20,7 @@ from perfkit.web.guard import Guard
 from perfkit.web.jobs import JobQueue, JobRunner, QueueFull
 from perfkit.web.live import LiveReport
 from perfkit.web.routes.alerts import alert_routes
-from perfkit.web.routes.common import Problem, problems
+from perfkit.web.routes.common import ErrorBody, problems
 from perfkit.web.routes.jobs import job_routes
 from perfkit.web.routes.pages import page_routes
 from perfkit.web.routes.series import series_routes
@@ -63,7 +63,7 @@ def create_app(live: LiveReport, access: Access, runner: JobRunner | None) -> Fa
     app.add_exception_handler(PerfkitError, _refusal)
     app.add_exception_handler(RequestValidationError, _wrong_field)
 
-    @app.get("/healthz", responses={503: {"model": Problem}})
+    @app.get("/healthz", responses={503: {"model": ErrorBody}})
     async def healthz() -> dict[str, str]:
         """Whether the service keeps up with the results. It needs no token."""
         if live.problem is not None:

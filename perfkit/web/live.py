@@ -13,8 +13,8 @@ from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.review import Review, review
 from perfkit.tracker.history.source import Source, load_history
 from perfkit.tracker.project import load_project
-from perfkit.tracker.report.contents import Contents
-from perfkit.tracker.report.site import Site
+from perfkit.tracker.report.contents import ReportData
+from perfkit.tracker.report.site import ReportFiles
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import RUNS
 
@@ -24,14 +24,14 @@ Stamp = tuple[int, int] | None
 @dataclass(frozen=True)
 class Snapshot:
     source: Source
-    site: Site
+    site: ReportFiles
     store_stamp: Stamp
     begun_at: float
     _made: dict[str, bytes] = field(default_factory=dict)
     _making: dict[str, threading.Lock] = field(default_factory=dict)
 
     @property
-    def contents(self) -> Contents:
+    def contents(self) -> ReportData:
         return self.site.contents
 
     def file(self, path: str) -> bytes | None:
@@ -111,14 +111,14 @@ def _read_in_child(source: Source) -> Review:
     return detected
 
 
-def _take(source: Source, detected: Review, previous: Contents | None) -> Snapshot:
+def _take(source: Source, detected: Review, previous: ReportData | None) -> Snapshot:
     # Noted first, so that a write during the reading leaves the snapshot marked as behind.
     begun_at, stamp = time.monotonic(), _stamp(source.store_path)
     with Store(source.store_path) as store:
-        contents = Contents(
+        contents = ReportData(
             source, review(detected.history, store, previous=detected), store, previous
         )
-    return Snapshot(source, Site(contents, live=True), stamp, begun_at)
+    return Snapshot(source, ReportFiles(contents, live=True), stamp, begun_at)
 
 
 def _inputs_of(source: Source) -> object:

@@ -5,9 +5,9 @@ from matplotlib.figure import Figure
 
 from perfkit.lab.tracking.tradeoffs import Tradeoff
 from perfkit.plotting import BLUE, LIGHT_GREY, label
+from perfkit.tracker.formatting import format_tick
 from perfkit.tracker.report.axis import linear_axis, log_axis, spread
 from perfkit.tracker.report.panels import MOST_PANELS, column, title_panel
-from perfkit.tracker.report.wording import format_tick
 
 
 def variants_figure(tradeoffs: list[Tradeoff]) -> Figure:

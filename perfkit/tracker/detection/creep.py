@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from perfkit.tracker.detection.signal import Signal
+from perfkit.tracker.detection.signal import LogSeries
 from perfkit.tracker.detection.stretches import Stretch
 
 # These are log likelihood ratios.
@@ -15,7 +15,7 @@ _LUCK_PER_POINT = 0.05
 _REACH_POINTS = 200
 
 
-def gradual_cuts(signal: Signal, stretches: list[Stretch]) -> list[bool]:
+def gradual_cuts(signal: LogSeries, stretches: list[Stretch]) -> list[bool]:
     """Whether each cut lies on a slope. A doubtful one does if it continues one."""
     pairs = list(pairwise(stretches))
     evidence = [

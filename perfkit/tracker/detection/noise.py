@@ -1,4 +1,4 @@
-"""What each window's noise looks like: its width, its shape and its memory.
+"""What each window's noise looks like: its width, its shape and its autocorrelation.
 
 Arrays hold one window a row, padded with NaN. Values are logarithms, so widths are fractions.
 """
@@ -19,7 +19,7 @@ _JUMP_RANGE = 0.3
 """The span over which a new level, or a wild point, is expected to fall."""
 _WILD_SHARE = 0.02
 _PRIOR_POINTS = 20
-"""How many points' worth of trust the bell has, against the series' own residuals."""
+"""The weight of the prior distribution, in points, against the series' own residuals."""
 _BELL_FREEDOM = 4
 _DOUBT = 0.1
 """A few points may agree by luck: among n, noise is taken to be at least this ÷ n."""
@@ -29,13 +29,13 @@ _MAX_CORRELATION = 0.6
 
 
 @dataclass(frozen=True)
-class Noise:
+class NoiseModel:
     width: Floats
     costs: Floats
     """The negative log density of a residual in each bin, in units of the width."""
 
     def cost(self, residuals: Floats) -> Floats:
-        """For residuals whose last axis runs over the windows."""
+        """The cost of each residual. The last axis runs over the windows."""
         offsets = np.arange(len(self.width), dtype=np.int32) * _BINS
         return self.costs.ravel().take(_bins(residuals / self.width) + offsets)
 
@@ -52,12 +52,12 @@ def width_of(windows: Floats) -> Floats:
     return np.asarray(np.hypot(np.where(counts > 2, picked, 0), least_width(counts)), np.float32)
 
 
-def bell(width: Floats) -> Noise:
-    """A heavy-tailed bell, for want of residuals to learn from."""
-    return Noise(width, _costs(_bell(), width))
+def bell(width: Floats) -> NoiseModel:
+    """The first pass has no residuals to learn from, so it assumes Student's t."""
+    return NoiseModel(width, _costs(_bell(), width))
 
 
-def learned(residuals: Floats, width: Floats) -> Noise:
+def learned(residuals: Floats, width: Floats) -> NoiseModel:
     """The residuals' own distribution, with its skew, outliers and modes."""
     counts = np.isfinite(residuals).sum(axis=1)
     # The newest points are the ones on trial, so they do not vouch for themselves.
@@ -70,11 +70,11 @@ def learned(residuals: Floats, width: Floats) -> Noise:
     # A matrix product would start BLAS's threads, which cost more here than they save.
     shares = np.einsum("wb,bc->wc", histogram.astype(np.float64), kernel) + _PRIOR_POINTS * _bell()
     costs = _costs(shares / shares.sum(axis=1, keepdims=True), width)
-    return Noise(width, costs)
+    return NoiseModel(width, costs)
 
 
 def independence(scaled_residuals: NDArray[np.floating]) -> Floats:
-    """How much of a point is news, given that noise resembles the noise before it."""
+    """The effective sample size of one point: (1 - r) / (1 + r) under AR(1) noise."""
     tamed = np.nan_to_num(np.clip(scaled_residuals, -2, 2))
     lagged = (tamed[..., 1:] * tamed[..., :-1]).sum(axis=-1)
     correlation = np.clip(lagged / ((tamed**2).sum(axis=-1) + _PRIOR_POINTS), 0, _MAX_CORRELATION)

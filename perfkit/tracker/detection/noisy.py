@@ -9,7 +9,7 @@ import numpy as np
 from perfkit.tracker.detection.creep import gradual_cuts, swings
 from perfkit.tracker.detection.findings import Change, Findings, Level
 from perfkit.tracker.detection.noise import independence
-from perfkit.tracker.detection.signal import Signal, median
+from perfkit.tracker.detection.signal import LogSeries, median
 from perfkit.tracker.detection.stretches import Stretch, find_stretches, residuals, shift
 from perfkit.tracker.detection.windows import find_cuts
 from perfkit.tracker.history.series import Series
@@ -27,15 +27,15 @@ def threshold(declaration: Declaration) -> float:
 
 
 def noisy_findings(all_series: list[Series]) -> list[Findings]:
-    signals = [Signal.of(series) for series in all_series]
+    signals = [LogSeries.of(series) for series in all_series]
     return [
-        _Reading(series, signal, find_stretches(signal, cuts)).findings()
+        _Segments(series, signal, find_stretches(signal, cuts)).findings()
         for series, signal, cuts in zip(all_series, signals, find_cuts(signals), strict=True)
     ]
 
 
-class _Reading:
-    def __init__(self, series: Series, signal: Signal, stretches: list[Stretch]) -> None:
+class _Segments:
+    def __init__(self, series: Series, signal: LogSeries, stretches: list[Stretch]) -> None:
         self._series = series
         self._signal = signal
         self._stretches = stretches
@@ -67,20 +67,20 @@ class _Reading:
             return "event" if self._signal.events[stretches[cut + 1].start] else "drift"
 
         spread = median(np.array([each.spread for each in stretches]))
-        news = float(independence(residuals(self._signal.points, stretches) / spread))
+        effective_share = float(independence(residuals(self._signal.points, stretches) / spread))
         for name, run in groupby(range(len(gradual)), role):
             cuts = list(run)
             if name == "step":
-                yield from (self._step(cut, news) for cut in cuts)
+                yield from (self._step(cut, effective_share) for cut in cuts)
             elif name == "drift":
                 yield from self._creep(stretches[cuts[0] : cuts[-1] + 2])
 
-    def _step(self, cut: int, news: float) -> Change:
+    def _step(self, cut: int, effective_share: float) -> Change:
         old, new = self._levels[cut : cut + 2]
         interval = None
         if self._signal.knee is None:
             earlier, later = self._stretches[cut : cut + 2]
-            margin = _Z_95 * math.hypot(earlier.error, later.error) / math.sqrt(news)
+            margin = _Z_95 * math.hypot(earlier.error, later.error) / math.sqrt(effective_share)
             move = shift(earlier, later)
             interval = (self._signal.value_at(move - margin), self._signal.value_at(move + margin))
         return Change(old.end, new.start, "step", old.level, self._after(cut), interval)

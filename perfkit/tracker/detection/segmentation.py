@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from perfkit.tracker.detection.noise import (
     Floats,
-    Noise,
+    NoiseModel,
     bell,
     independence,
     landing_chance,
@@ -18,7 +18,7 @@ Flags = NDArray[np.bool_]
 _CANDIDATES = 48
 _SHORT_WINDOW = 15
 _ODDS_AT_NEWEST = 10
-"""Against a step at the newest point; they grow with a point's age. A fresh suspicion is cheap,
+"""The odds against a step at the newest point, which grow with age. A fresh suspicion is cheap,
 since a paired run can settle it tonight."""
 _ODDS_AT_EVENT = 3
 
@@ -55,7 +55,9 @@ def _candidate_levels(windows: Floats, width: Floats) -> Floats:
     return np.take_along_axis(ordered, picks, axis=1)
 
 
-def _likeliest_path(windows: Floats, levels: Floats, noise: Noise, step_costs: Floats) -> Floats:
+def _likeliest_path(
+    windows: Floats, levels: Floats, noise: NoiseModel, step_costs: Floats
+) -> Floats:
     """Viterbi's algorithm, on all windows at once. Returns each point's level."""
     count, length = windows.shape
     points, levels, step_costs = (

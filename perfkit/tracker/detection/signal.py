@@ -10,7 +10,7 @@ from perfkit.tracker.history.series import Series
 
 
 @dataclass(frozen=True)
-class Signal:
+class LogSeries:
     points: NDArray[np.float64]
     events: NDArray[np.bool_]
     """Whether each point is the first after an event."""
@@ -18,16 +18,16 @@ class Signal:
     """Where values reach zero or below: the size under which the scale turns linear."""
 
     @staticmethod
-    def of(series: Series) -> "Signal":
+    def of(series: Series) -> "LogSeries":
         values = series.values
         events = np.zeros(len(values) + 1, np.bool_)
         events[np.searchsorted(series.positions, [each.position for each in series.events])] = True
         lowest = values.min()
         if lowest > 0:
-            return Signal(np.log(values), events[:-1], None)
+            return LogSeries(np.log(values), events[:-1], None)
         typical = median(np.abs(values[values != 0])) if values.any() else 1.0
         knee = max(typical if lowest < 0 else typical / 100, np.abs(values).max() / 1e100, 1e-300)
-        return Signal(np.arcsinh(values / knee), events[:-1], knee)
+        return LogSeries(np.arcsinh(values / knee), events[:-1], knee)
 
     def value_at(self, point: float) -> float:
         point = min(point, 709.0)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfkit.tracker.detection.noise import least_width
-from perfkit.tracker.detection.signal import Signal, median
+from perfkit.tracker.detection.signal import LogSeries, median
 
 _MAD_TO_DEVIATION = 1.4826
 _MEDIAN_INEFFICIENCY = 1.25
@@ -45,7 +45,7 @@ class Stretch:
         return _MEDIAN_INEFFICIENCY * self.spread / math.sqrt(len(self))
 
 
-def find_stretches(signal: Signal, cuts: list[int]) -> list[Stretch]:
+def find_stretches(signal: LogSeries, cuts: list[int]) -> list[Stretch]:
     points = signal.points
     stretches = _measure(points, [0, *cuts, len(points)])
     for _ in range(_MAX_MERGING_ROUNDS if cuts else 0):

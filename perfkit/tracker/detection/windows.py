@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perfkit.tracker.detection.segmentation import cut_windows
-from perfkit.tracker.detection.signal import Signal
+from perfkit.tracker.detection.signal import LogSeries
 
 _LENGTH = 320
 _OVERLAP = 64
@@ -22,7 +22,7 @@ class _Window(NamedTuple):
     start: int
 
 
-def find_cuts(signals: list[Signal]) -> list[list[int]]:
+def find_cuts(signals: list[LogSeries]) -> list[list[int]]:
     """For each signal, the indices of the points that begin a new level."""
     windows = [
         _Window(min(_LENGTH, len(signal.points) - start), owner, start)
@@ -47,7 +47,7 @@ def _starts(count: int) -> list[int]:
     return [*range(0, last, _LENGTH - _OVERLAP), last]
 
 
-def _cut_batch(signals: list[Signal], batch: list[_Window]) -> list[list[int]]:
+def _cut_batch(signals: list[LogSeries], batch: list[_Window]) -> list[list[int]]:
     points = np.full((len(batch), batch[-1].size), np.nan, np.float32)
     events = np.zeros(points.shape, np.bool_)
     ages = np.ones(points.shape, np.float32)

@@ -11,12 +11,12 @@ from pydantic import ValidationError
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.formatting import format_commit
+from perfkit.tracker.history.group_series import series_of
+from perfkit.tracker.history.grouping import CommitResult, ResultGroup, find_groups
 from perfkit.tracker.history.result_file import ResultFile, ResultReader, read_json
 from perfkit.tracker.history.series import History
-from perfkit.tracker.history.suite import Suite
+from perfkit.tracker.history.suite import SuiteInfo
 from perfkit.tracker.history.timeline import arrange
-from perfkit.tracker.history.track_series import series_of
-from perfkit.tracker.history.tracks import Measurement, Track, find_tracks
 from perfkit.tracker.project import Project
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.settings import first_problem
@@ -37,8 +37,8 @@ def read_results(
 
     timeline = arrange(_dates(files, runs), project, warnings)
     position_of = {commit.hash: position for position, commit in enumerate(timeline.commits)}
-    measurements = [
-        Measurement(
+    results = [
+        CommitResult(
             position_of[file.commit],
             file,
             runs_of.get((file.commit, file.machine, file.environment), []),
@@ -47,18 +47,18 @@ def read_results(
         for file in files
         if file.commit in position_of
     ]
-    tracks = find_tracks(measurements)
-    problems = {each.file.commit: each.problem for each in measurements if each.problem}
+    groups = find_groups(results)
+    problems = {each.file.commit: each.problem for each in results if each.problem}
     problems |= {each[-1].commit: each[-1].problem for each in runs_of.values() if each[-1].problem}
-    warnings += _ending_in_failure(tracks)
-    suite = Suite.of(read_entries(directory, warnings), project, timeline, warnings)
+    warnings += _ending_in_failure(groups)
+    suite = SuiteInfo.of(read_entries(directory, warnings), project, timeline, warnings)
     cases = {index: case for case, index in reader.cases.items() if bench.matches(str(case))}
-    series = [each for track in tracks for each in series_of(track, cases, suite)]
+    series = [each for group in groups for each in series_of(group, cases, suite)]
     return History(
         timeline,
         sorted(series, key=lambda each: each.key),
         warnings,
-        _last_measured(tracks),
+        _last_measured(groups),
         {commit: problem for commit, problem in problems.items() if commit in position_of},
     )
 
@@ -123,20 +123,20 @@ def _dates(files: list[ResultFile], runs: list[CommitRun]) -> dict[str, tuple[fl
     return dates
 
 
-def _ending_in_failure(tracks: list[Track]) -> list[str]:
+def _ending_in_failure(groups: list[ResultGroup]) -> list[str]:
     """Such commits raise no alert for each benchmark, and must not pass unseen."""
     return [
-        f"on {track.machine}, the newest commit {format_commit(last.file.commit)} could not be "
+        f"on {group.machine}, the newest commit {format_commit(last.file.commit)} could not be "
         f"measured: {last.problem}"
-        for track in tracks
-        if (last := track.measurements[-1]).problem and not track.retired
+        for group in groups
+        if (last := group.results[-1]).problem and not group.retired
     ]
 
 
-def _last_measured(tracks: list[Track]) -> dict[str, float]:
+def _last_measured(groups: list[ResultGroup]) -> dict[str, float]:
     latest: dict[str, float] = {}
-    for track in tracks:
-        started = max(each.file.started_at for each in track.measurements)
-        if not track.retired and started > latest.get(track.machine, 0):
-            latest[track.machine] = started
+    for group in groups:
+        started = max(each.file.started_at for each in group.results)
+        if not group.retired and started > latest.get(group.machine, 0):
+            latest[group.machine] = started
     return latest

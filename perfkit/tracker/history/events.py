@@ -1,4 +1,4 @@
-"""Finds what changed between measurements, other than the project's code."""
+"""Finds what changed between results, other than the project's code."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfkit.tracker.formatting import format_packages
+from perfkit.tracker.history.grouping import CommitResult
 from perfkit.tracker.history.series import Event
-from perfkit.tracker.history.tracks import Measurement
 from perfkit.tracker.storage.records import Fingerprint, PackageChange
 
 _LASTING_RUNS = 3
@@ -17,12 +17,12 @@ _LASTING_RUNS = 3
 _CALIBRATION_SLACK = 3.0
 
 
-def setup_events(measurements: list[Measurement]) -> list[Event]:
+def setup_events(results: list[CommitResult]) -> list[Event]:
     """Changes of requirements and of host, as asv's files record them."""
-    runs_on = Counter(each.file.machine for each in measurements)
+    runs_on = Counter(each.file.machine for each in results)
     hosts_seen = set()
     events = []
-    for old, new in pairwise(measurements):
+    for old, new in pairwise(results):
         hosts_seen.add(old.file.machine)
         if old.file.environment != new.file.environment or old.requirements != new.requirements:
             renamed = f"environment {old.file.environment} → {new.file.environment}"

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.history.asv_results import read_results
-from perfkit.tracker.history.csv_history import read_csv
 from perfkit.tracker.history.series import History
 from perfkit.tracker.project import Project, find_config, load_project
 from perfkit.tracker.selection import Selection
@@ -54,6 +53,9 @@ def load_history(source: Source, *, bench: str | None = None) -> History:
     """Read every series, or those whose benchmark matches `bench`."""
     pattern = Selection(bench)
     if source.is_csv:
+        # pandas is slow to import, and asv's results do not need it.
+        from perfkit.tracker.history.csv_history import read_csv
+
         history = read_csv(source.path, source.project, pattern)
     else:
         with Store(source.store_path) as store:

@@ -52,7 +52,7 @@ def _matching(
 
 
 @dataclass(frozen=True)
-class Suite:
+class SuiteInfo:
     entries: dict[str, dict[str, Any]]
     """benchmarks.json, by name."""
     project: Project | None
@@ -61,10 +61,10 @@ class Suite:
     @staticmethod
     def of(
         entries: dict[str, Any], project: Project | None, timeline: Timeline, warnings: list[str]
-    ) -> "Suite":
+    ) -> "SuiteInfo":
         entries = {name: entry for name, entry in entries.items() if isinstance(entry, dict)}
         if project is None:
-            return Suite(entries, None, {})
+            return SuiteInfo(entries, None, {})
         first_positions = {}
         for pattern, ref in project.config.regressions_first_commits.items():
             position = len(timeline.commits) if ref is None else timeline.position_at(ref)
@@ -72,7 +72,7 @@ class Suite:
                 warnings.append(f"regressions_first_commits names {ref}, which is unknown here")
             else:
                 first_positions[pattern] = position
-        return Suite(entries, project, first_positions)
+        return SuiteInfo(entries, project, first_positions)
 
     def attribute(self, name: str, attribute: str) -> Any:
         return self.entries.get(name, {}).get(attribute)

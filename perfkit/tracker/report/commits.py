@@ -2,12 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Literal
 from urllib.parse import quote
 
-from perfkit.tracker.formatting import format_commit
+from perfkit.tracker.formatting import format_commit, utc
 from perfkit.tracker.git import Commit, GitError, git
 from perfkit.tracker.history.series import History
 from perfkit.tracker.project import Project
@@ -15,7 +14,6 @@ from perfkit.tracker.project import Project
 MAX_PATCH_LINES = 200
 _MAX_LINE_CHARACTERS = 300
 _FULL_HASH = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True)
@@ -35,20 +33,12 @@ class PatchLine:
     text: str
 
 
-def utc(seconds: float) -> datetime:
-    """A date that no calendar holds is taken as the epoch."""
-    try:
-        return _EPOCH + timedelta(seconds=seconds)
-    except (OverflowError, ValueError):
-        return _EPOCH
-
-
 def commit_key(commit: str) -> str:
     """What names a commit in data files and URLs."""
     return commit[:12] if _FULL_HASH.fullmatch(commit) else commit
 
 
-class CommitBook:
+class CommitLookup:
     """Describes any commit, including those that only a bisection has visited."""
 
     def __init__(self, history: History, project: Project | None) -> None:

@@ -9,32 +9,33 @@ from perfkit.tracker.extension import ExtraPage, extension
 from perfkit.tracker.formatting import format_count
 from perfkit.tracker.history.source import Source
 from perfkit.tracker.report.catalog import Catalog
-from perfkit.tracker.report.commits import CommitBook
+from perfkit.tracker.report.commits import CommitLookup
 from perfkit.tracker.report.health import assess
+from perfkit.tracker.report.incident_view import IncidentView
 from perfkit.tracker.report.marks import Marks
-from perfkit.tracker.report.story import Story
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import NIGHTS, RUNS, CommitRun, Decision
 
 
-class Contents:
+class ReportData:
     """Reads the store at once, and needs it no longer. A `previous` one saves work."""
 
     def __init__(
-        self, source: Source, review: Review, store: Store, previous: "Contents | None" = None
+        self, source: Source, review: Review, store: Store, previous: "ReportData | None" = None
     ) -> None:
         self.project = source.project
         self.review = review
         self.history = history = review.history
         same = previous if previous and previous.history is history else None
         self.catalog: Catalog = same.catalog if same else Catalog(history)
-        self.commits: CommitBook = same.commits if same else CommitBook(history, self.project)
+        self.commits: CommitLookup = same.commits if same else CommitLookup(history, self.project)
         self._runs: list[CommitRun] = same._runs if same else store.all(RUNS)
         self.health = assess(history, self._runs, store.all(NIGHTS))
-        self.stories = {
-            incident.id: Story(incident, self.commits, review) for incident in review.incidents
+        self.incidents = {
+            incident.id: IncidentView(incident, self.commits, review)
+            for incident in review.incidents
         }
-        self.open = [story for story in self.stories.values() if story.incident.is_open]
+        self.open = [view for view in self.incidents.values() if view.incident.is_open]
         """Worst first."""
 
     @property
@@ -48,17 +49,17 @@ class Contents:
             return "Nothing has been measured yet"
         if not self.open:
             return "No open regression"
-        counts = Counter(story.incident.status for story in self.open)
+        counts = Counter(view.incident.status for view in self.open)
         (status, count), *others = sorted(counts.items())
         rest = "".join(f", {count} {status}" for status, count in others)
         return format_count(count, f"{status} regression") + rest
 
     @cached_property
-    def settled(self) -> list[Story]:
+    def settled(self) -> list[IncidentView]:
         """The incidents that are not open, newest first."""
-        stories = [story for story in self.stories.values() if not story.incident.is_open]
+        incidents = [view for view in self.incidents.values() if not view.incident.is_open]
         positions = self.history.position_of
-        return sorted(stories, key=lambda story: -positions.get(story.incident.bad, -1))
+        return sorted(incidents, key=lambda view: -positions.get(view.incident.bad, -1))
 
     def decisions(self, incident: Incident) -> list[Decision]:
         """Oldest first. One decision on the incident is stored with each of its alerts."""

@@ -20,7 +20,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Failure:
+class RunFailure:
     commit: str
     machine: str
     benchmark: str | None
@@ -40,7 +40,7 @@ class Health:
     last_run: float | None
     notices: list[Notice]
     machines: list[Machine]
-    failures: list[Failure]
+    failures: list[RunFailure]
     """Newest first, as are the nights."""
     nights: list[Night]
 
@@ -84,12 +84,12 @@ def _has_values_at_newest(history: History) -> bool:
     return any(series.positions[-1] == len(history.commits) - 1 for series in history.series)
 
 
-def _failures(runs: list[CommitRun]) -> Iterator[Failure]:
+def _failures(runs: list[CommitRun]) -> Iterator[RunFailure]:
     """Only a commit's latest run counts, since a rerun may have mended it."""
     ordered = sorted(runs, key=lambda run: run.started_at)
     latest = {(run.commit, run.machine, run.environment): run for run in ordered}
     for run in sorted(latest.values(), key=lambda run: -run.started_at):
         if run.problem:
-            yield Failure(run.commit, run.machine, None, run.problem)
+            yield RunFailure(run.commit, run.machine, None, run.problem)
         for benchmark, reason in run.failures.items():
-            yield Failure(run.commit, run.machine, benchmark, reason)
+            yield RunFailure(run.commit, run.machine, benchmark, reason)

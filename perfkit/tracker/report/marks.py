@@ -9,7 +9,7 @@ from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.formatting import format_change
 from perfkit.tracker.history.series import Series
-from perfkit.tracker.report.health import Failure
+from perfkit.tracker.report.health import RunFailure
 from perfkit.tracker.storage.records import SeriesKey
 
 
@@ -25,7 +25,7 @@ class Mark:
 
 
 class Marks:
-    def __init__(self, review: Review, failures: list[Failure]) -> None:
+    def __init__(self, review: Review, failures: list[RunFailure]) -> None:
         self._review = review
         self._steps: dict[SeriesKey, list[tuple[Alert, str]]] = defaultdict(list)
         for incident in review.incidents:

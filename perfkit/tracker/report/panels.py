@@ -5,19 +5,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from perfkit.plotting import BLUE, GREEN, GREY, RED, label
-from perfkit.tracker.formatting import format_commit
+from perfkit.tracker.formatting import format_commit, format_tick
 from perfkit.tracker.history.series import Series
 from perfkit.tracker.report.axis import LARGEST, linear_axis
-from perfkit.tracker.report.contents import Contents
-from perfkit.tracker.report.wording import format_tick
+from perfkit.tracker.report.contents import ReportData
 
 MOST_PANELS = 4
 _TONES = {"regression": RED, "improvement": GREEN, "neutral": GREY}
 
 
-def history(contents: Contents) -> Figure:
+def history(contents: ReportData) -> Figure:
     """The worst open incidents, then the newest other changes, then any other series."""
-    moved = [story.worst.series for story in (*contents.open, *contents.settled)]
+    moved = [view.worst.series for view in (*contents.open, *contents.settled)]
     current = [series.key for series in contents.history.series if not series.retired]
     keys = list(dict.fromkeys([*moved, *current, *contents.catalog.ids]))[:MOST_PANELS]
     figure, panels = column(len(keys), height=2.2, right=0.97)
@@ -37,7 +36,7 @@ def column(count: int, *, height: float, right: float) -> tuple[Figure, list[Axe
     return figure, [figure.add_axes(box) for box in boxes]
 
 
-def _history_panel(axes: Axes, series: Series, contents: Contents) -> None:
+def _history_panel(axes: Axes, series: Series, contents: ReportData) -> None:
     title_panel(axes, series.key.benchmark, contents.catalog.place(series.key), pad=16)
     marker = "." if len(series.values) <= 100 else ""
     values = series.values.clip(-LARGEST, LARGEST)

@@ -5,37 +5,44 @@ import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from perfkit.plotting import render
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.history.source import Source
-from perfkit.tracker.report import figures
 from perfkit.tracker.report.chart_data import benchmark_data
 from perfkit.tracker.report.commits import commit_key
-from perfkit.tracker.report.contents import Contents
+from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.report.directory import replace_report
 from perfkit.tracker.report.summary import summary
 from perfkit.tracker.report.table_data import table_entries
 from perfkit.tracker.report.templating import templates
 from perfkit.tracker.storage.store import Store
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 Maker = Callable[[], bytes]
 
 
 def write_report(source: Source, review: Review, store: Store, out: Path) -> Path:
     """Write the whole site into `out`, and return the path of its front page."""
-    files = Site(Contents(source, review, store)).files
+    files = ReportFiles(ReportData(source, review, store)).files
     return replace_report(out, ((path, make()) for path, make in files.items()))
 
 
-class Site:
-    def __init__(self, contents: Contents, *, live: bool = False) -> None:
+class ReportFiles:
+    def __init__(self, contents: ReportData, *, live: bool = False) -> None:
         self.contents = contents
         self._live = live
         self._navigation = {"index.html": "Overview", "incidents.html": "Incidents"}
         self._navigation.update({page.path: page.title for page in contents.extra_pages})
         self._navigation["runs.html"] = "Runs"
-        self._figures = figures.available(contents)
+        self._figures: dict[str, Callable[[], Figure]] = (
+            {"history": self._history_figure} if contents.history.series else {}
+        )
+        for page in contents.extra_pages:
+            self._figures.update(page.figures)
         self.files: dict[str, Maker] = {**_assets(), **dict(self._files())}
 
     def _files(self) -> Iterator[tuple[str, Maker]]:
@@ -43,15 +50,15 @@ class Site:
         values = {page.path: page.values for page in contents.extra_pages}
         for path in (*self._navigation, "series.html"):
             yield path, partial(self._page, path, path, **values.get(path, {}))
-        for story in contents.stories.values():
-            yield story.path, partial(self._page, "incident.html", story.path, story=story)
+        for view in contents.incidents.values():
+            yield view.path, partial(self._page, "incident.html", view.path, view=view)
         yield "data/catalog.js", self._table
         yield "data/commits.js", self._commits
         for file in contents.catalog.files:
             yield f"data/{file}.js", partial(self._benchmark, file)
         yield "summary.md", lambda: _encoded(summary(contents))
         for name, draw in self._figures.items():
-            for kind in figures.FORMATS:
+            for kind in ("svg", "png"):
                 yield f"figures/{name}.{kind}", partial(render, draw, kind)
 
     def _page(self, template: str, path: str, **values: object) -> bytes:
@@ -68,6 +75,12 @@ class Site:
                 **values,
             )
         )
+
+    def _history_figure(self) -> "Figure":
+        # matplotlib is slow to import, so only drawing imports it.
+        from perfkit.tracker.report import panels
+
+        return panels.history(self.contents)
 
     def _table(self) -> bytes:
         return _script("catalog", table_entries(self.contents.review, self.contents.catalog))

@@ -5,10 +5,9 @@ import re
 import time
 from urllib.parse import quote
 
-from perfkit.tracker.formatting import format_blame, format_change
-from perfkit.tracker.report.contents import Contents
-from perfkit.tracker.report.story import Story
-from perfkit.tracker.report.wording import format_moment, format_range
+from perfkit.tracker.formatting import format_blame, format_change, format_moment, format_range
+from perfkit.tracker.report.contents import ReportData
+from perfkit.tracker.report.incident_view import IncidentView
 
 _MOST_INCIDENTS = 10
 # An underscore within a word is inert, and benchmarks' names are full of them.
@@ -16,7 +15,7 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.
 _MENTION = re.compile(r"[@#](?=\w)")
 
 
-def summary(contents: Contents) -> str:
+def summary(contents: ReportData) -> str:
     health = contents.health
     site = _published_at(contents)
     blocks = [f"## {_text(contents.title)}: {contents.headline}"]
@@ -28,7 +27,7 @@ def summary(contents: Contents) -> str:
     blocks += [f"> **{notice.headline}** {notice.advice}".rstrip() for notice in due]
     if contents.open:
         header = "| Change | Status | Commit | Benchmark | Why |\n|---:|---|---|---|---|"
-        rows = (_row(story, site) for story in contents.open[:_MOST_INCIDENTS])
+        rows = (_row(view, site) for view in contents.open[:_MOST_INCIDENTS])
         blocks.append("\n".join([header, *rows]))
     if len(contents.open) > _MOST_INCIDENTS:
         blocks.append(f"And {len(contents.open) - _MOST_INCIDENTS} more.")
@@ -36,25 +35,25 @@ def summary(contents: Contents) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _published_at(contents: Contents) -> str:
+def _published_at(contents: ReportData) -> str:
     url = (contents.project and contents.project.settings.report_url) or ""
     if not url.lower().startswith(("http://", "https://")):
         return ""
     return quote(url.removesuffix("index.html").rstrip("/"), safe=":/%") + "/"
 
 
-def _row(story: Story, site: str) -> str:
-    incident, worst = story.incident, story.worst
+def _row(view: IncidentView, site: str) -> str:
+    incident, worst = view.incident, view.worst
     interval = f" ({format_range(worst.interval)})" if worst.interval else ""
-    blamed = story.blamed
+    blamed = view.blamed
     commit = format_blame(incident.good, incident.bad, blamed.hash if blamed else None)
     others = f" and {len(incident.alerts) - 1} more" if len(incident.alerts) > 1 else ""
     cells = [
-        f"[{format_change(worst)}]({site}{story.path}){interval}",
+        f"[{format_change(worst)}]({site}{view.path}){interval}",
         incident.status,
         _text(f"{commit} {blamed.subject if blamed else ''}"),
         _text(worst.benchmark) + others,
-        _text(story.why_line),
+        _text(view.why_line),
     ]
     return f"| {' | '.join(cells)} |"
 

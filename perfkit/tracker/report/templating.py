@@ -7,9 +7,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from perfkit.tracker import formatting
 from perfkit.tracker.extension import extension
+from perfkit.tracker.formatting import format_moment, format_range, format_tick, utc
 from perfkit.tracker.report.axis import linear_axis, log_axis, spread
-from perfkit.tracker.report.commits import utc
-from perfkit.tracker.report.wording import format_moment, format_range, format_tick
 
 
 @cache

@@ -179,7 +179,7 @@ class Decision(SeriesRecord):
     """The point that is excluded or included."""
 
 
-class Delivery(Record):
+class Notification(Record):
     """A notification that arrived."""
 
     destination: str
@@ -223,7 +223,7 @@ ALERTS = Table("alerts", StoredAlert, ("id",))
 EVIDENCE = Table("evidence", Evidence, ("id",), append_only=True)
 LINKS = Table("evidence_links", EvidenceLink, ("alert", "evidence"), append_only=True)
 DECISIONS = Table("decisions", Decision, ("id",), append_only=True)
-DELIVERIES = Table("deliveries", Delivery, ("destination", "incident"))
+DELIVERIES = Table("deliveries", Notification, ("destination", "incident"))
 JOBS = Table("jobs", Job, ("id",))
 TABLES = (
     RUNS,

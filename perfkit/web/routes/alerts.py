@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from perfkit.tracker.alerts.alert import Alert, Status
 from perfkit.tracker.alerts.status import AlertLog, explanation, proof
-from perfkit.tracker.report.contents import Contents
+from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.storage.records import Bisection, Cause, Comparison, PackageChange
 from perfkit.tracker.storage.tables import Decision, Evidence, Kind
 from perfkit.web.live import LiveReport
@@ -100,7 +100,7 @@ def alert_routes(live: LiveReport) -> APIRouter:
     return router
 
 
-def find_alert(contents: Contents, alert_id: str) -> Alert:
+def find_alert(contents: ReportData, alert_id: str) -> Alert:
     for alert in (*contents.review.alerts, *contents.review.masked):
         if alert.id == alert_id:
             return alert

@@ -15,7 +15,7 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Problem(BaseModel):
+class ErrorBody(BaseModel):
     detail: str = Field(description="The cause and the remedy, in one line.")
 
 
@@ -33,7 +33,7 @@ _MEANINGS = {
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    return {status: {"model": Problem, "description": _MEANINGS[status]} for status in statuses}
+    return {status: {"model": ErrorBody, "description": _MEANINGS[status]} for status in statuses}
 
 
 WRITE_PROBLEMS = problems(400, 404, 409, 413, 415)

@@ -4,7 +4,7 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from perfkit.tracker.history.series import Series
-from perfkit.tracker.report.contents import Contents
+from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.settings import Direction
 from perfkit.web.live import LiveReport
 from perfkit.web.routes.common import DEFAULT_LIMIT, Limit, Offset, problems
@@ -66,7 +66,7 @@ def series_routes(live: LiveReport) -> APIRouter:
     return router
 
 
-def _summary(series: Series, contents: Contents) -> SeriesSummary:
+def _summary(series: Series, contents: ReportData) -> SeriesSummary:
     return SeriesSummary(
         id=contents.catalog.ids[series.key],
         **series.key._asdict(),

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.triage import ALERT_ACTIONS, alerts_to_decide, decide, find_alerts
-from perfkit.tracker.report.contents import Contents
+from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import Action
 from perfkit.web.live import LiveReport
@@ -45,7 +45,7 @@ def triage_routes(live: LiveReport) -> APIRouter:
     return router
 
 
-def _carry_out(request: Triage, contents: Contents, store: Store) -> set[str]:
+def _carry_out(request: Triage, contents: ReportData, store: Store) -> set[str]:
     """Returns the ids of the alerts concerned."""
     review, action = contents.review, request.action
     options = {"commit": request.commit, "note": request.note, "by": request.by or "a web user"}

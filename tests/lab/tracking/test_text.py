@@ -1,4 +1,4 @@
-from perfkit.tracker.report.story import _in_a_line
+from perfkit.tracker.report.incident_view import _in_a_line
 from perfkit.tracker.storage.records import Details, Why
 
 

@@ -15,7 +15,7 @@ from perfkit.tracker.git import Commit
 from perfkit.tracker.history.series import History
 from perfkit.tracker.history.timeline import Timeline
 from perfkit.tracker.project import load_project
-from perfkit.tracker.report.commits import CommitBook
+from perfkit.tracker.report.commits import CommitLookup
 from tests.support.commands import perfkit_json, refusal
 from tests.support.outside_data import outside_data
 from tests.support.results import Results, noisy
@@ -90,7 +90,7 @@ def test_the_reproducing_command_selects_the_benchmark_and_the_culprit(index, pr
 )
 def test_only_a_web_address_links_to_a_commit(tmp_path, prefix, url):
     (tmp_path / "asv.conf.json").write_text(f'{{"repo": ".", "show_commit_url": "{prefix}"}}')
-    book = CommitBook(
+    book = CommitLookup(
         History(Timeline([Commit("a/b")]), []), load_project(tmp_path / "asv.conf.json")
     )
     assert book["a/b"].url == url

@@ -1,4 +1,4 @@
-"""Sorts result files into tracks: those whose values may be compared with each other.
+"""Sorts result files into groups: those whose values may be compared with each other.
 
 Another CPU splits a machine name in two. Host names on one kind of CPU are joined, and so are
 environments, where one took over from another and they did not run side by side.
@@ -18,7 +18,7 @@ _RETIRED_AFTER_COMMITS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Measurement:
+class CommitResult:
     position: int
     file: ResultFile
     runs: list[CommitRun]
@@ -42,61 +42,65 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Track:
+class ResultGroup:
     machine: str
     environment: str
-    measurements: list[Measurement]
+    results: list[CommitResult]
     """By rising position, one a commit."""
     retired: bool = False
 
 
 @dataclass
-class _Lane:
-    """Measurements under one name, and then those of its successors."""
+class _Sequence:
+    """The results under one host or environment name, and then those of its successors."""
 
-    members: list[Measurement] = field(default_factory=list)
+    members: list[CommitResult] = field(default_factory=list)
     positions: set[int] = field(default_factory=set)
     began: float = float("inf")
     ended: float = 0.0
 
-    def add(self, measurements: Iterable[Measurement]) -> None:
-        for each in measurements:
+    def add(self, results: Iterable[CommitResult]) -> None:
+        for each in results:
             self.members.append(each)
             self.positions.add(each.position)
             self.began = min(self.began, each.file.started_at)
             self.ended = max(self.ended, each.file.started_at)
 
-    def handed_over_to(self, other: "_Lane") -> bool:
+    def handed_over_to(self, other: "_Sequence") -> bool:
         shared = len(self.positions & other.positions)
         few_shared = shared <= _HANDOVER_COMMITS and shared < len(self.positions)
         return few_shared and 0 < self.ended < other.began
 
 
-def find_tracks(measurements: list[Measurement]) -> list[Track]:
-    ordered = sorted(measurements, key=lambda each: each.position)
-    tracks = []
+def find_groups(results: list[CommitResult]) -> list[ResultGroup]:
+    ordered = sorted(results, key=lambda each: each.position)
+    groups = []
     for machine, members in _machines(ordered).items():
-        for lane in _environments(members):
-            first = lane.members[0]
+        for sequence in _environments(members):
+            first = sequence.members[0]
             environment = first.file.environment + (f" on {first.branch}" if first.branch else "")
             # Of two files for one commit, the earlier stays, so that history does not shift.
-            kept = {each.position: each for each in reversed(lane.members)}
-            tracks.append(Track(machine, environment, [kept[at] for at in sorted(kept)]))
-    return [replace(track, retired=_is_retired(track, ordered)) for track in tracks]
+            kept = {each.position: each for each in reversed(sequence.members)}
+            groups.append(ResultGroup(machine, environment, [kept[at] for at in sorted(kept)]))
+    return [replace(group, retired=_is_retired(group, ordered)) for group in groups]
 
 
-def _lanes(measurements: list[Measurement], name: Callable[[Measurement], Hashable]) -> list[_Lane]:
-    lanes: dict[Hashable, _Lane] = defaultdict(_Lane)
-    for each in measurements:
-        lanes[name(each)].add([each])
-    return sorted(lanes.values(), key=lambda lane: (lane.began, min(lane.positions)))
+def _sequences(
+    results: list[CommitResult], name: Callable[[CommitResult], Hashable]
+) -> list[_Sequence]:
+    sequences: dict[Hashable, _Sequence] = defaultdict(_Sequence)
+    for each in results:
+        sequences[name(each)].add([each])
+    return sorted(
+        sequences.values(), key=lambda sequence: (sequence.began, min(sequence.positions))
+    )
 
 
-def _machines(measurements: list[Measurement]) -> dict[str, list[Measurement]]:
-    cpus = _cpus(measurements)
-    joined: dict[str, _Lane] = {}
-    by_hardware: dict[Hashable, list[_Lane]] = defaultdict(list)
-    for host in _lanes(measurements, lambda each: (each.file.machine, cpus[each])):
+def _machines(results: list[CommitResult]) -> dict[str, list[CommitResult]]:
+    cpus = _cpus(results)
+    joined: dict[str, _Sequence] = {}
+    by_hardware: dict[Hashable, list[_Sequence]] = defaultdict(list)
+    for host in _sequences(results, lambda each: (each.file.machine, cpus[each])):
         first = host.members[0]
         name, cpu = first.file.machine, cpus[first]
         alike = by_hardware[cpu, str(first.file.header.params.get("num_cpu"))] if cpu else []
@@ -107,15 +111,13 @@ def _machines(measurements: list[Measurement]) -> dict[str, list[Measurement]]:
         else:
             alike.append(host)
             joined[f"{name} ({cpu})" if name in joined else name] = host
-    return {name: lane.members for name, lane in joined.items()}
+    return {name: sequence.members for name, sequence in joined.items()}
 
 
-def _cpus(measurements: list[Measurement]) -> dict[Measurement, str]:
+def _cpus(results: list[CommitResult]) -> dict[CommitResult, str]:
     """Each file's CPU. One that says less than its neighbours is taken to agree with them."""
-    stated = {each: str(each.file.header.params.get("cpu") or "") for each in measurements}
-    probed = {
-        each: run.fingerprint.cpu for each in measurements for run in each.runs if run.fingerprint
-    }
+    stated = {each: str(each.file.header.params.get("cpu") or "") for each in results}
+    probed = {each: run.fingerprint.cpu for each in results for run in each.runs if run.fingerprint}
     usual: dict[tuple[str, str], str] = {}
     for each, cpu in [*probed.items(), *stated.items()]:
         if cpu:
@@ -123,16 +125,18 @@ def _cpus(measurements: list[Measurement]) -> dict[Measurement, str]:
             usual.setdefault((each.file.machine, ""), cpu)
     return {
         each: probed.get(each) or usual.get((each.file.machine, stated[each]), "")
-        for each in measurements
+        for each in results
     }
 
 
-def _environments(measurements: list[Measurement]) -> list[_Lane]:
-    waiting = _lanes(measurements, lambda each: (each.file.environment, each.branch))
-    joined: list[_Lane] = []
+def _environments(results: list[CommitResult]) -> list[_Sequence]:
+    waiting = _sequences(results, lambda each: (each.file.environment, each.branch))
+    joined: list[_Sequence] = []
     while waiting:
-        # Of those that begin at one commit, the most alike choose their forerunners first.
-        peers = [lane for lane in waiting if min(lane.positions) == min(waiting[0].positions)]
+        # Of those that begin at one commit, the most alike choose their predecessors first.
+        peers = [
+            sequence for sequence in waiting if min(sequence.positions) == min(waiting[0].positions)
+        ]
         pairs = [(old, new) for new in peers for old in joined if _succeeds(old, new)]
         if pairs:
             old, new = min(pairs, key=lambda pair: _differences(*pair))
@@ -140,11 +144,11 @@ def _environments(measurements: list[Measurement]) -> list[_Lane]:
         else:
             new = waiting[0]
             joined.append(new)
-        waiting = [lane for lane in waiting if lane is not new]
+        waiting = [sequence for sequence in waiting if sequence is not new]
     return joined
 
 
-def _succeeds(old: _Lane, new: _Lane) -> bool:
+def _succeeds(old: _Sequence, new: _Sequence) -> bool:
     if old.members[0].branch != new.members[0].branch:
         return False
     first, last = min(new.positions), max(new.positions)
@@ -152,16 +156,16 @@ def _succeeds(old: _Lane, new: _Lane) -> bool:
     return paused_for_it or (last > max(old.positions) and old.handed_over_to(new))
 
 
-def _differences(old: _Lane, new: _Lane) -> int:
+def _differences(old: _Sequence, new: _Sequence) -> int:
     return len(old.members[-1].requirements.items() ^ new.members[0].requirements.items())
 
 
-def _is_retired(track: Track, measurements: list[Measurement]) -> bool:
+def _is_retired(group: ResultGroup, results: list[CommitResult]) -> bool:
     """Whether its machine has gone on without it."""
-    last = track.measurements[-1]
+    last = group.results[-1]
     later = {
         each.position
-        for each in measurements
+        for each in results
         if each.position > last.position
         and (each.file.machine, each.branch) == (last.file.machine, last.branch)
     }

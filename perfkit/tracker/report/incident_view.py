@@ -9,7 +9,7 @@ from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_commit, format_count
-from perfkit.tracker.report.commits import CommitBook, ShownCommit
+from perfkit.tracker.report.commits import CommitLookup, ShownCommit
 from perfkit.tracker.storage.records import Bisection, Comparison, Why
 from perfkit.tracker.storage.tables import Evidence
 
@@ -17,9 +17,9 @@ _DIRECTIONS = {"seconds": ("slower", "faster"), "bytes": ("larger", "smaller")}
 
 
 @dataclass(frozen=True)
-class Story:
+class IncidentView:
     incident: Incident
-    commits: CommitBook
+    commits: CommitLookup
     review: Review
 
     @property

@@ -1,14 +1,14 @@
-"""Turns a track's files, one a commit, into series, one a benchmark."""
+"""Turns a group's files, one a commit, into series, one a benchmark."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from perfkit.tracker.history import events
+from perfkit.tracker.history.grouping import CommitResult, ResultGroup
 from perfkit.tracker.history.result_file import Case
 from perfkit.tracker.history.series import Event, Series
-from perfkit.tracker.history.suite import Suite, benchmark_type
-from perfkit.tracker.history.tracks import Measurement, Track
+from perfkit.tracker.history.suite import SuiteInfo, benchmark_type
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Fingerprint, SeriesKey
 
@@ -16,11 +16,11 @@ from perfkit.tracker.storage.records import Fingerprint, SeriesKey
 _Account = tuple[list[Event], dict[str, list[Event]], list[int]]
 
 
-def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator[Series]:
-    files = [each.file for each in track.measurements]
+def series_of(group: ResultGroup, cases: Mapping[int, Case], suite: SuiteInfo) -> Iterator[Series]:
+    files = [each.file for each in group.results]
     all_cases = np.concatenate([file.cases for file in files])
     all_positions = np.repeat(
-        np.array([each.position for each in track.measurements], np.int32),
+        np.array([each.position for each in group.results], np.int32),
         [len(file.cases) for file in files],
     )
     all_values = np.concatenate([file.values for file in files])
@@ -30,17 +30,15 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
     order = np.argsort(all_cases, kind="stable")
     # A parameter that is listed twice gives a case two values at one commit.
     order = order[np.diff([all_cases[order], all_positions[order]], prepend=-1).any(axis=0)]
-    runs, branch = _Runs(track.measurements), track.measurements[0].branch
+    runs, branch = _Runs(group.results), group.results[0].branch
     # `perfkit bisect` knows its machine only by the kind of CPU.
-    cpus = {
-        run.fingerprint.cpu for each in track.measurements for run in each.runs if run.fingerprint
-    }
+    cpus = {run.fingerprint.cpu for each in group.results for run in each.runs if run.fingerprint}
     setups = frozenset(
         (machine, file.environment)
         for file in files
-        for machine in (file.machine, track.machine, *cpus)
+        for machine in (file.machine, group.machine, *cpus)
     )
-    unmeasured = frozenset(each.position for each in track.measurements if each.problem)
+    unmeasured = frozenset(each.position for each in group.results if each.problem)
 
     for rows in np.split(order, np.flatnonzero(np.diff(all_cases[order])) + 1):
         case = cases.get(int(all_cases[rows[0]])) if len(rows) else None
@@ -70,7 +68,7 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
         ]
         is_current = positions[-1] == all_positions[-1] or suite.lists(case)
         yield Series(
-            SeriesKey(benchmark, track.machine, track.environment),
+            SeriesKey(benchmark, group.machine, group.environment),
             positions[finite],
             values[finite],
             failed=positions[failed],
@@ -81,7 +79,7 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
             unit=suite.unit(case.name),
             declaration=declaration,
             events=_one_of_a_kind(found),
-            retired=track.retired or not is_current,
+            retired=group.retired or not is_current,
             watched_from=suite.watched_from(benchmark, branch),
             latest_machine=files[-1].machine,
             latest_environment=files[-1].environment,
@@ -90,12 +88,12 @@ def series_of(track: Track, cases: Mapping[int, Case], suite: Suite) -> Iterator
 
 
 class _Runs:
-    """What a track's run records say about a benchmark, given that some ran only a selection."""
+    """What a group's run records say about a benchmark, given that some ran only a selection."""
 
-    def __init__(self, measurements: list[Measurement]) -> None:
-        self._measurements = [each for each in measurements if each.runs]
-        self._setup_events = events.setup_events(measurements)
-        self._selections = {Selection(run.selection) for each in measurements for run in each.runs}
+    def __init__(self, results: list[CommitResult]) -> None:
+        self._results = [each for each in results if each.runs]
+        self._setup_events = events.setup_events(results)
+        self._selections = {Selection(run.selection) for each in results for run in each.runs}
         self._known: dict[frozenset[str | None], _Account] = {}
 
     def about(self, benchmark: str, name: str) -> tuple[list[Event], list[int]]:
@@ -109,7 +107,7 @@ class _Runs:
     def _find(self, covering: frozenset[str | None]) -> _Account:
         fingerprints: list[tuple[int, Fingerprint]] = []
         not_run = []
-        for each in self._measurements:
+        for each in self._results:
             runs = [run for run in each.runs if run.selection in covering]
             if not runs:
                 not_run.append(each.position)
