@@ -1,9 +1,11 @@
 from .api import AlertsResult as AlertsResult
+from .api import Diagnosis as Diagnosis
 from .api import ReportResult as ReportResult
 from .api import TriageResult as TriageResult
 from .api import alerts as alerts
 from .api import bisect as bisect
 from .api import compare as compare
+from .api import doctor as doctor
 from .api import history as history
 from .api import nightly as nightly
 from .api import report as report
@@ -25,8 +27,6 @@ from .lab.study.tuning.result import TimedPlacement as TimedPlacement
 from .lab.study.tuning.result import TuneResult as TuneResult
 from .tracker.alerts.alert import Alert as Alert
 from .tracker.alerts.alert import Incident as Incident
-from .tracker.doctor.api import Diagnosis as Diagnosis
-from .tracker.doctor.api import doctor as doctor
 from .tracker.night.run import NightResult as NightResult
 from .tracker.storage.records import Bisection as Bisection
 from .tracker.storage.records import Comparison as Comparison

@@ -6,33 +6,50 @@ what it needs when it is called, so that no command pays for the libraries of an
 
 from __future__ import annotations
 
+import logging
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 from warnings import warn
 
+from perfkit.cpu import Bf16Path, this_cpu
 from perfkit.errors import PerfkitError
 from perfkit.fleet.options import check_routing, machine_name, queue_url
+from perfkit.progress import Progress, reporting_to
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.review import review
-from perfkit.tracker.alerts.triage import ALERT_ACTIONS, alerts_to_decide, decide, find_series
+from perfkit.tracker.alerts.triage import (
+    ALERT_ACTIONS,
+    alerts_to_decide,
+    decide,
+    find_series,
+    muted_benchmarks,
+)
 from perfkit.tracker.budget import parse_budget
 from perfkit.tracker.history.source import find_source, load_history
-from perfkit.tracker.project import load_project
+from perfkit.tracker.project import Project, load_project
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Bisection, SeriesKey
-from perfkit.tracker.storage.store import Store
+from perfkit.tracker.storage.store import Store, store_path
 from perfkit.tracker.storage.tables import Action
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from perfkit.tracker.measuring.rig import RigOpener
+    from perfkit.tracker.doctor.noise import Noise
+    from perfkit.tracker.doctor.problems import Problem
+    from perfkit.tracker.measuring.session import Session
+    from perfkit.tracker.measuring.tasks import Metric
     from perfkit.tracker.night.run import NightResult
     from perfkit.tracker.verdicts.gate import CompareResult
+    from perfkit.tracker.verdicts.request import Request
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -62,8 +79,14 @@ class ReportResult:
     warnings: list[str]
 
 
-def silent(_: str) -> None:
-    """The default for `progress`."""
+@dataclass(frozen=True)
+class Diagnosis:
+    cpu: str
+    machine: str
+    """The name under which results are kept."""
+    bf16_path: Bf16Path
+    noise: Noise
+    problems: list[Problem]
 
 
 def nightly(
@@ -75,16 +98,19 @@ def nightly(
     machine: str | None = None,
     no_build: bool = False,
     again: bool = False,
+    tags: bool = False,
+    python: str | Sequence[str] = (),
     queue: str | None = None,
-    progress: Callable[[str], None] = silent,
+    progress: Progress | None = None,
 ) -> NightResult:
     """Measure the commits of a range, or else those since the last night, and judge them."""
     from perfkit.tracker.night.run import NightPlan, run_night
 
-    Selection(bench)
-    machine = machine_name(machine)
-    plan = NightPlan(git_range, bench, machine, no_build, again, parse_budget(budget))
-    return run_night(load_project(config), plan, progress, _rig(queue_url(queue), machine))
+    machine, project = machine_name(machine), load_project(config)
+    plan = NightPlan(machine, git_range, Selection(bench), tags, again, parse_budget(budget))
+    with reporting_to(progress):
+        opener = partial(_session, project, no_build, _several(python), queue_url(queue), machine)
+        return run_night(project, plan, opener)
 
 
 def compare(
@@ -96,18 +122,33 @@ def compare(
     threshold: float | None = None,
     budget: float | str = "5m",
     no_build: bool = False,
+    python: str | Sequence[str] = (),
+    environment: str | Sequence[str] = (),
+    package: str | None = None,
+    at: str | None = None,
+    metric: Metric = "time",
+    measure_all: bool = False,
+    fail_fast: bool = False,
     queue: str | None = None,
     machine: str | None = None,
-    progress: Callable[[str], None] = silent,
+    progress: Progress | None = None,
 ) -> CompareResult:
     """Compare `head`, or else the working tree, with `base`. `threshold` is in percent."""
     from perfkit.tracker.verdicts.gate import run_gate
 
-    Selection(bench)
-    fraction, seconds = _as_fraction(threshold), parse_budget(budget)
-    open_rig = _pair_rig(queue, machine)
-    with open_rig(load_project(config), no_build=no_build, progress=progress) as rig:
-        return run_gate(rig, base, head, bench, fraction, seconds)
+    request = _request(
+        bench, threshold, budget, metric, measure_all, environment, python, package, at
+    )
+    project, url = load_project(config), queue_url(queue)
+    check_routing(url, machine)
+    machine = machine_name(machine)
+    with Store(store_path(project.results_dir)) as store:
+        muted = muted_benchmarks(store, machine)
+    with (
+        reporting_to(progress),
+        _session(project, no_build, request.pythons, url, machine) as session,
+    ):
+        return run_gate(session, base, head, request, fail_fast=fail_fast, muted=muted)
 
 
 def bisect(
@@ -119,22 +160,53 @@ def bisect(
     threshold: float | None = None,
     budget: float | str = "10m",
     no_build: bool = False,
+    python: str | None = None,
+    environment: str | None = None,
+    package: str | None = None,
+    at: str | None = None,
+    metric: Metric = "time",
+    measure_all: bool = False,
     queue: str | None = None,
     machine: str | None = None,
-    progress: Callable[[str], None] = silent,
+    progress: Progress | None = None,
 ) -> Bisection:
-    """Find the commit after `good`, up to `bad`, at which a benchmark changed most."""
+    """Find the commit after `good`, up to `bad`, at which a benchmark changed most.
+
+    With `package`, the ends are versions of that package, and so is the culprit.
+    """
     from perfkit.tracker.bisection.run import run_bisection
     from perfkit.tracker.publish import record_bisection
 
-    Selection(bench)
-    fraction, seconds = _as_fraction(threshold), parse_budget(budget)
-    open_rig, project = _pair_rig(queue, machine), load_project(config)
-    with open_rig(project, no_build=no_build, progress=progress) as rig:
-        bisection = run_bisection(rig, good, bad, bench, fraction, seconds)
-        series = SeriesKey(bisection.benchmark, machine_name(machine), rig.environment)
-    record_bisection(project, series, bisection)
+    request = _request(
+        bench, threshold, budget, metric, measure_all, environment, python, package, at
+    )
+    project, url = load_project(config), queue_url(queue)
+    check_routing(url, machine)
+    machine = machine_name(machine)
+    with (
+        reporting_to(progress),
+        _session(project, no_build, request.pythons, url, machine) as session,
+    ):
+        bisection = run_bisection(session, good, bad, request)
+        # The history is of commits and their times, so other bisections bear on no alert.
+        if package is None and metric == "time":
+            series = SeriesKey(bisection.benchmark, machine, request.environment_in(session.matrix))
+            for alert in record_bisection(project, series, bisection):
+                log.info("this is now part of alert %s", alert.id)
     return bisection
+
+
+def doctor(
+    *, config: Path | str | None = None, budget: float | str = "10s", python: str | None = None
+) -> Diagnosis:
+    """Check this machine, and the project if there is one."""
+    from perfkit.tracker.doctor.noise import measure_noise
+    from perfkit.tracker.doctor.problems import machine_problems, noise_problems, project_problems
+
+    seconds, cpu = parse_budget(budget), this_cpu()
+    problems = [*project_problems(config), *machine_problems()]
+    noise = measure_noise(seconds, python)
+    return Diagnosis(cpu.model, cpu.kind, cpu.bf16_path, noise, [*problems, *noise_problems(noise)])
 
 
 def history(
@@ -222,25 +294,55 @@ def report(
     return ReportResult(index, loaded.warnings)
 
 
-def _rig(url: str | None, machine: str) -> RigOpener:
+def _session(
+    project: Project, no_build: bool, pythons: tuple[str, ...], url: str | None, machine: str
+) -> AbstractContextManager[Session]:
+    from perfkit.tracker.builds.builder import BuildOptions
+    from perfkit.tracker.measuring.local import open_local_executor
+    from perfkit.tracker.measuring.session import open_session
+
+    options = BuildOptions(no_build=no_build, pythons=tuple(dict.fromkeys(pythons)))
     if url is None:
-        from perfkit.tracker.measuring.workbench import open_workbench
+        return open_session(project, options, open_local_executor, machine)
+    from perfkit.fleet.executor import open_fleet_executor
 
-        return open_workbench
-    from perfkit.fleet.remote_rig import open_remote_rig
-
-    return partial(open_remote_rig, url=url, machine=machine)
-
-
-def _pair_rig(queue: str | None, machine: str | None) -> RigOpener:
-    url = queue_url(queue)
-    check_routing(url, machine)
-    return _rig(url, machine_name(machine))
+    remote = partial(open_fleet_executor, url=url, machine=machine)
+    return open_session(project, options, remote, machine)
 
 
-def _as_fraction(percent: float | None) -> float | None:
+def _request(
+    bench: str | None,
+    percent: float | None,
+    budget: float | str,
+    metric: Metric,
+    measure_all: bool,
+    environment: str | Sequence[str] | None,
+    python: str | Sequence[str] | None,
+    package: str | None,
+    at: str | None,
+) -> Request:
+    from perfkit.tracker.verdicts.request import Request
+
     if percent is not None and not 0 < percent < math.inf:
         raise PerfkitError(
             f"a threshold of {percent:g}% cannot be met; give one above 0, such as 3"
         )
-    return percent and percent / 100
+    threshold, seconds = percent and percent / 100, parse_budget(budget)
+    sides = (environment,) if isinstance(environment, str) else tuple(environment or ())
+    return Request(
+        Selection(bench),
+        threshold,
+        seconds,
+        metric,
+        measure_all,
+        sides,
+        _several(python),
+        package,
+        at,
+    )
+
+
+def _several(pythons: str | Sequence[str] | None) -> tuple[str, ...]:
+    """A relative path starts here, and not in the configuration's folder."""
+    given = [pythons] if isinstance(pythons, str) else pythons or ()
+    return tuple(os.path.abspath(os.path.expanduser(at)) if os.sep in at else at for at in given)

@@ -11,26 +11,26 @@ import os
 import random
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit.cpu import this_cpu
-from perfkit.tracker.measuring.tether import tethered
+from perfkit.tracker.processes import Process
 from tools.scratch_history import ScratchHistory, loops_for_5_ms, make_history
 
 BENCH = ("--bench", "time_work")
+ALL = ("--measure-all",)
 Contender = Callable[[ScratchHistory, str | None], str]
 
 
 def perfkit_compare(history: ScratchHistory, _: str | None) -> str:
-    done = history.run("perfkit", "compare", *history.commits, *BENCH, "--json")
+    done = history.run("perfkit", "compare", *history.commits, *BENCH, *ALL, "--json")
     return str(json.loads(done.stdout)["verdict"])
 
 
@@ -45,7 +45,7 @@ def asv_continuous(history: ScratchHistory, _: str | None) -> str:
 
 
 def perfkit_bisect(history: ScratchHistory, guilty: str | None) -> str:
-    done = history.run("perfkit", "bisect", history.commits[0], "main", *BENCH, "--json")
+    done = history.run("perfkit", "bisect", history.commits[0], "main", *BENCH, *ALL, "--json")
     result = json.loads(done.stdout)
     if result["culprit"]:
         return "right" if result["culprit"] == guilty else "wrong"
@@ -81,12 +81,11 @@ SCENARIOS = {
 
 @contextmanager
 def hogs(count: int) -> Iterator[None]:
-    with tethered() as tether:
-        command = [sys.executable, "-c", "while True: pass"]
-        started = [subprocess.Popen(command, env=tether.variables) for _ in range(count)]
+    with ExitStack() as stack:
+        for _ in range(count):
+            hog = Process([sys.executable, "-c", "while True: pass"], os.environ, Path.cwd())
+            stack.callback(hog.close)
         yield
-    for hog in started:
-        hog.wait()
 
 
 def play(name: str, runs: int | None, asv_runs: int) -> None:

@@ -1,6 +1,6 @@
 """perfkit bisect"""
 
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -10,18 +10,29 @@ from perfkit.cli.output import print_json, progress
 
 
 def bisect(
-    good: Annotated[str, typer.Argument(help="The older commit.")],
-    bad: Annotated[str, typer.Argument(help="The newer commit.")],
+    good: Annotated[str, typer.Argument(help="The older commit, or version.")],
+    bad: Annotated[str, typer.Argument(help="The newer commit, or version.")],
     bench: options.Bench = None,
     threshold: options.Threshold = None,
     budget: options.Budget = "10m",
+    measure_all: options.MeasureAll = False,
+    metric: options.Metric = "time",
+    package: options.Package = None,
+    at: options.At = None,
+    python: options.Python = None,
+    environment: Annotated[
+        str | None,
+        typer.Option(
+            "--environment", metavar="NAME", help="One of the matrix.  [default: its first]"
+        ),
+    ] = None,
     no_build: options.NoBuild = False,
     queue: options.Queue = None,
     machine: options.Workers = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Find the commit that changed a benchmark, and say why."""
+    """Find the commit or the release that changed a benchmark, and say why."""
     from perfkit import api
     from perfkit.cli.bisection_text import print_bisection
 
@@ -33,6 +44,12 @@ def bisect(
         threshold=threshold,
         budget=budget,
         no_build=no_build,
+        python=python,
+        environment=environment,
+        package=package,
+        at=at,
+        metric=cast(Any, metric),
+        measure_all=measure_all,
         queue=queue,
         machine=machine,
         progress=progress,

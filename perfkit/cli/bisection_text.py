@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from perfkit.cli.output import say
 from perfkit.tracker.extension import extension
-from perfkit.tracker.formatting import format_commit, format_interval, format_ratio
+from perfkit.tracker.formatting import format_commit, format_interval, format_packages, format_ratio
 from perfkit.tracker.storage.records import Bisection, Why
 
 _MOST_NAMED = 6
@@ -14,9 +14,13 @@ _LEAST_UNEXPLAINED = 0.03
 
 def print_bisection(bisection: Bisection) -> None:
     size = _size(bisection)
+    if bisection.ends and bisection.ends.basis == "counted":
+        size += " in instructions"
     if bisection.culprit:
         sure = f"confidence {min(bisection.confidence, 0.999):.1%}"
         say(f"found {format_commit(bisection.culprit)} ({sure}): {bisection.benchmark} {size}")
+    elif bisection.ends and bisection.ends.basis == "unchanged":
+        say("no change: nothing that the benchmarks load or read differs between the ends")
     elif bisection.verdict == "no-change":
         say(f"no change: at the most, {bisection.benchmark} {size}, within the threshold")
     else:
@@ -41,9 +45,12 @@ def _size(bisection: Bisection) -> str:
 
 
 def _print_why(why: Why) -> None:
-    say(f"  author:  {why.author}")
-    say(f"  message: {why.message.partition(chr(10))[0]}")
-    say(f"  files:   {_some(why.files)}")
+    if why.author or why.files:
+        say(f"  author:  {why.author}")
+        say(f"  message: {why.message.partition(chr(10))[0]}")
+        say(f"  files:   {_some(why.files)}")
+    if why.packages:
+        say(f"  packages: {format_packages(why.packages, _MOST_NAMED)}")
     if why.graph:
         for line in extension().detail_lines(why.graph):
             say(f"  {line}")

@@ -1,6 +1,6 @@
 """perfkit compare"""
 
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -20,6 +20,23 @@ def compare(
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print a comment for a pull request.")
     ] = False,
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", help="Stop at the first regression.")
+    ] = False,
+    measure_all: options.MeasureAll = False,
+    metric: options.Metric = "time",
+    package: options.Package = None,
+    at: options.At = None,
+    python: Annotated[
+        list[str] | None,
+        typer.Option("--python", metavar="VERSION|PATH", help="Give two to compare them."),
+    ] = None,
+    environment: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--environment", metavar="NAME", help="One of the matrix. Give two to compare them."
+        ),
+    ] = None,
     no_build: options.NoBuild = False,
     queue: options.Queue = None,
     machine: options.Workers = None,
@@ -28,7 +45,14 @@ def compare(
 ) -> None:
     """Compare two commits in random alternation: a gate for pull requests."""
     from perfkit import api
-    from perfkit.tracker.verdicts.markdown import HEADER, as_markdown, comparison_cells, tally
+    from perfkit.tracker.formatting import format_packages
+    from perfkit.tracker.verdicts.markdown import (
+        HEADER,
+        as_markdown,
+        comparison_cells,
+        summary,
+        tally,
+    )
 
     result = api.compare(
         base,
@@ -38,6 +62,13 @@ def compare(
         threshold=threshold,
         budget=budget,
         no_build=no_build,
+        python=python or (),
+        environment=environment or (),
+        package=package,
+        at=at,
+        metric=cast(Any, metric),
+        measure_all=measure_all,
+        fail_fast=fail_fast,
         queue=queue,
         machine=machine,
         progress=progress,
@@ -53,7 +84,11 @@ def compare(
                 say(f"{each.benchmark} fails {each.note}")
         for name, reason in result.skipped.items():
             say(f"left out {name}, {reason}")
-        say(f"\n{tally(result)}")
-        if any(each.verdict == "inconclusive" and not each.note for each in result.benchmarks):
+        if result.packages:
+            say(f"the packages differ: {format_packages(result.packages)}")
+        say(f"\n{tally(result)}. {summary(result)}".rstrip(". "))
+        if result.verdict == "inconclusive" and any(
+            each.verdict == "inconclusive" and not each.note for each in result.benchmarks
+        ):
             say("To settle the rest, raise --budget or --threshold.")
     raise typer.Exit(_STATUS.get(result.verdict, ExitStatus.FINE))

@@ -5,14 +5,17 @@ from perfkit.cli.output import print_json, progress, say
 
 
 def doctor(
-    budget: options.Budget = "10s", config: options.Config = None, json: options.Json = False
+    budget: options.Budget = "10s",
+    python: options.Python = None,
+    config: options.Config = None,
+    json: options.Json = False,
 ) -> None:
     """Measure this machine's noise, and list what would make verdicts better."""
-    from perfkit.tracker.doctor import api
+    from perfkit import api
     from perfkit.tracker.doctor.noise import REFERENCE_PAIRS
 
     progress("comparing a small workload with itself")
-    result = api.doctor(config=config, budget=budget)
+    result = api.doctor(config=config, budget=budget, python=python)
     if json:
         print_json(result)
         return

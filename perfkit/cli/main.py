@@ -2,7 +2,9 @@
 
 import errno
 import os
+import signal
 import sys
+import traceback
 from importlib import import_module
 from io import TextIOWrapper
 from typing import NoReturn, cast
@@ -46,23 +48,44 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    """Run a command. Exit status 1 means a regression, so no failure may end with it."""
+    if sys.stdout is None:
+        _fail("stdout is closed; redirect it to a file, or to /dev/null")
     # Tables hold → and µ, which some terminals' encodings lack.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="replace")
     try:
-        build_app()(prog_name="perfkit")
+        try:
+            build_app()(prog_name="perfkit")
+        except SystemExit as ending:
+            # typer and rich both turn a closed pipe into status 1.
+            if isinstance(ending.__context__, BrokenPipeError):
+                raise ending.__context__ from None
+            raise
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)  # The reader has had enough, as `head` does.
     except PerfkitError as error:
         _fail(str(error))
     except OSError as error:
         _fail(_describe(error))
+    except MemoryError:
+        _fail("there is not enough memory; free some, or raise the limit")
+    except Exception as error:
+        if os.environ.get("PERFKIT_TRACEBACK"):
+            traceback.print_exc()
+        _fail(f"unexpected {type(error).__name__}: {error}; set PERFKIT_TRACEBACK=1 to see where")
 
 
 def _describe(error: OSError) -> str:
     where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     remedy = "free some disk space and run again" if full else "check the path and its permissions"
     return f"{where}{error.strerror or error}; {remedy}"
 
 
 def _fail(message: str) -> NoReturn:
     print("perfkit:", " ".join(message.split()), file=sys.stderr)
+    # Python would try again to write what stdout has refused, and end with another status.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(ExitStatus.FAILURE)

@@ -20,6 +20,13 @@ def print_night(result: NightResult, config: Path | None) -> None:
     open_alerts = [alert for alert in result.alerts if alert.is_open]
     say(f"\n{', '.join(told) or 'no new commit'}; {format_count(len(open_alerts), 'open alert')}")
     print_alerts(open_alerts)
+    if fixed := [alert for alert in result.alerts if alert.fixed_by in result.measured]:
+        say(f"\n{format_count(len(fixed), 'regression')} fixed")
+        print_alerts(fixed)
+    if result.unreached:
+        count, names = format_count(len(result.unreached), "benchmark"), result.unreached[:5]
+        more = ", …" * (len(result.unreached) > len(names))
+        say(f"\nthe budget left {count} for the next night to pair: {', '.join(names)}{more}")
     for bisection in {each.culprit: each for each in reversed(result.bisections)}.values():
         say()
         print_bisection(bisection)

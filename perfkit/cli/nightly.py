@@ -6,7 +6,7 @@ import typer
 
 from perfkit.cli import options
 from perfkit.cli.exit_status import ExitStatus
-from perfkit.cli.output import print_json, progress
+from perfkit.cli.output import print_json, progress, warn
 from perfkit.errors import PerfkitError
 
 
@@ -27,6 +27,13 @@ def nightly(
     again: Annotated[
         bool, typer.Option("--again", help="Also take commits that were measured or had failed.")
     ] = False,
+    tags: Annotated[
+        bool, typer.Option("--tags", help="Measure the tagged commits, within RANGE if given.")
+    ] = False,
+    python: Annotated[
+        list[str] | None,
+        typer.Option("--python", metavar="VERSION|PATH", help="The Pythons to measure in."),
+    ] = None,
     no_build: options.NoBuild = False,
     queue: options.Queue = None,
     config: options.Config = None,
@@ -35,6 +42,7 @@ def nightly(
     """Measure new commits with asv, check what moved, and write the report."""
     from perfkit import api
     from perfkit.cli.night_text import print_night
+    from perfkit.tracker.night.run import describe_missing
 
     result = api.nightly(
         git_range,
@@ -44,6 +52,8 @@ def nightly(
         machine=machine,
         no_build=no_build,
         again=again,
+        tags=tags,
+        python=python or (),
         queue=queue,
         progress=progress,
     )
@@ -55,5 +65,10 @@ def nightly(
         raise PerfkitError(
             "no commit could be measured, for the reasons above; mend that, and run with --again"
         )
+    # A regression fails only one night, and so it goes before a problem that will fail the next.
     if result.new_regressions:
+        if result.missing:
+            warn(describe_missing(result.missing))
         raise typer.Exit(ExitStatus.REGRESSION)
+    if result.missing:
+        raise PerfkitError(describe_missing(result.missing))

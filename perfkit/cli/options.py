@@ -26,6 +26,25 @@ NoBuild = Annotated[
     bool,
     typer.Option("--no-build", help="Run each commit's source tree in this Python, unbuilt."),
 ]
+Python = Annotated[
+    str | None,
+    typer.Option("--python", metavar="VERSION|PATH", help="The Python to measure in."),
+]
+Package = Annotated[
+    str | None,
+    typer.Option("--package", metavar="NAME", help="Take versions of this package, not commits."),
+]
+At = Annotated[
+    str | None,
+    typer.Option("--at", metavar="COMMIT", help="With --package: the commit.  [default: HEAD]"),
+]
+Metric = Annotated[
+    str,
+    typer.Option("--metric", metavar="time|instructions", help="Instructions need valgrind."),
+]
+MeasureAll = Annotated[
+    bool, typer.Option("--measure-all", help="Also time benchmarks that load nothing changed.")
+]
 Queue = Annotated[
     str | None,
     typer.Option(

@@ -8,12 +8,7 @@ from pathlib import Path
 from perfkit import api
 from perfkit.demo.story import ADDS_THE_SCALE_SKIP, write_story
 from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.night.run import NightPlan, run_night
-from perfkit.tracker.project import load_project
 from perfkit.tracker.storage.records import Bisection
-
-# Every commit is measured, however slow the CPU; only checking suspicions is cut short.
-_CHECKING_SECONDS = 55.0
 
 
 @dataclass(frozen=True)
@@ -29,22 +24,22 @@ class DemoResult:
 def run_demo(directory: Path | None, progress: Callable[[str], None]) -> DemoResult:
     directory = (directory or Path(tempfile.mkdtemp(prefix="perfkit-demo-"))).resolve()
     commits = write_story(directory)
-    project = load_project(directory / "asv.conf.json")
+    config = directory / "asv.conf.json"
     progress(f"made a project of {len(commits)} commits in {directory}")
     first, before_the_fix = next(iter(commits.values())), f"{commits[ADDS_THE_SCALE_SKIP]}~"
 
     progress("\nThe first night, before anyone has noticed the drop")
-    run_night(project, NightPlan(before_the_fix, checking_seconds=_CHECKING_SECONDS), progress)
+    api.nightly(before_the_fix, config=config, queue="", progress=progress)
     progress("\nBisecting the drop in accuracy")
     bisection = api.bisect(
         first,
         before_the_fix,
-        config=project.config_path,
+        config=config,
         bench="error.*bf16",
         queue="",
         progress=progress,
     )
     progress("\nThe second night, after the fix and some more work")
-    night = run_night(project, NightPlan(checking_seconds=_CHECKING_SECONDS), progress)
+    night = api.nightly(config=config, queue="", progress=progress)
     messages = {commit: message for message, commit in commits.items()}
     return DemoResult(directory, messages, night.alerts, bisection, night.report)

@@ -1,6 +1,7 @@
 """Questions to a git repository. Nothing here changes its tree, index or branches."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -37,17 +38,27 @@ def environment_outside_git() -> dict[str, str]:
 def git(
     directory: Path, *args: str, stdin: str = "", variables: Mapping[str, str] | None = None
 ) -> str:
+    """Run git and return its output as text. Use `git_bytes` for file names that go back to git."""
+    output = git_bytes(directory, *args, stdin=os.fsencode(stdin), variables=variables)
+    return output.decode(errors="replace")
+
+
+def git_bytes(
+    directory: Path, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None
+) -> bytes:
     quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
     done = subprocess.run(
-        ["git", "-C", str(directory), *args],
+        # The directory is always named on purpose, which is all that this safeguard asks.
+        ["git", "-c", "safe.bareRepository=all", "-C", str(directory), *args],
         input=stdin,
         capture_output=True,
-        encoding="utf-8",
-        errors="replace",
         env={**environment_outside_git(), **quiet, **(variables or {})},
     )
     if done.returncode != 0:
-        raise GitError(f"git failed in {directory}: {done.stderr.strip()}")
+        reason = done.stderr.decode(errors="replace").strip()
+        if done.returncode < 0:
+            reason = str(signal.strsignal(-done.returncode))
+        raise GitError(f"git failed in {directory}: {reason}")
     return done.stdout
 
 
@@ -59,6 +70,10 @@ class Repository:
     def at(path: Path) -> "Repository | None":
         is_repository = (path / ".git").exists() or (path / "objects").is_dir()
         return Repository(path.resolve()) if is_repository else None
+
+    @property
+    def has_working_tree(self) -> bool:
+        return (self.path / ".git").exists()
 
     def is_shallow(self) -> bool:
         return git(self.path, "rev-parse", "--is-shallow-repository").strip() == "true"
@@ -99,16 +114,22 @@ class Repository:
         listed = "".join(f"{commit}\n" for commit in hashes)
         if not listed:
             return {}
-        options = ("--no-walk=unsorted", "--ignore-missing", "--no-commit-header", "--stdin")
+        options = ("--no-walk=unsorted", "--ignore-missing", "--stdin")
         text = git(self.path, "rev-list", *options, "--format=%H%n%at%n%an%n%B%x00", stdin=listed)
-        entries = (entry.lstrip("\n").split("\n", 3) for entry in text.split("\0")[:-1])
+        # Each entry starts with a header line, which only git 2.33 and later can leave out.
+        entries = (entry.lstrip("\n").split("\n", 4)[1:] for entry in text.split("\0")[:-1])
         return {
             commit: Commit(commit, float(date or 0), author, message.strip())
             for commit, date, author, message in entries
         }
 
-    def changed_files(self, commit: str) -> list[str]:
-        """The files that differ from the first parent's."""
-        ends = [*self.parents(commit)[:1], commit]
+    def changed_files(self, commit: str, since: str | None = None) -> list[str]:
+        """The files that differ from those of `since`, which is the first parent by default."""
+        ends = [*([since] if since else self.parents(commit)[:1]), commit]
         options = ("-r", "-z", "--root", "--name-only", "--no-commit-id")
         return git(self.path, "diff-tree", *options, *ends, "--").split("\0")[:-1]
+
+    def git_path(self, name: str) -> Path:
+        """Where a file of the git directory lies, which differs for a linked working tree."""
+        found = git_bytes(self.path, "rev-parse", "--git-path", name).removesuffix(b"\n")
+        return (self.path / os.fsdecode(found)).resolve()

@@ -5,10 +5,10 @@ import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import json5
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.git import Repository
@@ -32,6 +32,15 @@ class AsvConfig(BaseModel):
     results_dir: str = "results"
     show_commit_url: str | None = None
     environment_type: str | None = None
+    build_command: list[str] | str | None = None
+    install_command: list[str] | str | None = None
+    uninstall_command: list[str] | str | None = None
+    install_timeout: float = 600.0
+    # asv keeps two builds, but a bisection comes back to the commits that it has probed.
+    build_cache_size: int = Field(
+        default=12, ge=0, validation_alias=AliasChoices("build_cache_size", "wheel_cache_size")
+    )
+    launch_method: Literal["auto", "spawn", "forkserver"] | None = None
     default_benchmark_timeout: float = 60.0
     regressions_thresholds: dict[re.Pattern[str], float] = {}
     regressions_first_commits: dict[re.Pattern[str], str | None] = {}
@@ -68,6 +77,12 @@ class Project:
     def work_dir(self) -> Path:
         """Checkouts, environments and scratch files. Nothing in it needs to be kept."""
         return (self.root / self.config.env_dir / "perfkit").resolve()
+
+    @property
+    def outputs(self) -> list[Path]:
+        """The folders that perfkit and asv write, which are no part of the project's code."""
+        store = self.results_dir.with_name(f"{self.results_dir.name}.perfkit")
+        return [self.work_dir.parent, self.results_dir, store, self.reports_dir]
 
     @property
     def mirror_dir(self) -> Path:

@@ -14,6 +14,8 @@ import pytest
 import perfkit
 from perfkit.lab.tracking.description import Description
 from perfkit.tracker.bisection.journal import Journal
+from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.measuring.tasks import MeasurePair
 from perfkit.tracker.project import load_project
 from perfkit.tracker.report.directory import replace_report
 from perfkit.tracker.storage import tables
@@ -129,8 +131,10 @@ def test_a_description_is_read_whole():
 
 
 def test_a_journal_is_replayed_without_measuring():
+    ends = {"before": Revision(PARENT), "after": Revision(CULPRIT)}
+    task = MeasurePair(**ends, benchmark="suite.track_count")
     journal = Journal(None, SAMPLES / "journal-v1.json")
-    assert journal.pair(PARENT, CULPRIT, "suite.track_count") == (1, 3)
+    assert journal.submit(task).result() == (1, 3)
 
 
 def test_a_report_s_manifest_says_which_files_may_go(tmp_path):

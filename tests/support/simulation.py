@@ -3,45 +3,63 @@
 import math
 import random
 
-from perfkit.tracker.measuring.alternation import Pair
-from perfkit.tracker.measuring.pair_source import PairSource
-from perfkit.tracker.measuring.side import Unmeasurable
+from perfkit.tracker.bisection.largest_step import largest_step
+from perfkit.tracker.bisection.lineage import SequenceLineage
+from perfkit.tracker.bisection.locate import Search
+from perfkit.tracker.builds.revision import Revision, Unmeasurable
+from perfkit.tracker.measuring.executor import finished
 from perfkit.tracker.measuring.suite import Benchmark
+from perfkit.tracker.measuring.tasks import Pair
 from perfkit.tracker.settings import Declaration
+from perfkit.tracker.verdicts.trial import Trial
+
+FIRST, SECOND = Revision("0"), Revision("1")
 
 
 def benchmark(name="time_work", **declared):
-    return Benchmark(name, name, True, "seconds", 60, None, 60, Declaration(**declared))
+    return Benchmark(name, Declaration(**declared))
 
 
-class SimulatedLine(PairSource):
-    """Commits "0", "1", … with given values. A string in place of a value is a failing stage."""
+class SimulatedLine:
+    """An executor for commits "0", "1", … with given values. A string is a failing stage.
 
-    def __init__(self, values, noise=0.0, seed=0, wild=0.0):
+    Beyond independent `noise`, a share of the pairs may be `wild`, each build may have a lasting
+    `luck`, and the noise may `persist` from pair to pair.
+    """
+
+    capacity = 1
+
+    def __init__(self, values, noise=0.0, seed=0, wild=0.0, luck=0.0, persist=0.0):
         self.values = values
         self.noise = noise
         self.wild = wild
+        self.persist = persist
         self.rng = random.Random(seed)
+        self.luck = [self.rng.gauss(0, luck) if luck else 0.0 for _ in values]
+        self.error = 0.0
         self.asked = []
+        self.lineage = SequenceLineage({Revision(str(at)): str(at) for at in range(len(values))})
 
-    def pair(self, before, after, benchmark):
+    def submit(self, task):
+        return finished(lambda: self.pair(task.before, task.after))
+
+    def pair(self, *revisions):
+        before, after = (int(each.commit) for each in revisions)
         self.asked.append(after)
-        for commit in (before, after):
-            if isinstance(self.values[int(commit)], str):
-                raise Unmeasurable(commit, self.values[int(commit)], "timed out")
+        for index, revision in zip((before, after), revisions, strict=True):
+            if isinstance(self.values[index], str):
+                raise Unmeasurable(revision, self.values[index], "timed out")
         spread = self.noise * (8 if self.rng.random() < self.wild else 1)
-        luck = math.exp(self.rng.gauss(0, spread))
-        return Pair(self.values[int(before)], self.values[int(after)] * luck)
-
-    def parents(self, commit):
-        return [str(int(commit) - 1)] if int(commit) else []
-
-    def first_parents(self, tip, *, after):
-        return [str(index) for index in range(int(after) + 1, int(tip) + 1)]
+        fresh = math.sqrt(1 - self.persist**2) * self.rng.gauss(0, spread)
+        self.error = self.persist * self.error + fresh
+        factor = math.exp(self.error + self.luck[after] - self.luck[before])
+        return Pair(self.values[before], self.values[after] * factor)
 
 
 class PairBudget:
     """A deadline counted in measurements."""
+
+    remaining = math.inf
 
     def __init__(self, line, pairs):
         self.line = line
@@ -50,3 +68,23 @@ class PairBudget:
     @property
     def passed(self):
         return len(self.line.asked) >= self.pairs
+
+
+def search(line, pairs=600, executor=None, threshold=0.03, margin=1.0, **declared):
+    """Bisect the whole line. Returns None if its ends are not shown to differ."""
+    context = Search(executor or line, line.lineage, PairBudget(line, pairs))
+    last = Revision(str(len(line.values) - 1))
+    ends = context.settle(Trial(FIRST, last, benchmark(**declared), threshold, margin=margin))
+    return largest_step(context, ends) if ends.has_moved else None
+
+
+def culprit(step):
+    is_found = step and step.confirmation and len(step.candidates) == 1
+    return int(step.candidates[0].commit) if is_found else None
+
+
+def levels(steps, length=33):
+    values = [1.0]
+    for index in range(1, length):
+        values.append(values[-1] * steps.get(index, 1))
+    return values

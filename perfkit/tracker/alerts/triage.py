@@ -120,3 +120,12 @@ def _complete(prefix: str, names: Iterable[str], what: str, remedy: str) -> str:
     if len(matches) > 1:
         raise PerfkitError(f"{prefix!r} may be {' or '.join(matches[:3])}; give more of it")
     return matches[0]
+
+
+def muted_benchmarks(store: Store, machine: str) -> set[str]:
+    """Name the benchmarks that are muted on this machine or, if it has no say, on any other."""
+    latest: dict[str, bool] = {}
+    for decision in sorted(store.all(DECISIONS), key=lambda each: each.machine == machine):
+        if decision.action in ("mute", "unmute"):
+            latest[decision.benchmark] = decision.action == "mute"
+    return {name for name, is_muted in latest.items() if is_muted}

@@ -1,15 +1,16 @@
-"""The two ends of a bisection: are they a range at all, and what differs between them?"""
+"""Checks that the two ends of a bisection are a range, and finds what differs between them."""
 
 import math
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.bisection.locate import Search
-from perfkit.tracker.git import DEEPEN, Repository
-from perfkit.tracker.verdicts.rounds import run_trials
+from perfkit.tracker.builds.staging import StagingRepository
+from perfkit.tracker.git import DEEPEN
+from perfkit.tracker.verdicts.scheduling import run_trials
 from perfkit.tracker.verdicts.trial import Trial
 
 
-def resolve_range(repository: Repository, good_ref: str, bad_ref: str) -> tuple[str, str]:
+def resolve_range(repository: StagingRepository, good_ref: str, bad_ref: str) -> tuple[str, str]:
     good, bad = repository.resolve(good_ref), repository.resolve(bad_ref)
     if good == bad:
         raise PerfkitError(f"{good_ref} and {bad_ref} are one commit; give an older one as GOOD")
@@ -28,33 +29,35 @@ def resolve_range(repository: Repository, good_ref: str, bad_ref: str) -> tuple[
 
 
 def most_moved(search: Search, trials: list[Trial]) -> Trial:
-    """The trial to bisect: a breakage, else the largest regression, else any change."""
+    """Choose the trial to bisect: a breakage, else the largest regression, else any change."""
 
     def has_clear_leader() -> bool:
-        leader = max(trials, key=_rank)
         rivals = [trial for trial in trials if not trial.is_settled]
+        if not all(trial.pairs for trial in rivals):
+            return False
+        leader = max(trials, key=_rank)
         return leader.verdict == "regression" and all(
-            trial.pairs and _magnitude(trial) < _magnitude(leader) for trial in rivals
+            _magnitude(trial) < _magnitude(leader) for trial in rivals
         )
 
     # A benchmark that will not settle must leave time to bisect one that has.
-    run_trials(search.source, trials, search.deadline.share(0.4), search.progress, has_clear_leader)
+    run_trials(search.executor, trials, search.deadline.share(0.4), has_clear_leader)
     run_trials(
-        search.source,
+        search.executor,
         trials,
         search.deadline,
-        search.progress,
         lambda: any(trial.has_moved for trial in trials),
     )
     return max(trials, key=_rank)
 
 
-def _rank(trial: Trial) -> tuple[bool, bool, bool, bool, float]:
+def _rank(trial: Trial) -> tuple[bool, bool, bool, bool, bool, float]:
     return (
         trial.verdict == "regression",
         trial.has_moved,
         not trial.is_settled,
         trial.failure is None or trial.broke,
+        trial.exposure != "none",
         _magnitude(trial),
     )
 

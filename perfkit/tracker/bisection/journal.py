@@ -3,71 +3,93 @@
 The search is a pure function of its measurements, so replaying them restores its state.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+import hashlib
+import logging
+import threading
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from perfkit.files import write_atomically
-from perfkit.tracker.measuring.alternation import Pair
-from perfkit.tracker.measuring.pair_source import PairRequest, PairSource
-from perfkit.tracker.measuring.side import Unmeasurable
+from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.measuring.executor import Executor, finished
+from perfkit.tracker.measuring.session import Session
+from perfkit.tracker.measuring.tasks import MeasurePair, Pair, Task
 
+log = logging.getLogger(__name__)
 
-class _Failure(BaseModel):
-    commit: str
-    stage: str
-    reason: str
+R = TypeVar("R")
 
 
 class _Entries(BaseModel):
     version: Literal[1] = 1
-    outcomes: dict[str, list[Pair | _Failure]] = {}
+    outcomes: dict[str, list[Pair | dict[str, str]]] = {}
+    """Failures were once kept too. They are not replayed, since their cause may be gone."""
+    packages: dict[str, str] | None = None
 
 
-class Journal(PairSource):
-    """A source of pairs that first gives again those that it gave before."""
+class Journal:
+    """An executor that first gives again the pairs that it gave before."""
 
-    def __init__(self, source: PairSource, path: Path) -> None:
-        self._source = source
+    def __init__(self, executor: Executor, path: Path, packages: dict[str, str] | None = None):
+        self._executor = executor
         self._path = path
-        self._given: Counter[str] = Counter()
-        self._entries = _Entries()
+        self._packages = packages
+        self._lock = threading.Lock()
+        self._stored: dict[str, list[Pair]] = {}
         # A journal only saves time, so one that cannot be read is started afresh.
         with suppress(FileNotFoundError, ValidationError):
-            self._entries = _Entries.model_validate_json(path.read_bytes())
+            entries = _Entries.model_validate_json(path.read_bytes())
+            if entries.packages in (None, packages):
+                for key, outcomes in entries.outcomes.items():
+                    self._stored[key] = [each for each in outcomes if isinstance(each, Pair)]
+        self._kept: dict[str, list[Any]] = {key: [*pairs] for key, pairs in self._stored.items()}
+        if count := sum(map(len, self._stored.values())):
+            log.info("resuming, with %d measurements from before", count)
 
     @property
-    def measurements(self) -> int:
-        return sum(map(len, self._entries.outcomes.values()))
+    def capacity(self) -> int:
+        return self._executor.capacity
 
-    @property
-    def room(self) -> int:
-        return self._source.room
-
-    def foresee(self, requests: Sequence[PairRequest]) -> None:
-        self._source.foresee([each for each in requests if self._is_spent(" ".join(each))])
-
-    def pair(self, before: str, after: str, benchmark: str) -> Pair:
-        key = f"{before} {after} {benchmark}"
-        outcomes = self._entries.outcomes.setdefault(key, [])
-        if self._is_spent(key):
-            try:
-                outcomes.append(self._source.pair(before, after, benchmark))
-            except Unmeasurable as error:
-                outcomes.append(_Failure(**vars(error)))
-            write_atomically(self._path, self._entries.model_dump_json())
-        outcome = outcomes[self._given[key]]
-        self._given[key] += 1
-        if isinstance(outcome, _Failure):
-            raise Unmeasurable(outcome.commit, outcome.stage, outcome.reason)
-        return outcome
+    def submit(self, task: Task[R]) -> Future[R]:
+        if not isinstance(task, MeasurePair):
+            return self._executor.submit(task)
+        key = f"{_key(task.before)} {_key(task.after)} {task.benchmark}"
+        key += "" if task.metric == "time" else f" {task.metric}"
+        future: Future[Any]
+        if replayed := self._stored.get(key):
+            future = finished(partial(replayed.pop, 0))
+        else:
+            future = self._executor.submit(task)
+            future.add_done_callback(partial(self._keep, key))
+        return future
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
 
-    def _is_spent(self, key: str) -> bool:
-        return self._given[key] == len(self._entries.outcomes.get(key, []))
+    def _keep(self, key: str, outcome: Future[Pair]) -> None:
+        if not outcome.cancelled() and outcome.exception() is None:
+            with self._lock:
+                self._kept.setdefault(key, []).append(outcome.result())
+                entries = _Entries(outcomes=self._kept, packages=self._packages)
+                write_atomically(self._path, entries.model_dump_json())
+
+
+def open_journal(session: Session, good: Revision, bad: Revision) -> Journal:
+    """Another suite, configuration, machine or set of packages makes another journal."""
+    project = session.project
+    suite = hashlib.sha256(project.config_path.read_bytes())
+    for source in sorted(project.benchmark_dir.rglob("*.py")):
+        suite.update(source.read_bytes())
+    setting = [_key(good), _key(bad), good.environment, suite.hexdigest(), session.machine]
+    name = hashlib.sha256(" ".join(setting).encode()).hexdigest()[:16]
+    path = project.work_dir / "journals" / f"{name}.json"
+    return Journal(session.executor, path, session.packages(good))
+
+
+def _key(revision: Revision) -> str:
+    return repr(tuple(revision)) if revision.release or revision.pins else revision.commit

@@ -1,6 +1,6 @@
-"""Finds the largest of the steps between two commits, inside merges too."""
+"""Finds the largest of the steps between two revisions, inside merges too."""
 
-from typing import Protocol
+import logging
 
 from perfkit.tracker.bisection.locate import (
     OUT_OF_TIME,
@@ -10,7 +10,10 @@ from perfkit.tracker.bisection.locate import (
     Step,
     shows_the_step,
 )
+from perfkit.tracker.builds.revision import Revision
 from perfkit.tracker.verdicts.trial import Trial
+
+log = logging.getLogger(__name__)
 
 # What is left of a change is searched if it is this large beside the step found, since noise
 # may have shrunk it.
@@ -19,22 +22,16 @@ _RIVAL_SHARE = 0.7
 _MOST_PAIRS_A_PART = 60
 
 
-class Lineage(Protocol):
-    def parents(self, commit: str) -> list[str]: ...
-
-    def first_parents(self, tip: str, *, after: str | None = None) -> list[str]: ...
-
-
-def largest_step(search: Search, lineage: Lineage, ends: Trial) -> Step:
-    line = [ends.before, *lineage.first_parents(ends.after, after=ends.before)]
+def largest_step(search: Search, ends: Trial) -> Step:
+    line = [ends.before, *search.lineage.first_parents(ends.after, ends.before)]
     found = Locator(search, line, ends).locate()
     if isinstance(found, Cleared):
-        best = Step(line[1:], 0.0, note="no single commit explains the change; it builds up slowly")
+        best = Step(line[1:], 0.0, note="no single step explains the change; it builds up slowly")
         searched, left_over = found, abs(ends.change) if ends.pairs else 0.0
     elif found.confirmation is None:
         return found
     else:
-        best = _inside_merge(search, lineage, _against_own_parent(search, lineage, found, ends))
+        best = _inside_merge(search, _against_own_parent(search, found, ends))
         if ends.failure or best.confirmation is None:
             return best
         searched = Cleared(found.confirmation.before, found.confirmation.after)
@@ -46,10 +43,10 @@ def largest_step(search: Search, lineage: Lineage, ends: Trial) -> Step:
             continue
         if left_over < _RIVAL_SHARE * to_beat:
             break
-        search.progress(f"looking for a further step in {before[:8]}..{after[:8]}")
+        log.info("looking for a further step in %s..%s", search.label(before), search.label(after))
         part = _retrial(search, before, after, ends, least=to_beat)
         if shows_the_step(part, ends):
-            rival = largest_step(search, lineage, part)
+            rival = largest_step(search, part)
             best = max(best, rival, key=lambda step: _size(step.confirmation, ends))
             left_over -= _size(part, ends)
     if best.confirmation is None and search.deadline.passed:
@@ -58,7 +55,7 @@ def largest_step(search: Search, lineage: Lineage, ends: Trial) -> Step:
 
 
 def _size(trial: Trial | None, ends: Trial) -> float:
-    """On the scale of the ends' change: a log ratio, or a difference."""
+    """Give a step's size on the scale of the ends' change: a log ratio, or a difference."""
     if trial is None or not trial.pairs:
         return 0.0
     if ends.is_relative:
@@ -66,10 +63,10 @@ def _size(trial: Trial | None, ends: Trial) -> float:
     return abs(sum(pair.after - pair.before for pair in trial.pairs)) / len(trial.pairs)
 
 
-def _against_own_parent(search: Search, lineage: Lineage, step: Step, ends: Trial) -> Step:
+def _against_own_parent(search: Search, step: Step, ends: Trial) -> Step:
     """A good end on a merged branch is not the parent of the first commit in the line."""
     assert step.confirmation
-    parents = lineage.parents(step.candidates[0])
+    parents = search.lineage.parents(step.candidates[0])
     if step.confirmation.before in parents[:1]:
         return step
     trial = _retrial(search, parents[0], step.candidates[-1], ends) if parents else None
@@ -79,21 +76,21 @@ def _against_own_parent(search: Search, lineage: Lineage, step: Step, ends: Tria
     return Step(step.candidates, 0.0, note=note)
 
 
-def _inside_merge(search: Search, lineage: Lineage, step: Step) -> Step:
+def _inside_merge(search: Search, step: Step) -> Step:
     merge = step.confirmation
     if merge is None or len(step.candidates) > 1:
         return step
-    first_parent, *tips = lineage.parents(merge.after)
+    first_parent, *tips = search.lineage.parents(merge.after)
     note = step.note
     for tip in tips:
-        branch = lineage.first_parents(tip, after=first_parent)
-        fork = lineage.parents(branch[0])[:1] if branch else []
+        branch = search.lineage.first_parents(tip, first_parent)
+        fork = search.lineage.parents(branch[0])[:1] if branch else []
         if not fork:
             continue
-        search.progress(f"descending into the branch that {merge.after[:8]} merged")
+        log.info("descending into the branch that %s merged", search.label(merge.after))
         trial = _retrial(search, fork[0], tip, merge)
         if shows_the_step(trial, merge):
-            return largest_step(search, lineage, trial)
+            return largest_step(search, trial)
         if trial.failure or not trial.is_settled:
             note = "the merged branch could not be judged, in the time or at all"
             return Step([*branch, merge.after], step.confidence, merge, note)
@@ -101,9 +98,11 @@ def _inside_merge(search: Search, lineage: Lineage, step: Step) -> Step:
     return Step(step.candidates, step.confidence, merge, note)
 
 
-def _retrial(search: Search, before: str, after: str, like: Trial, least: float = 0.0) -> Trial:
-    """Compare other commits as `like` did, giving up once the change is surely below `least`."""
-    trial = Trial(before, after, like.benchmark, like.threshold, margin=like.margin)
+def _retrial(
+    search: Search, before: Revision, after: Revision, like: Trial, least: float = 0.0
+) -> Trial:
+    """Compare other revisions as `like` did, giving up once the change is surely below `least`."""
+    trial = like.between(before, after, margin=like.margin)
 
     def is_hopeless() -> bool:
         is_too_small = like.is_relative and max(map(abs, trial.bounds)) < least

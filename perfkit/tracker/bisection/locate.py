@@ -1,17 +1,27 @@
-"""Finds one step in a line of commits whose ends are known to differ."""
+"""Finds one step in a line of revisions whose ends are known to differ."""
 
+import logging
 import math
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from perfkit.tracker.bisection.belief import Belief
+from perfkit.tracker.bisection.confidence import confidence
+from perfkit.tracker.bisection.lineage import Lineage
+from perfkit.tracker.bisection.posterior import Posterior
 from perfkit.tracker.budget import Deadline
-from perfkit.tracker.measuring.pair_source import PairRequest, PairSource
+from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.formatting import format_commit
+from perfkit.tracker.measuring.executor import Executor
 from perfkit.tracker.storage.records import Probe
+from perfkit.tracker.verdicts.scheduling import run_trials
 from perfkit.tracker.verdicts.trial import Trial, change_of
+
+log = logging.getLogger(__name__)
 
 OUT_OF_TIME = "the budget ran out; run the same command again to go on"
 
@@ -27,32 +37,34 @@ _PAIRS_ON_A_PLATEAU = 4
 class Search:
     """What the parts of one bisection share."""
 
-    source: PairSource
+    executor: Executor
+    lineage: Lineage
     deadline: Deadline
-    progress: Callable[[str], None]
     trail: list[Probe] = field(default_factory=list)
 
     def settle(self, trial: Trial, enough: Callable[[], bool] = lambda: False) -> Trial:
-        while not (trial.is_settled or enough() or self.deadline.passed):
-            trial.measure(self.source)
+        run_trials(self.executor, [trial], self.deadline, enough)
         return trial
+
+    def label(self, revision: Revision) -> str:
+        return format_commit(self.lineage.name(revision))
 
 
 @dataclass(frozen=True)
 class Step:
-    candidates: list[str]
+    candidates: list[Revision]
     confidence: float
     confirmation: Trial | None = None
-    """The last candidate against the commit before the first, if that showed the step."""
+    """The last candidate against the revision before the first, if that showed the step."""
     note: str | None = None
 
 
 @dataclass(frozen=True)
 class Cleared:
-    """No step lies between these commits, which may be one: look before and after them."""
+    """No step lies between these revisions, which may be one: look before and after them."""
 
-    first: str
-    last: str
+    first: Revision
+    last: Revision
 
 
 def shows_the_step(trial: Trial, ends: Trial) -> bool:
@@ -62,104 +74,116 @@ def shows_the_step(trial: Trial, ends: Trial) -> bool:
 
 
 class Locator:
-    def __init__(self, search: Search, line: list[str], ends: Trial) -> None:
+    def __init__(self, search: Search, line: list[Revision], ends: Trial) -> None:
         """`line` runs from the good end to the bad end, both included."""
         self._search = search
         self._line = line
         self._ends = ends
-        self._belief = Belief(len(line) - 1)
+        self._posterior = Posterior(len(line) - 1)
+        self._probes: dict[int, Trial] = {}
         self._pairs_between_levels = 0
-        # One run tells whether a commit has a failure, or an exact counter's step.
+        # One run tells whether a revision has a failure, or a counter's step.
         self._is_certain = ends.failure is not None or ends.benchmark.declaration.exact
 
     def locate(self) -> Step | Cleared:
-        line, belief = self._line, self._belief
+        line, posterior = self._line, self._posterior
         if len(line) == 2:
-            return Step(line[1:], self._confidence(0.5, self._ends), self._ends)
+            return Step(line[1:], confidence(self._ends, []), self._ends)
         while not self._search.deadline.passed:
-            good, bad, chance = belief.likeliest()
+            good, bad, chance = posterior.likeliest()
             if chance < (1 - 1e-9 if self._is_certain else _SURE_ENOUGH_TO_CONFIRM):
                 if plateau := self._probe_round():
                     return Cleared(plateau, plateau)
                 continue
             trial = self._confirm(line[good], line[bad])
             if shows_the_step(trial, self._ends):
-                note = "the commits between cannot be measured" if bad - good > 1 else None
-                return Step(line[good + 1 : bad + 1], self._confidence(chance, trial), trial, note)
-            if trial.failure and trial.failure.commit in line[1:-1]:
-                belief.step_round(line.index(trial.failure.commit))
+                note = "those between cannot be measured" if bad - good > 1 else None
+                sureness = confidence(trial, self._residuals(bad, trial))
+                return Step(line[good + 1 : bad + 1], sureness, trial, note)
+            if trial.failure and trial.failure.revision in line[1:-1]:
+                posterior.step_round(line.index(trial.failure.revision))
             elif not self._search.deadline.passed:
                 return Cleared(line[good], line[bad])
-        candidates = [line[index] for index in belief.credible()]
-        return Step(candidates, belief.likeliest()[2], note=OUT_OF_TIME)
+        candidates = [line[index] for index in posterior.credible()]
+        return Step(candidates, 0.0, note=OUT_OF_TIME)
 
-    def _confidence(self, chance: float, confirmation: Trial) -> float:
-        """The search and the confirmation would both have to be wrong."""
-        return 1.0 if self._is_certain else 1 - confirmation.alpha * (1 - chance)
+    def _residuals(self, culprit: int, check: Trial) -> list[float]:
+        """Say how far each measured revision lies from its level, less its pairs' own noise."""
+        if self._is_certain or not (check.is_relative and self._ends.is_relative):
+            return []
+        noise = float(np.var(self._ends.changes, ddof=1))
+        probes = (*self._probes.items(), (len(self._line) - 1, self._ends))
+        return [
+            (trial.change - check.change * (index >= culprit)) ** 2 - noise / len(trial.pairs)
+            for index, trial in probes
+            if trial.pairs and trial.is_relative
+        ]
 
-    def _probe_round(self) -> str | None:
-        """Probe as many commits as can be measured at once. Gives one that lies on a plateau."""
-        line, belief, search = self._line, self._belief, self._search
-        indices = belief.best_probes(search.source.room)
-        name = self._ends.benchmark.name
-        search.source.foresee([PairRequest(line[0], line[index], name) for index in indices])
+    def _probe_round(self) -> Revision | None:
+        """Probe as many revisions as can be measured at once. Return one on a plateau."""
+        line, posterior, search = self._line, self._posterior, self._search
+        indices = posterior.best_probes(search.executor.capacity)
         for index in indices:
-            if index == indices[0] or (belief.is_in_doubt(index) and not search.deadline.passed):
-                self._probe(index)
+            self._probes.setdefault(index, self._ends.between(line[0], line[index]))
+        started = [search.executor.submit(self._probes[index].task) for index in indices]
+        for index, first in zip(indices, started, strict=True):
+            if index == indices[0] or (posterior.is_in_doubt(index) and not search.deadline.passed):
+                self._probe(index, first)
                 if self._pairs_between_levels >= _PAIRS_ON_A_PLATEAU:
                     return line[index]
         return None
 
-    def _probe(self, index: int) -> None:
-        commit, search = self._line[index], self._search
-        trial = Trial(self._line[0], commit, self._ends.benchmark, self._ends.threshold)
-        # A build may cost far more than a pair, so stay while this commit is the best to ask.
-        for _ in range(_MOST_PAIRS_A_PROBE):
-            trial.measure(search.source)
-            self._observe(index, trial)
-            is_best = self._belief.best_probes(1) == [index]
-            is_answered = trial.failure or self._is_certain or not is_best
-            if is_answered or search.deadline.passed:
-                break
+    def _probe(self, index: int, outcome: Future[Any]) -> None:
+        trial, search = self._probes[index], self._search
+        earlier = len(trial.pairs)
+        while True:
+            known = len(trial.pairs)
+            trial.add(outcome)
+            if trial.failure or len(trial.pairs) > known:
+                self._observe(index, trial)
+                # A build may cost far more than a pair, so stay while this is the best to ask.
+                is_best = self._posterior.best_probes(1) == [index]
+                has_enough = self._is_certain or len(trial.pairs) - earlier >= _MOST_PAIRS_A_PROBE
+                if trial.failure or has_enough or not is_best or search.deadline.passed:
+                    break
+            outcome = search.executor.submit(trial.task)
         ratio = trial.comparison().ratio
         problem = trial.failure.reason if trial.failure else None
-        search.trail.append(
-            Probe(commit=commit, ratio=ratio, pairs=len(trial.pairs), problem=problem)
-        )
-        _, likeliest, chance = self._belief.likeliest()
-        outcome = problem or ("measured" if ratio is None else f"×{ratio:.3f}")
-        search.progress(
-            f"{commit[:8]}: {outcome}; likeliest {self._line[likeliest][:8]} ({chance:.0%})"
-        )
+        name, pairs = search.lineage.name(trial.after), len(trial.pairs) - earlier
+        search.trail.append(Probe(commit=name, ratio=ratio, pairs=pairs, problem=problem))
+        _, likeliest, chance = self._posterior.likeliest()
+        seen = problem or ("measured" if ratio is None else f"×{ratio:.3f}")
+        labels = search.label(trial.after), search.label(self._line[likeliest])
+        log.info("%s: %s; likeliest %s (%.0f%%)", labels[0], seen, labels[1], 100 * chance)
 
     def _observe(self, index: int, trial: Trial) -> None:
-        ends, belief = self._ends, self._belief
+        ends, posterior = self._ends, self._posterior
         if trial.failure:
-            # A commit that does not build says nothing about a benchmark that crashes.
+            # A revision that does not build says nothing about a benchmark that crashes.
             if trial.broke and ends.failure and trial.failure.stage == ends.failure.stage:
-                belief.observe_exactly(index, is_bad=True)
+                posterior.observe_exactly(index, is_bad=True)
             else:
-                belief.step_round(index)
+                posterior.step_round(index)
             return
         if ends.failure:
-            belief.observe_exactly(index, is_bad=False)
+            posterior.observe_exactly(index, is_bad=False)
             return
-        # From 0 at the good end's level to 1 at the bad end's.
+        # The share runs from 0 at the good end's level to 1 at the bad end's.
         share = change_of(trial.pairs[-1], relative=ends.is_relative) / ends.change
         if self._is_certain:
-            belief.observe_exactly(index, is_bad=share >= 0.5)
+            posterior.observe_exactly(index, is_bad=share >= 0.5)
             return
         # A few pairs at the ends may have agreed by luck, hence the floor.
         noise = max(float(np.std(ends.changes, ddof=1)) / abs(ends.change), 0.1)
-        belief.observe(index, special.stdtr(_NOISE_DEGREES_OF_FREEDOM, (share - 0.5) / noise))
+        posterior.observe(index, special.stdtr(_NOISE_DEGREES_OF_FREEDOM, (share - 0.5) / noise))
         is_between = abs(share - 0.5) < 0.25
         self._pairs_between_levels = self._pairs_between_levels + 1 if is_between else 0
 
-    def _confirm(self, good: str, bad: str) -> Trial:
-        """Fresh pairs, which the search did not choose by, until they show a step or too little."""
+    def _confirm(self, good: Revision, bad: Revision) -> Trial:
+        """Take fresh pairs, which the search did not choose by, until they show a step or none."""
         ends, search = self._ends, self._search
-        search.progress(f"checking {bad[:8]} against {good[:8]}")
-        trial = Trial(good, bad, ends.benchmark, ends.threshold, _CONFIRMATION_ALPHA)
+        log.info("checking %s against %s", search.label(bad), search.label(good))
+        trial = ends.between(good, bad, alpha=_CONFIRMATION_ALPHA)
         if self._is_certain or not ends.is_relative:
             return search.settle(trial)
         # The two bounds overlap, so that no step is of a size that never settles.

@@ -1,24 +1,24 @@
 """Measures the machine's noise by comparing a small workload with itself."""
 
 import math
-import random
 import statistics
-import sys
 from dataclasses import dataclass
 
 from perfkit.files import write_atomically
 from perfkit.stats.sequential import mean_interval
 from perfkit.tracker.budget import Deadline
-from perfkit.tracker.measuring.alternation import Pair, measure_pair
-from perfkit.tracker.measuring.side import Side
-from perfkit.tracker.measuring.suite import expand
-from perfkit.tracker.measuring.tether import tethered
-from perfkit.tracker.settings import Settings
+from perfkit.tracker.builds.builder import BuildOptions
+from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.builds.staging import SNAPSHOT_IDENTITY, open_staging
+from perfkit.tracker.git import git
+from perfkit.tracker.measuring.local import open_local_executor
+from perfkit.tracker.measuring.tasks import ListEnvironments, MeasurePair, Pair
+from perfkit.tracker.processes import scratch_directory
+from perfkit.tracker.project import load_project
 from perfkit.tracker.verdicts.trial import ALPHA, change_of
 
 REFERENCE_PAIRS = 30
 _LEAST_PAIRS = 4
-_TIMEOUT = 60.0
 _WORKLOAD = """
 def time_workload():
     sorted(str(number * number) for number in range(20_000))
@@ -36,8 +36,8 @@ class Noise:
     pairs: int
 
 
-def measure_noise(deadline: Deadline) -> Noise:
-    pairs = _measure_pairs(deadline)
+def measure_noise(seconds: float, python: str | None) -> Noise:
+    pairs = _measure_pairs(seconds, python)
     paired = statistics.stdev(change_of(pair, relative=True) for pair in pairs)
     with_that_spread = [paired, -paired] * (REFERENCE_PAIRS // 2)
     return Noise(
@@ -48,15 +48,21 @@ def measure_noise(deadline: Deadline) -> Noise:
     )
 
 
-def _measure_pairs(deadline: Deadline) -> list[Pair]:
-    with tethered() as tether:
-        suite = tether.scratch / "doctor_suite"
-        write_atomically(suite / "__init__.py", _WORKLOAD)
-        sides = [Side("", sys.executable, tether.variables, suite, tether) for _ in range(2)]
-        (workload,) = expand(sides[0].ask("discover", _TIMEOUT), Settings(), _TIMEOUT).values()
-        pairs: list[Pair] = []
-        while len(pairs) < _LEAST_PAIRS or not deadline.passed:
-            pairs.append(measure_pair([(side, workload) for side in sides], random.Random()))
-        for side in sides:
-            side.close()
+def _measure_pairs(seconds: float, python: str | None) -> list[Pair]:
+    with scratch_directory() as root:
+        write_atomically(root / "benchmarks/__init__.py", _WORKLOAD)
+        write_atomically(root / "asv.conf.json", '{"version": 1, "repo": "."}')
+        git(root, "init", "--template=")
+        tree = git(root, "write-tree").strip()
+        commit = git(
+            root, "commit-tree", "--no-gpg-sign", tree, variables=SNAPSHOT_IDENTITY
+        ).strip()
+        project = load_project(root / "asv.conf.json")
+        options = BuildOptions(no_build=True, pythons=(python,) if python else ())
+        with open_local_executor(project, open_staging(project), options) as executor:
+            revision = Revision(commit, executor.execute(ListEnvironments()).find().name)
+            task = MeasurePair(before=revision, after=revision, benchmark="time_workload")
+            deadline, pairs = Deadline.after(seconds), list[Pair]()
+            while len(pairs) < _LEAST_PAIRS or not deadline.passed:
+                pairs.append(executor.execute(task))
     return pairs

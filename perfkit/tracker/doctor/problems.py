@@ -12,7 +12,7 @@ from perfkit.tracker.doctor.noise import REFERENCE_PAIRS, Noise
 from perfkit.tracker.extension import extension
 from perfkit.tracker.git import DEEPEN
 from perfkit.tracker.project import find_config, load_project
-from perfkit.tracker.verdicts.trial import DEFAULT_THRESHOLD
+from perfkit.tracker.settings import PAIRED_THRESHOLD
 
 _BUSY_PERCENT = 25
 _LEAST_FREE_BYTES = 2**30
@@ -50,9 +50,9 @@ def machine_problems(settings: Path = _CPU_SETTINGS) -> Iterator[Problem]:
 
 
 def noise_problems(noise: Noise) -> Iterator[Problem]:
-    if noise.resolution > DEFAULT_THRESHOLD:
+    if noise.resolution > PAIRED_THRESHOLD:
         yield Problem(
-            f"{REFERENCE_PAIRS} pairs cannot resolve the default {DEFAULT_THRESHOLD:.0%} here",
+            f"{REFERENCE_PAIRS} pairs cannot resolve the default {PAIRED_THRESHOLD:.0%} here",
             "use a quieter machine, a larger --budget, "
             f"or --threshold {noise.resolution * 100 + 1:.0f}",
         )
@@ -60,8 +60,7 @@ def noise_problems(noise: Noise) -> Iterator[Problem]:
 
 def project_problems(config: Path | str | None) -> Iterator[Problem]:
     if shutil.which("git") is None:
-        yield Problem("git is not on the PATH", "install git")
-        return
+        raise PerfkitError("git is not on the PATH; install it")
     if find_config(config) is None:
         return
     try:

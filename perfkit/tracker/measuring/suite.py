@@ -1,13 +1,17 @@
 """The benchmarks of a suite, one for each combination of parameters."""
 
 import itertools
-import re
+import json
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from perfkit.errors import PerfkitError
-from perfkit.tracker.measuring.channel import last_words
-from perfkit.tracker.settings import Declaration, Settings
+from perfkit.tracker.history.suite import declaration_of
+from perfkit.tracker.processes import error_line
+from perfkit.tracker.project import Project
+from perfkit.tracker.selection import Selection
+from perfkit.tracker.settings import UNDECLARED, Declaration
 
 Listing = list[dict[str, Any]]
 """The entries of benchmarks.json, and a `name` and `import_error` for each module that fails."""
@@ -17,73 +21,92 @@ Listing = list[dict[str, Any]]
 class Benchmark:
     name: str
     """With its parameters, as asv prints them."""
-    runner_id: str
-    is_timed: bool
-    unit: str
-    timeout: float
-    cache_key: str | None
-    cache_timeout: float
-    declaration: Declaration
+    declaration: Declaration = UNDECLARED
+    unit: str = "seconds"
+    is_timed: bool = True
+    function: str = ""
+    """The name without parameters."""
+    address: str = ""
+    """What the worker finds it by."""
+    timeout: float = 60.0
+    rounds: int = 1
+    cache_key: str | None = None
+    cache_timeout: float = 60.0
+    needs_own_import: bool = False
+    """Whether its value would differ in a fork of a process that had already imported it."""
+
+    @property
+    def module(self) -> str:
+        """A class and a package look alike here, which at worst costs another import."""
+        parts = self.function.split(".")[:-1]
+        return ".".join(itertools.takewhile(lambda part: not part[:1].isupper(), parts))
+
+
+@dataclass(frozen=True)
+class ListedSuite:
+    benchmarks: dict[str, Benchmark]
+    import_errors: dict[str, str]
+    """Why each module that cannot be imported fails, by its name."""
+
+    @staticmethod
+    def of(listing: Listing, project: Project) -> "ListedSuite":
+        entries, default = importable(listing), project.config.default_benchmark_timeout
+        cache_timeouts: dict[str | None, float] = defaultdict(float)
+        for entry in entries:
+            key = entry.get("setup_cache_key")
+            allowed = entry.get("setup_cache_timeout") or entry.get("timeout") or default
+            cache_timeouts[key] = max(cache_timeouts[key], allowed)
+        benchmarks = {}
+        for entry in entries:
+            for index, (name, values) in enumerate(cases(entry)):
+                declaration, is_timed = declaration_of(project, name, entry), "sample_time" in entry
+                is_warm = entry.get("warmup_time") != 0 if is_timed else declaration.exact
+                benchmarks[name] = Benchmark(
+                    name=name,
+                    declaration=declaration,
+                    unit=entry["unit"],
+                    is_timed=is_timed,
+                    function=entry["name"],
+                    address=json.dumps([entry["name"], index, values]),
+                    timeout=entry.get("timeout") or default,
+                    rounds=int(entry.get("rounds", 1)),
+                    cache_key=entry.get("setup_cache_key"),
+                    cache_timeout=cache_timeouts[entry.get("setup_cache_key")],
+                    needs_own_import=not is_warm or entry.get("type") == "peakmemory",
+                )
+        failing = (entry for entry in listing if "import_error" in entry)
+        errors = {entry["name"]: error_line(entry["import_error"]) for entry in failing}
+        return ListedSuite(benchmarks, errors)
+
+    def import_error_of(self, benchmark: str) -> str | None:
+        """Say why the benchmark's module cannot be imported, if that is so."""
+        for module, error in self.import_errors.items():
+            if benchmark.startswith(f"{module}."):
+                return f"{module} cannot be imported: {error}"
+        return None
+
+    def select(self, selection: Selection) -> list[Benchmark]:
+        benchmarks = self.benchmarks
+        if not benchmarks:
+            raise PerfkitError(
+                "the suite has no benchmarks; check `benchmark_dir` in asv.conf.json"
+            )
+        if chosen := [each for name, each in benchmarks.items() if selection.matches(name)]:
+            return chosen
+        errors = itertools.islice(self.import_errors.items(), 3)
+        hidden = "".join(f" ({name} cannot be imported: {why})" for name, why in errors)
+        raise PerfkitError(
+            f"--bench {selection.pattern!r} matches none of the {len(benchmarks)} benchmarks"
+            f"{hidden}; it is a regular expression, for names such as {next(iter(benchmarks))}"
+        )
 
 
 def importable(listing: Listing) -> Listing:
     return [entry for entry in listing if "import_error" not in entry]
 
 
-def import_errors(listing: Listing) -> dict[str, str]:
-    """Why each of the suite's modules that cannot be imported fails, by its name."""
-    failing = (entry for entry in listing if "import_error" in entry)
-    return {entry["name"]: last_words(entry["import_error"]) for entry in failing}
-
-
-def is_in_module(benchmark: str, module: str) -> bool:
-    return benchmark.startswith(f"{module}.")
-
-
-def expand(listing: Listing, settings: Settings, default_timeout: float) -> dict[str, Benchmark]:
-    benchmarks = {}
-    for entry in importable(listing):
-        timeout = entry.get("timeout") or default_timeout
-        for index, values in enumerate(itertools.product(*entry["params"])):
-            name = f"{entry['name']}({', '.join(values)})" if values else entry["name"]
-            benchmarks[name] = Benchmark(
-                name=name,
-                runner_id=f"{entry['name']}-{index}" if values else entry["name"],
-                is_timed="sample_time" in entry,
-                unit=entry["unit"],
-                timeout=timeout,
-                cache_key=entry.get("setup_cache_key"),
-                cache_timeout=entry.get("setup_cache_timeout") or timeout,
-                declaration=settings.declaration(name, entry),
-            )
-    return benchmarks
-
-
-def check_pattern(bench: str | None) -> None:
-    try:
-        re.compile(bench or "")
-    except re.error as error:
-        raise PerfkitError(
-            f"--bench {bench!r} is not a regular expression: {error}; "
-            "put a backslash before a bracket that is part of the name"
-        ) from None
-
-
-def matches(bench: str | None, name: str) -> bool:
-    """As a regular expression, or as the whole name pasted in, brackets and all."""
-    return bench is None or bench == name or re.search(bench, name) is not None
-
-
-def select(
-    benchmarks: dict[str, Benchmark], bench: str | None, errors: dict[str, str]
-) -> list[Benchmark]:
-    """Those that `bench` matches. `errors` are the `import_errors`, which may hide some."""
-    if not benchmarks:
-        raise PerfkitError("the suite has no benchmarks; check `benchmark_dir` in asv.conf.json")
-    if chosen := [each for name, each in benchmarks.items() if matches(bench, name)]:
-        return chosen
-    hidden = "".join(f" ({name} cannot be imported: {why})" for name, why in [*errors.items()][:3])
-    raise PerfkitError(
-        f"--bench {bench!r} matches none of the {len(benchmarks)} benchmarks{hidden}; "
-        f"it is a regular expression, for names such as {next(iter(benchmarks))}"
-    )
+def cases(entry: dict[str, Any]) -> list[tuple[str, tuple[str, ...]]]:
+    """Give the name and the parameters of each of an entry's benchmarks, in asv's order."""
+    combinations = itertools.product(*entry["params"])
+    name = entry["name"]
+    return [(f"{name}({', '.join(values)})" if values else name, values) for values in combinations]

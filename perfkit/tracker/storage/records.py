@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, model_validator
 
 Verdict = Literal["regression", "improvement", "same", "inconclusive"]
+Basis = Literal["timed", "counted", "unchanged"]
 Cause = Literal["commit", "environment"]
 Interval = tuple[float, float]
 
@@ -58,6 +59,20 @@ class Comparison(Record):
     after: list[float] = []
     note: str | None = None
     packages: list[PackageChange] = []
+    basis: Basis = "timed"
+    """With `unchanged`, nothing that the benchmark loads or reads differs, so it has no pairs."""
+    muted: bool = False
+
+    @staticmethod
+    def without_pairs(benchmark: str, note: str | None) -> "Comparison":
+        return Comparison(
+            benchmark=benchmark,
+            verdict="inconclusive",
+            ratio=None,
+            interval=None,
+            pairs=0,
+            note=note,
+        )
 
 
 class Probe(Record):

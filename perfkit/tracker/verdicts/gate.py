@@ -1,15 +1,21 @@
-"""The pull-request gate: every benchmark at two commits."""
+"""The pull-request gate: every benchmark at two revisions."""
 
+import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.budget import Deadline
-from perfkit.tracker.measuring.rig import Rig
-from perfkit.tracker.measuring.side import Unmeasurable
-from perfkit.tracker.measuring.suite import import_errors, is_in_module, matches, select
-from perfkit.tracker.storage.records import Comparison, Verdict
-from perfkit.tracker.verdicts.rounds import run_trials
+from perfkit.tracker.builds.revision import Revision, Unmeasurable
+from perfkit.tracker.formatting import format_count, format_packages
+from perfkit.tracker.measuring.session import Session
+from perfkit.tracker.measuring.suite import ListedSuite
+from perfkit.tracker.storage.records import Comparison, PackageChange, Verdict
+from perfkit.tracker.verdicts.request import Request, caveats, releases_between
+from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
 from perfkit.tracker.verdicts.trial import Trial, start_trials
+
+log = logging.getLogger(__name__)
 
 _WORST_FIRST: list[Verdict] = ["regression", "inconclusive", "improvement", "same"]
 
@@ -20,70 +26,131 @@ class CompareResult:
     head: str | None
     """None for the working tree."""
     verdict: Verdict
-    """The worst of the benchmarks'."""
+    """The worst among the benchmarks that are not muted."""
     benchmarks: list[Comparison]
     """Worst first."""
     skipped: dict[str, str]
     """Why each benchmark that has nothing to be compared with was left out."""
+    bound: float | None
+    """No benchmark is worse by more than this factor, with 95% confidence; None if unknown."""
+    packages: list[PackageChange]
+    """What differs between the two sides' packages."""
+    labels: tuple[str, str]
+    """The two sides, as they were asked for."""
+    warnings: list[str]
 
 
 def run_gate(
-    rig: Rig,
+    session: Session,
     base: str,
     head: str | None,
-    bench: str | None,
-    threshold: float | None,
-    budget: float,
+    request: Request,
+    *,
+    fail_fast: bool = False,
+    muted: Collection[str] = (),
 ) -> CompareResult:
-    before = rig.repository.resolve(base)
-    named = rig.repository.resolve(head) if head is not None else None
-    after = named or rig.staging.snapshot(rig.tether.new_directory())
-    labels = {after: head or "the working tree", before: base}
-    rig.progress(f"building {labels[before]} and {labels[after]}")
+    (before, after), labels = _sides(session, base, head, request)
+    is_built = request.package or session.matrix.find(after.environment).built
+    log.info("%s %s and %s", "building" if is_built else "checking out", *labels)
     try:
-        known = rig.benchmarks(before) | rig.benchmarks(after, beside=before)
+        old, new = session.suite(before), session.suite(after)
     except Unmeasurable as error:
+        label = labels[error.revision != before]
         raise PerfkitError(
-            f"{labels[error.commit]} cannot be measured: {error}; mend that and compare again"
+            f"{label} cannot be measured: {error}; mend that and compare again"
         ) from None
-    errors = import_errors(rig.listing(after))
-    trials = start_trials(before, after, select(known, bench, errors), threshold)
-    rig.progress(f"comparing {len(trials)} benchmark{'s' * (len(trials) > 1)}")
-    deadline = Deadline.after(budget)
-    run_trials(rig, trials, deadline, rig.progress)
+    both = ListedSuite(old.benchmarks | new.benchmarks, new.import_errors)
+    chosen = both.select(request.selection)
+    if packages := session.package_changes(before, after):
+        log.info("the packages differ: %s", format_packages(packages))
+    warnings = caveats(session, request, before, after, chosen)
+    may_be_unchanged = not (request.measure_all or packages) and before[1:] == after[1:]
+    settings = {"metric": request.metric, "exposure": None if may_be_unchanged else "loads"}
+    trials = start_trials(before, after, chosen, request.threshold, patience=PATIENCE, **settings)
+    heeded = [trial for trial in trials if trial.benchmark.name not in muted]
 
-    left_out = [trial for trial in trials if _has_no_counterpart(rig, trial)]
+    def has_failed() -> bool:
+        return fail_fast and any(trial.verdict == "regression" for trial in heeded)
+
+    log.info("comparing %s", format_count(len(trials), "benchmark"))
+    deadline = Deadline.after(request.seconds)
+    run_trials(session.executor, heeded, deadline, has_failed)
+    # A muted benchmark is often one that never settles.
+    run_trials(session.executor, trials, deadline, has_failed, most_pairs=PATIENCE)
+    for trial in trials:
+        trial.patience = 0
     if all(trial.failure and not trial.broke for trial in trials):
         first = trials[0].comparison()
         raise PerfkitError(
             f"no benchmark could be compared ({first.benchmark} {first.note}); "
             "mend the suite, or choose others with --bench"
         )
-    skipped = {trial.benchmark.name: str(trial.comparison().note) for trial in left_out}
-    compared = [trial.comparison() for trial in trials if trial.benchmark.name not in skipped]
-    compared += [
-        _unimportable(module, error)
-        for module, error in errors.items()
-        if matches(bench, module) and not any(is_in_module(name, module) for name in known)
+
+    skipped = {
+        trial.benchmark.name: trial.failure.where_and_why
+        for trial in trials
+        if trial.failure and _has_no_counterpart(session, trial)
+    }
+    compared = [
+        trial.comparison().model_copy(update={"packages": packages, "muted": name in muted})
+        for trial in trials
+        if (name := trial.benchmark.name) not in skipped
     ]
-    compared.sort(key=lambda each: (_WORST_FIRST.index(each.verdict), each.benchmark))
-    return CompareResult(before, named, compared[0].verdict, compared, skipped)
-
-
-def _unimportable(module: str, error: str) -> Comparison:
-    """Stands for the benchmarks of a module that neither commit imports, lest they pass unseen."""
-    note = f"cannot be imported: {error}"
-    return Comparison(
-        benchmark=module, verdict="inconclusive", ratio=None, interval=None, pairs=0, note=note
+    unlisted = _unlisted_modules(both, request)
+    compared = sorted([*compared, *unlisted], key=_rank)
+    worst = [trial.worst_ratio for trial in heeded if trial.benchmark.name not in skipped]
+    return CompareResult(
+        base=before.commit,
+        head=None if labels[1] == "the working tree" else after.commit,
+        verdict=next((each.verdict for each in compared if not each.muted), "same"),
+        benchmarks=compared,
+        skipped=skipped,
+        bound=None if unlisted or None in worst else max(filter(None, worst), default=1.0),
+        packages=packages,
+        labels=labels,
+        warnings=warnings,
     )
 
 
-def _has_no_counterpart(rig: Rig, trial: Trial) -> bool:
-    """Skipped on either side, or new. One that fails on both sides stays, as inconclusive."""
-    if trial.failure is None or trial.broke:
-        return False
+def _sides(
+    session: Session, base: str, head: str | None, request: Request
+) -> tuple[tuple[Revision, Revision], tuple[str, str]]:
+    if request.package:
+        if head is None:
+            raise PerfkitError("--package compares two versions; give both")
+        releases = releases_between(session, request, base, head)
+        return (releases[0], releases[-1]), (str(releases[0]), str(releases[-1]))
+    old, new = request.environments_in(session.matrix)
+    repository, labels = session.repository, (base, head or "the working tree")
+    if old != new:
+        head = head or base
+        labels = f"{base} in {old}", f"{head} in {new}"
+    before = Revision(repository.resolve(base), old)
+    after = repository.resolve(head) if head else repository.snapshot(session.project.outputs)
+    return (before, Revision(after, new)), labels
+
+
+def _rank(comparison: Comparison) -> tuple[bool, int, str]:
+    return comparison.muted, _WORST_FIRST.index(comparison.verdict), comparison.benchmark
+
+
+def _unlisted_modules(suite: ListedSuite, request: Request) -> list[Comparison]:
+    """Stand in for the benchmarks of modules that neither side imports, lest they pass unseen."""
+    return [
+        Comparison.without_pairs(module, f"cannot be imported: {error}")
+        for module, error in suite.import_errors.items()
+        if request.selection.matches(module)
+        and not any(name.startswith(f"{module}.") for name in suite.benchmarks)
+    ]
+
+
+def _has_no_counterpart(session: Session, trial: Trial) -> bool:
+    """Tell whether a benchmark skips itself or is new. Any other that fails is inconclusive."""
+    assert trial.failure
     if trial.failure.stage == "skip":
         return True
-    alone = Trial(trial.after, trial.after, trial.benchmark, trial.threshold)
-    alone.measure(rig)
-    return alone.failure is None
+    if trial.failure.revision != trial.before or trial.failure.stage == "conflict" or trial.pairs:
+        return False
+    alone = trial.between(trial.after, trial.after)
+    alone.add(session.executor.submit(alone.task))
+    return bool(alone.pairs)

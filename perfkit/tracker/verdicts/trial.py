@@ -1,47 +1,79 @@
-"""The evidence on one benchmark between two commits, and what it allows us to say."""
+"""The pairs of one benchmark between two revisions, and the verdict that they allow."""
 
 import math
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from perfkit.stats.sequential import mean_interval
-from perfkit.tracker.measuring.alternation import Pair
-from perfkit.tracker.measuring.pair_source import PairRequest, PairSource
-from perfkit.tracker.measuring.side import Unmeasurable
+from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.measuring.suite import Benchmark
-from perfkit.tracker.storage.records import Comparison, Interval, Verdict
+from perfkit.tracker.measuring.tasks import (
+    Exposure,
+    MeasurePair,
+    Metric,
+    Pair,
+    Task,
+    TraceBenchmark,
+)
+from perfkit.tracker.settings import PAIRED_THRESHOLD
+from perfkit.tracker.storage.records import Basis, Comparison, Interval, Verdict
 
-DEFAULT_THRESHOLD = 0.03
 ALPHA = 0.05
+_FAILURES_TO_BELIEVE = 3
+# Counts repeat almost exactly, unless the benchmark is random. This many must agree on a change.
+_AGREEING_COUNTS = 3
 
 
 @dataclass
 class Trial:
-    before: str
-    after: str
+    before: Revision
+    after: Revision
     benchmark: Benchmark
-    threshold: float
+    threshold: float = PAIRED_THRESHOLD
+    metric: Metric = "time"
     alpha: float = ALPHA
+    claims: int = 1
+    """How many trials could each claim a change. That all are the same needs no such allowance."""
     margin: float = 1.0
     """The share of the threshold that the whole interval must clear; the estimate clears it all."""
+    patience: float = math.inf
+    """After this many pairs, it is enough to know that the benchmark is no worse."""
+    exposure: Exposure | None = "loads"
+    """None until a trace has shown whether the benchmark can have changed."""
     pairs: list[Pair] = field(default_factory=list)
     failure: Unmeasurable | None = None
+    _failures_in_a_row: int = 0
+    _intervals: dict[tuple[int, float], Interval] = field(default_factory=dict)
 
-    def measure(self, source: PairSource) -> None:
-        """Add a pair. A crash counts only if it happens again at once."""
-        for is_last_try in (False, True):
-            try:
-                self.pairs.append(source.pair(*self.request))
-                return
-            except Unmeasurable as error:
-                if is_last_try or not error.may_be_chance:
-                    self.failure = error
-                    return
+    def between(self, before: Revision, after: Revision, **settings: Any) -> "Trial":
+        """Start a trial of the same benchmark between other revisions."""
+        return Trial(before, after, self.benchmark, self.threshold, self.metric, **settings)
 
     @property
-    def request(self) -> PairRequest:
-        return PairRequest(self.before, self.after, self.benchmark.name)
+    def task(self) -> Task[Any]:
+        """What is to be measured next."""
+        before, after, name = self.before, self.after, self.benchmark.name
+        if self.exposure is None:
+            return TraceBenchmark(before=before, after=after, benchmark=name)
+        return MeasurePair(before=before, after=after, benchmark=name, metric=self.metric)
+
+    def add(self, outcome: Future[Any]) -> None:
+        """Take in the outcome of `task`. A crash counts only if it keeps happening."""
+        try:
+            result = outcome.result()
+        except Unmeasurable as error:
+            self._failures_in_a_row += 1
+            if self._failures_in_a_row >= _FAILURES_TO_BELIEVE or not error.may_be_chance:
+                self.failure = error
+            return
+        self._failures_in_a_row = 0
+        if self.exposure is None:
+            self.exposure = result
+        else:
+            self.pairs.append(result)
 
     @property
     def is_settled(self) -> bool:
@@ -53,9 +85,14 @@ class Trial:
 
     @property
     def broke(self) -> bool:
-        """The benchmark fails after, and did not fail before."""
+        """Whether the benchmark fails after, and works before."""
         failure = self.failure
-        return bool(failure and failure.stage != "skip" and failure.commit != self.before)
+        is_fault = failure is not None and failure.stage in ("build", "run")
+        return bool(is_fault and failure and failure.revision != self.before and not self.pairs)
+
+    @property
+    def is_counted(self) -> bool:
+        return self.metric == "instructions" and self.benchmark.is_timed
 
     @property
     def is_relative(self) -> bool:
@@ -74,39 +111,83 @@ class Trial:
     @property
     def bounds(self) -> Interval:
         """The range of `change`."""
-        if self.benchmark.declaration.exact and self.pairs:
-            return self.change, self.change
-        return mean_interval(self.changes, self.alpha)
+        return self._interval(self.alpha)
+
+    @property
+    def worst_ratio(self) -> float | None:
+        """The most by which the benchmark can be worse, as a factor; None if that is unknown."""
+        if self.exposure == "none" or (self.verdict == "same" and self.benchmark.declaration.exact):
+            return 1.0
+        if self.failure or not self.pairs:
+            return None
+        worst = self._as_ratio(self._worsening(self.bounds))
+        return None if worst is None else max(worst, 1.0)
 
     @property
     def verdict(self) -> Verdict:
         declaration = self.benchmark.declaration
+        if self.exposure == "none":
+            return "same"
         if self.failure or not self.pairs:
             return "regression" if self.broke else "inconclusive"
         if declaration.exact:
             moved = declaration.moved(*self.pairs[0])
             return declaration.kind(rose=self.change > 0) if moved else "same"
-        low, high = self.bounds
-        band = math.log1p(self.threshold) if self.is_relative else self.threshold * abs(self._base)
-        if abs(self.change) > band and (low > self.margin * band or high < -self.margin * band):
+        change, band = self.change, self._band
+        low, high = self._interval(self.alpha / self.claims)
+        if abs(change) > band and (low > self.margin * band or high < -self.margin * band):
             return declaration.kind(rose=low > 0)
-        return "same" if -band <= low and high <= band else "inconclusive"
+        low, high = self.bounds
+        if -band <= low and high <= band:
+            return "same"
+        if len(self.pairs) >= self.patience and self._worsening((low, high)) <= band:
+            return "improvement" if abs(change) > band and low * high > 0 else "same"
+        return "inconclusive"
 
     def comparison(self) -> Comparison:
-        ratio = low = high = None
+        ratio = low = high = 1.0 if self.exposure == "none" else None
         if self.pairs and not self.failure:
             ratio, low, high = map(self._as_ratio, (self.change, *self.bounds))
+        basis: Basis = "counted" if self.is_counted else "timed"
         return Comparison(
             benchmark=self.benchmark.name,
             verdict=self.verdict,
             ratio=ratio,
             interval=None if low is None or high is None else (min(low, high), max(low, high)),
             pairs=len(self.pairs),
-            unit=self.benchmark.unit,
+            unit="instructions" if self.is_counted else self.benchmark.unit,
             before=[pair.before for pair in self.pairs],
             after=[pair.after for pair in self.pairs],
             note=self.failure.where_and_why if self.failure else None,
+            basis="unchanged" if self.exposure == "none" else basis,
         )
+
+    def _interval(self, alpha: float) -> Interval:
+        if (key := (len(self.pairs), alpha)) not in self._intervals:
+            changes = self.changes
+            is_exact = self.benchmark.declaration.exact or (self.is_counted and self._counts_agree)
+            self._intervals[key] = (
+                (min(changes), max(changes))
+                if changes and is_exact
+                else mean_interval(changes, alpha)
+            )
+        return self._intervals[key]
+
+    @property
+    def _counts_agree(self) -> bool:
+        changes = self.changes
+        if len(changes) < _AGREEING_COUNTS:
+            return all(abs(each) < self._band / 3 for each in changes)
+        return max(changes) - min(changes) < max(self._band, abs(self.change)) / 2
+
+    def _worsening(self, bounds: Interval) -> float:
+        low, high = bounds
+        better = self.benchmark.declaration.better
+        return {"lower": high, "higher": -low, "neither": max(high, -low)}[better]
+
+    @property
+    def _band(self) -> float:
+        return math.log1p(self.threshold) if self.is_relative else self.threshold * abs(self._base)
 
     @property
     def _base(self) -> float:
@@ -128,22 +209,19 @@ def change_of(pair: Pair, *, relative: bool) -> float:
 
 
 def start_trials(
-    before: str,
-    after: str,
+    before: Revision,
+    after: Revision,
     benchmarks: list[Benchmark],
     threshold: float | None = None,
-    margin: float = 1.0,
+    **settings: Any,
 ) -> list[Trial]:
-    """Trials whose intervals all hold together 95% of the time. A declared threshold wins."""
-    noisy = sum(not benchmark.declaration.exact for benchmark in benchmarks)
+    """Start trials that together claim a false change under 5% of the time.
+
+    A benchmark's declared threshold wins over `threshold`.
+    """
+    claims = max(sum(not benchmark.declaration.exact for benchmark in benchmarks), 1)
+    usual = threshold or PAIRED_THRESHOLD
     return [
-        Trial(
-            before,
-            after,
-            benchmark,
-            benchmark.declaration.threshold or threshold or DEFAULT_THRESHOLD,
-            ALPHA / max(noisy, 1),
-            margin,
-        )
-        for benchmark in benchmarks
+        Trial(before, after, each, each.declaration.threshold or usual, claims=claims, **settings)
+        for each in benchmarks
     ]

@@ -1,38 +1,48 @@
 """Gathers what is known about a culprit."""
 
+import logging
+
 from pydantic import ValidationError
 
+from perfkit.errors import PerfkitError
+from perfkit.tracker.builds.revision import Unmeasurable
 from perfkit.tracker.extension import extension
-from perfkit.tracker.measuring.rig import Rig
-from perfkit.tracker.measuring.side import Unmeasurable
+from perfkit.tracker.measuring.session import Session
+from perfkit.tracker.measuring.tasks import Describe
 from perfkit.tracker.settings import first_problem
 from perfkit.tracker.storage.records import Details, Why
 from perfkit.tracker.verdicts.trial import Trial
 
+log = logging.getLogger(__name__)
 
-def explain_step(rig: Rig, step: Trial) -> Why:
-    """`step` is the trial of the culprit against its parent."""
-    commit = rig.repository.commits([step.after])[step.after]
+
+def explain_step(session: Session, step: Trial) -> Why:
+    """`step` is the trial of the culprit against its parent, or against the release before it."""
+    repository, commit = session.repository, step.after.commit
+    is_a_commit = commit != step.before.commit
+    about = repository.commits([commit])[commit]
     return Why(
-        commit=commit.hash,
-        author=commit.author,
-        message=commit.message,
-        files=rig.repository.changed_files(commit.hash),
-        graph=None if step.failure else _details(rig, step),
+        commit=commit,
+        author=about.author if is_a_commit else "",
+        message=about.message if is_a_commit else "",
+        files=repository.changed_files(commit) if is_a_commit else [],
+        graph=None if step.failure else _details(session, step),
+        packages=session.package_changes(step.before, step.after),
     )
 
 
-def _details(rig: Rig, step: Trial) -> Details | None:
+def _details(session: Session, step: Trial) -> Details | None:
     """The hook is an extra: whatever goes wrong with it, the verdict stands."""
-    name = step.benchmark.name
+    descriptions = []
     try:
-        before = rig.describe(step.before, name, beside=step.after)
-        after = before and rig.describe(step.after, name, beside=step.before)
-        if not after:
-            return None
-        return extension().explain(before, after)
-    except Unmeasurable as error:
-        rig.progress(f"warning: describe_benchmark failed at {error.commit[:8]}: {error}")
+        for revision in (step.before, step.after):
+            task = Describe(revision=revision, benchmark=step.benchmark.name)
+            if not (description := session.executor.submit(task).result()):
+                return None
+            descriptions.append(description)
+        return extension().explain(*descriptions)
+    except (Unmeasurable, PerfkitError) as error:
+        log.warning("describe_benchmark failed at %s: %s", revision, error)
     except ValidationError as error:
-        rig.progress(f"warning: describe_benchmark gave bad data: {first_problem(error)}")
+        log.warning("describe_benchmark gave bad data: %s", first_problem(error))
     return None

@@ -3,31 +3,7 @@ from collections import Counter
 import pytest
 
 from perfkit.tracker.bisection.journal import Journal
-from perfkit.tracker.bisection.largest_step import largest_step
-from perfkit.tracker.bisection.locate import Search
-from perfkit.tracker.verdicts.trial import Trial
-from tests.support.simulation import PairBudget, SimulatedLine, benchmark
-
-
-def levels(steps, length=33):
-    values = [1.0]
-    for index in range(1, length):
-        values.append(values[-1] * steps.get(index, 1))
-    return values
-
-
-def search(line, pairs=600, source=None, **declared):
-    context = Search(source or line, PairBudget(line, pairs), lambda _: None)
-    ends = context.settle(Trial("0", str(len(line.values) - 1), benchmark(**declared), 0.03))
-    return largest_step(context, line, ends) if ends.has_moved else None
-
-
-def culprit(step):
-    return (
-        int(step.candidates[0])
-        if step and step.confirmation and len(step.candidates) == 1
-        else None
-    )
+from tests.support.simulation import SimulatedLine, culprit, levels, search
 
 
 def test_the_right_commit_is_named_under_noise_and_wild_measurements():
@@ -74,7 +50,12 @@ def test_broken_commits_are_stepped_round():
 def test_a_culprit_among_broken_commits_gives_the_candidates():
     values = levels({12: 1.2})
     values[11:14] = ["build", "run", "skip"]
-    assert search(SimulatedLine(values, 0.01)).candidates == ["11", "12", "13", "14"]
+    assert list(map(str, search(SimulatedLine(values, 0.01)).candidates)) == [
+        "11",
+        "12",
+        "13",
+        "14",
+    ]
 
 
 def test_the_first_of_twelve_hanging_commits_is_named_without_trying_them_all():
@@ -92,50 +73,48 @@ def test_an_interrupted_search_goes_on_where_it_stopped(tmp_path):
     whole = SimulatedLine(levels({13: 1.1}), 0.02)
     search(whole)
     line = SimulatedLine(levels({13: 1.1}), 0.02)
-    stopped = search(line, pairs=12, source=Journal(line, tmp_path / "journal"))
+    stopped = search(line, pairs=12, executor=Journal(line, tmp_path / "journal"))
     assert culprit(stopped) is None
-    assert "13" in stopped.candidates
-    assert culprit(search(line, source=Journal(line, tmp_path / "journal"))) == 13
+    assert "13" in map(str, stopped.candidates)
+    assert culprit(search(line, executor=Journal(line, tmp_path / "journal"))) == 13
     assert line.asked == whole.asked
 
 
 class SharedLine(SimulatedLine):
-    """Measures the pairs that were foreseen all at once, and counts how often it is waited for."""
+    """Runs several tasks at once, and counts how often it is waited for."""
 
-    def __init__(self, room, *arguments):
+    def __init__(self, capacity, *arguments):
         super().__init__(*arguments)
-        self._room, self.waits, self.foreseen, self.ready = room, 0, [], set()
+        self.capacity, self.waits, self.running = capacity, 0, []
 
-    @property
-    def room(self):
-        return self._room
+    def submit(self, task):
+        future = super().submit(task)
+        self.running.append(future)
+        result = future.result
 
-    def foresee(self, requests):
-        self.foreseen = requests[: self.room]
+        def wait():
+            if future in self.running:
+                self.waits, self.running = self.waits + 1, []
+            return result()
 
-    def pair(self, *request):
-        if request not in self.ready:
-            self.waits += 1
-            self.ready |= {request, *self.foreseen}
-        self.foreseen = []
-        self.ready.remove(request)
-        return super().pair(*request)
+        future.result = wait
+        return future
 
 
 @pytest.mark.parametrize(("noise", "most"), [(0, 0.6), (0.02, 0.85)])
-def test_more_room_names_the_same_commit_with_fewer_waits(noise, most):
+def test_more_capacity_names_the_same_commit_with_fewer_waits(noise, most):
     waits = Counter()
-    for room in (1, 7):
+    for capacity in (1, 7):
         for guilty in range(3, 257, 23):
-            line = SharedLine(room, levels({guilty: 1.2}, 257), noise, guilty)
+            line = SharedLine(capacity, levels({guilty: 1.2}, 257), noise, guilty)
             assert culprit(search(line, exact=not noise)) == guilty
-            waits[room] += line.waits
+            waits[capacity] += line.waits
     assert waits[7] < most * waits[1]
 
 
-@pytest.mark.parametrize("room", [2, 3, 100])
+@pytest.mark.parametrize("capacity", [2, 3, 100])
 @pytest.mark.parametrize("noise", [0, 0.02])
-def test_probes_that_contradict_each_other_still_lead_to_a_real_step(room, noise):
+def test_probes_that_contradict_each_other_still_lead_to_a_real_step(capacity, noise):
     values = levels({4: 1.3, 10: 0.7, 20: 1.6})
     values[14:17] = ["build"] * 3
-    assert culprit(search(SharedLine(room, values, noise), exact=not noise)) in (4, 20)
+    assert culprit(search(SharedLine(capacity, values, noise), exact=not noise)) in (4, 20)

@@ -182,11 +182,12 @@ def test_two_nights_at_once_take_turns(tmp_path):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
-def test_a_full_disk_is_not_held_against_the_commit(tmp_path):
-    project = Project(tmp_path, "def track_log():\n    open('/dev/full', 'wb', 0).write(b'x')")
-    project.commit()
-    assert "free some disk space" in refusal("nightly", "--no-build", cwd=tmp_path)
-    assert stored(project, RUNS) == []
+def test_a_benchmark_that_fills_a_device_fails_alone(tmp_path):
+    suite = COUNTER_SUITE + "\n    def track_log(): open('/dev/full', 'wb', 0).write(b'x')"
+    project = Project(tmp_path, suite)
+    commit = project.commit(counting(1))
+    assert night(project).measured == [commit]
+    assert "No space left" in stored(project, RUNS)[0].failures["suite.track_log"]
 
 
 @pytest.mark.parametrize(

@@ -141,7 +141,7 @@ def test_a_threshold_is_set_for_all_or_for_one(tmp_path):
 
 def test_a_spent_budget_is_inconclusive(tmp_path):
     Project(tmp_path, TIME_SUITE).commit(working(1000))
-    arguments = ("compare", "HEAD", "HEAD", "--no-build", "--budget", "0.01s")
+    arguments = ("compare", "HEAD", "HEAD", "--no-build", "--measure-all", "--budget", "0.01s")
     assert perfkit_json(*arguments, cwd=tmp_path, status=3)["verdict"] == "inconclusive"
 
 

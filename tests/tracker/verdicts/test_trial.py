@@ -2,21 +2,21 @@ from collections import Counter
 
 import pytest
 
-from perfkit.tracker.measuring.alternation import Pair
+from perfkit.tracker.measuring.tasks import Pair
 from perfkit.tracker.verdicts.trial import Trial, start_trials
-from tests.support.simulation import SimulatedLine, benchmark
+from tests.support.simulation import FIRST, SECOND, SimulatedLine, benchmark
 
 
 def settled(trial, line, most=100):
     while not trial.is_settled and len(trial.pairs) < most:
-        trial.measure(line)
+        trial.add(line.submit(trial.task))
     return trial
 
 
 def outcomes(ratio, noise, most=100):
     lines = (SimulatedLine([1, ratio], noise, seed, wild=0.03) for seed in range(200))
     return Counter(
-        settled(Trial("0", "1", benchmark(), 0.03), each, most).verdict for each in lines
+        settled(Trial(FIRST, SECOND, benchmark(), 0.03), each, most).verdict for each in lines
     )
 
 
@@ -41,7 +41,7 @@ def test_a_doubled_median_with_wide_overlap_is_never_the_same():
 def test_many_benchmarks_at_the_threshold_raise_few_false_regressions_in_all():
     def any_regression(seed):
         line = SimulatedLine([1, 1.03], 0.05, seed)
-        trials = start_trials("0", "1", [benchmark(str(index)) for index in range(40)])
+        trials = start_trials(FIRST, SECOND, [benchmark(str(index)) for index in range(40)])
         return any(settled(trial, line, most=10).verdict == "regression" for trial in trials)
 
     assert sum(map(any_regression, range(30))) <= 2
@@ -61,5 +61,5 @@ def test_many_benchmarks_at_the_threshold_raise_few_false_regressions_in_all():
     ],
 )
 def test_an_exact_counter_needs_one_run(declared, pair, verdict):
-    trial = Trial("0", "1", benchmark(exact=True, **declared), 0.03, pairs=[Pair(*pair)])
+    trial = Trial(FIRST, SECOND, benchmark(exact=True, **declared), 0.03, pairs=[Pair(*pair)])
     assert trial.verdict == verdict

@@ -1,0 +1,109 @@
+"""Configures the import guard, which makes a benchmark import the commit under test."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from perfkit.tracker import in_benchmark
+from perfkit.tracker.builds.interpreter import distributions, installed_from
+
+_METADATA_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
+_DECLARED_NAME = re.compile(r"""^\s*(?:setup\()?name\s*=\s*["']?([\w.-]+)""", re.MULTILINE)
+
+
+class Layout(NamedTuple):
+    """Where a project's parts lie on the user's disk."""
+
+    name: str
+    subdirectory: str
+    working_tree: Path | None
+    root: Path
+    """The folder of the configuration."""
+    suite: Path
+
+
+def guard_variables(
+    layout: Layout, checkout: Path, path: list[str], *, built: bool
+) -> dict[str, str]:
+    """Return the variables that start the guard in a Python whose `sys.path` is `path`."""
+    module = re.sub(r"\W", "_", layout.name)
+    roots = _import_roots(checkout / layout.subdirectory, module)
+    names = _module_names(roots) | {module, module.lower()}
+    if tree := layout.working_tree:
+        # A module that only the working tree has must not leak into an older commit either.
+        names |= _module_names(_import_roots(tree / layout.subdirectory, module))
+    for copy in project_distributions(layout, checkout, path).values():
+        for name in _provided_modules(copy):
+            names.add(name)
+            roots += [] if built else _roots_of(name, checkout, roots)
+    exempt = [layout.suite, in_benchmark.DIRECTORY, checkout.parent]
+    if tree and not (tree / layout.subdirectory).is_relative_to(layout.root):
+        exempt.append(layout.root)  # A folder of its own holds the suite and its helpers.
+    guard = {
+        "built": built,
+        "roots": path if built else [str(root) for root in roots],
+        "names": sorted(names - {layout.suite.name}),
+        "working_tree": str(tree or ""),
+        "checkout": str(checkout),
+        "exempt": [str(each) for each in exempt],
+    }
+    search = filter(None, [str(in_benchmark.DIRECTORY), os.environ.get("ASV_PYTHONPATH")])
+    return {"PERFKIT_GUARD": json.dumps(guard), "PYTHONPATH": os.pathsep.join(search)}
+
+
+def project_distributions(
+    layout: Layout, checkout: Path, path: list[str]
+) -> dict[str, metadata.Distribution]:
+    """Find the installed copies of the project, by their name or by where they came from."""
+    files = (checkout / layout.subdirectory / name for name in _METADATA_FILES)
+    texts = (file.read_text(errors="replace") for file in files if file.is_file())
+    declared = (match[1] for text in texts if (match := _DECLARED_NAME.search(text)))
+    names = {canonicalize_name(name) for name in (layout.name, *declared)}
+    trees = [checkout, *filter(None, [layout.working_tree])]
+
+    def is_from_a_tree(distribution: metadata.Distribution) -> bool:
+        origin = installed_from(distribution)
+        return bool(origin and not origin.is_file() and any(map(origin.is_relative_to, trees)))
+
+    installed = distributions(path).items()
+    return {name: each for name, each in installed if name in names or is_from_a_tree(each)}
+
+
+def _provided_modules(distribution: metadata.Distribution) -> Iterator[str]:
+    """Name the outermost regular packages and modules, which may lie in a namespace package."""
+    sources = {file.with_suffix("") for file in distribution.files or () if file.suffix == ".py"}
+    packages = {file.parent for file in sources if file.name == "__init__"}
+    for each in packages | {file for file in sources if file.name != "__init__"}:
+        is_importable = all(part.isidentifier() and part[0] != "_" for part in each.parts)
+        if is_importable and packages.isdisjoint(each.parents):
+            yield ".".join(each.parts)
+
+
+def _roots_of(name: str, checkout: Path, known: list[Path]) -> list[Path]:
+    """Search the whole checkout for a module that the known roots lack."""
+    parts = name.split(".")
+    forms = [Path(*parts, "__init__.py"), Path(*parts).with_suffix(".py")]
+    if any((root / form).exists() for root in known for form in forms):
+        return []
+    found = [at.parents[len(form.parts) - 1] for form in forms for at in checkout.rglob(str(form))]
+    return sorted(found, key=lambda root: len(root.parts))[:1]
+
+
+def _import_roots(base: Path, module: str) -> list[Path]:
+    if (base / module / "__init__.py").exists():
+        return [base]
+    # The package may lie one folder down, as in `lib/` or `python/`.
+    nested = [found.parents[1] for found in sorted(base.glob(f"*/{module}/__init__.py"))]
+    candidates = [root for root in (base / "src", *nested) if not (root / "__init__.py").exists()]
+    return [root for root in dict.fromkeys([*candidates, base]) if root.is_dir()]
+
+
+def _module_names(roots: list[Path]) -> set[str]:
+    modules = {found.stem for root in roots for found in root.glob("*.py")}
+    return modules | {found.parent.name for root in roots for found in root.glob("*/__init__.py")}

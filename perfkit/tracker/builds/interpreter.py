@@ -1,0 +1,82 @@
+"""Finding a Python, and what is installed in it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from importlib import metadata
+from os.path import expanduser
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, urlparse
+
+from packaging.utils import canonicalize_name
+
+from perfkit.errors import PerfkitError
+
+_PROBE = """
+import json, platform, site, sys
+sites = [each for each in sys.path if each in site.getsitepackages() + [site.USER_SITE]]
+print(json.dumps([sys.executable, platform.python_version(), sys.path[1:], sites]))
+"""
+_OLDEST = (3, 8)
+
+
+class Interpreter(NamedTuple):
+    executable: str
+    version: str
+    path: list[str]
+    """Its `sys.path`."""
+    site_packages: list[str]
+
+    @property
+    def series(self) -> str:
+        """The version as asv writes it, such as `3.11`."""
+        return ".".join(self.version.split(".")[:2])
+
+
+def find_python(python: str) -> Interpreter:
+    """Find the interpreter for a version such as `3.12` or `pypy3.10`, a command or a path."""
+    own = f"{sys.version_info.major}.{sys.version_info.minor}"
+    command = f"python{python}" if python[:1].isdigit() and os.sep not in python else python
+    executable = sys.executable if python in ("same", own) else shutil.which(expanduser(command))
+    if executable is None:
+        raise PerfkitError(f"No executable found for python {python}")
+    return inspect_python(os.path.abspath(executable))
+
+
+def inspect_python(executable: str) -> Interpreter:
+    variables = {name: text for name, text in os.environ.items() if name != "PYTHONPATH"}
+    try:
+        done = subprocess.run(
+            [executable, "-c", _PROBE], env=variables, cwd="/", capture_output=True, check=True
+        )
+        found = Interpreter(*json.loads(done.stdout.splitlines()[-1]))
+    except (OSError, subprocess.CalledProcessError, ValueError, IndexError):
+        # A version manager leaves commands on the PATH for Pythons that are not active.
+        raise PerfkitError(f"{executable} does not run as a Python") from None
+    if tuple(map(int, found.series.split("."))) < _OLDEST:
+        raise PerfkitError(
+            f"{executable} is Python {found.series}, and benchmarks need 3.8 or later"
+        )
+    return found
+
+
+def distributions(path: Iterable[str | Path]) -> dict[str, metadata.Distribution]:
+    """List the installed distributions by canonical name. The first on the path hides the rest."""
+    found: dict[str, metadata.Distribution] = {}
+    for each in metadata.distributions(path=list(map(str, path))):
+        if name := each.metadata["Name"]:
+            found.setdefault(canonicalize_name(name), each)
+    return found
+
+
+def installed_from(distribution: metadata.Distribution) -> Path | None:
+    """The local file or directory that was given to pip, if the package came from one."""
+    return local_path(json.loads(distribution.read_text("direct_url.json") or "{}").get("url", ""))
+
+
+def local_path(url: str) -> Path | None:
+    return Path(unquote(urlparse(url).path)).resolve() if url.startswith("file:") else None

@@ -1,0 +1,156 @@
+"""Serves the tracker's jobs, each in a fork of its own where forking changes nothing.
+
+usage: python -m perfkit_worker SOCKET_FD ADAPTER SUITE_DIR LIBRARIES_DIR
+
+Messages are lines of JSON, in strict turns. A job's last message holds `result`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from typing import Any
+
+from .adapter import Adapter, Skipped, Timed
+from .clocks import InstructionClock, WallClock
+from .sampling import sample, warm_up
+from .tracing import FileTracer, refuse_reading, written_files
+
+
+class Worker:
+    def __init__(self, connection: socket.socket, adapter: Adapter) -> None:
+        self.stream = connection.makefile("rwb")
+        self.adapter = adapter
+        self.tracer: FileTracer | None = None
+
+    def send(self, **message: Any) -> None:
+        self.stream.write(json.dumps(message).encode() + b"\n")
+        self.stream.flush()
+
+    def receive(self) -> Any:
+        return json.loads(self.stream.readline() or "{}")
+
+    def serve(self) -> None:
+        while request := self.receive():
+            os.chdir(request.pop("directory"))
+            if (watched := request.pop("watched", None)) and not self.tracer:
+                self.tracer = FileTracer(*watched)
+            if not self.preload(request.pop("preload"), request.get("benchmark")):
+                self.run_job(request, is_forked=False)
+            if self.tracer:
+                self.tracer.note_accessed()
+            sys.stdout.flush()
+            if (child := os.fork()) == 0:
+                self.run_job(request, is_forked=True)
+            status = os.waitpid(child, 0)[1]
+            signalled = os.WIFSIGNALED(status)
+            self.send(exited=-os.WTERMSIG(status) if signalled else os.WEXITSTATUS(status))
+
+    def preload(self, scope: str | None, benchmark: str) -> bool:
+        """Import the whole suite or a benchmark's module. Return whether forks may share it."""
+        if scope != "module":
+            if scope == "suite":
+                self.adapter.load(None)
+            return scope == "suite"
+        before = open_resources()
+        self.adapter.load(benchmark)
+        return open_resources() == before
+
+    def run_job(self, request: dict[str, Any], is_forked: bool) -> None:
+        status = 1
+        try:
+            try:
+                reply = {"result": getattr(self, request.pop("job"))(**request)}
+            except Skipped:
+                reply = {"result": None, "skipped": True}
+            self.send(**reply, is_forked=is_forked)
+            status = 0
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+                sys.stderr.flush()
+            os._exit(status)
+
+    def discover(self) -> Any:
+        return self.adapter.discover()
+
+    def describe(self, benchmark: str) -> Any:
+        return self.adapter.describe(benchmark)
+
+    def setup_cache(self, benchmark: str) -> Any:
+        with written_files() as written:
+            self.adapter.setup_cache(benchmark)
+        touched = self.tracer.report()["touched"] if self.tracer else True
+        return {"written": sorted(written), "touched": touched}
+
+    def record(self, benchmark: str, number: int | None) -> Any:
+        return self.adapter.record(benchmark, number)
+
+    def measure(self, benchmark: str, counts: str | None, overwritten: list[str]) -> Any:
+        """Give a benchmark's value, or take samples of its time for as long as they are asked."""
+        refuse_reading(overwritten)
+        clock = InstructionClock(counts) if counts else WallClock()
+
+        def serve_samples(timed: Timed) -> None:
+            self.send(**warm_up(timed, is_counted=bool(counts)))
+            while request := self.receive():
+                self.send(**sample(timed, clock, **request))
+
+        return self.adapter.run(benchmark, clock, serve_samples)
+
+    def trace(self, benchmark: str) -> Any:
+        """Run a benchmark briefly, and report which of the watched files it touched."""
+        assert self.tracer
+        self.tracer.watch_calls()
+
+        def run_briefly(timed: Timed) -> None:
+            timed.timeit(warm_up(timed, is_counted=False)["number"])
+
+        return {"value": self.adapter.run(benchmark, None, run_briefly), **self.tracer.report()}
+
+
+def open_resources() -> tuple[object, ...]:
+    """List what a fork would lose, or would share with other forks."""
+    # Some thread pools end before a fork and start again after it, which is safe.
+    if (child := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(child, 0)
+    threads = len(os.listdir("/proc/self/task")) if sys.platform == "linux" else object()
+    return threads, threading.active_count(), sorted(os.listdir("/dev/fd")), os.listdir()
+
+
+def guard_children() -> None:
+    """Give the import guard to a child even if the benchmark chooses its environment."""
+    start = subprocess.Popen.__init__
+    guard, directory = os.environ["PERFKIT_GUARD"], os.environ["PYTHONPATH"].split(os.pathsep)[0]
+
+    def start_guarded(self: Any, *args: Any, **options: Any) -> None:
+        if (given := options.get("env")) is not None:
+            path = os.pathsep.join(filter(None, [directory, given.get("PYTHONPATH")]))
+            options["env"] = {**given, "PERFKIT_GUARD": guard, "PYTHONPATH": path}
+        start(self, *args, **options)
+
+    subprocess.Popen.__init__ = start_guarded  # type: ignore[method-assign]
+
+
+def main() -> None:
+    descriptor, adapter, suite, libraries = sys.argv[1:]
+    sys.path[:] = [each for each in sys.path if each != os.getcwd()]
+    sys.path.append(libraries)  # The environment's own copies come first.
+    os.set_inheritable(int(descriptor), False)
+    guard_children()
+    module = importlib.import_module(f"{__package__}.{adapter}_adapter")
+    Worker(socket.socket(fileno=int(descriptor)), module.open_suite(suite)).serve()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""What the worker needs from a benchmark framework. A module `NAME_adapter` provides it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from .clocks import Clock
+
+
+class Skipped(Exception):
+    """The benchmark skips itself."""
+
+
+class Timed(NamedTuple):
+    """A timed benchmark that is set up, and ready to be sampled."""
+
+    timeit: Callable[[int], float]
+    """Calls it so many times, with any setup outside the timed span, and returns the total."""
+    number: int
+    """The calls in a sample, or 0 to have them chosen."""
+    sample_seconds: float
+    """Where the number is chosen, how long the calls of a sample should last."""
+    warm_up_seconds: float | None
+    """None leaves it to the worker."""
+    once: bool
+    """Whether a process may give only one sample."""
+
+
+class Adapter(Protocol):
+    def discover(self) -> list[dict[str, Any]]:
+        """List entries as in benchmarks.json, and a `name` and `import_error` for a bad module."""
+
+    def load(self, benchmark: str | None) -> None:
+        """Import what one benchmark needs, or the whole suite, and run nothing."""
+
+    def setup_cache(self, benchmark: str) -> None:
+        """Do the setup that benchmarks share, and leave its result in the working directory."""
+
+    def run(
+        self, benchmark: str, clock: Clock | None, use: Callable[[Timed], None]
+    ) -> float | None:
+        """Return a benchmark's value; or pass a timed one to `use`, on `clock` where it fits."""
+
+    def record(self, benchmark: str, number: int | None) -> Any:
+        """Run a benchmark for the history. Return a value, or its `samples` and `number`."""
+
+    def describe(self, benchmark: str) -> Any:
+        """Return what the suite's `describe_benchmark` hook says, or None."""

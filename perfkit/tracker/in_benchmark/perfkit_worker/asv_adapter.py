@@ -1,0 +1,209 @@
+"""Runs an asv suite through asv_runner."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import io
+import itertools
+import json
+import os
+import pickle
+import pkgutil
+import re
+import statistics
+import sys
+import time
+import traceback
+import types
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .adapter import Skipped, Timed
+from .asv_import import import_asv_runner, import_pympler
+from .clocks import Clock
+
+import_asv_runner()
+from asv_runner import discovery  # noqa: E402
+from asv_runner.benchmarks.mark import SkipNotImplemented  # noqa: E402
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
+_SET = re.compile(r"\{[^{}]*\}")
+_SET_ITEM = re.compile(r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\([^()]*\)|<[^<>]*>|[^,])+""")
+_QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|<[^<>]*>""")
+
+
+class AsvAdapter:
+    def __init__(self, suite: str) -> None:
+        self.suite = suite
+        discovery.update_sys_path(suite)
+
+    def discover(self) -> list[dict[str, Any]]:
+        errors = dict(import_errors(os.path.basename(self.suite)))
+        # asv gives up at the first module that cannot be imported, so it is shown empty ones.
+        sys.modules.update({name: types.ModuleType(name) for name in errors})
+        listing = io.StringIO()
+        discovery.list_benchmarks(self.suite, listing)
+        entries = json.loads(listing.getvalue())
+        failures = [{"name": at.partition(".")[2], "import_error": errors[at]} for at in errors]
+        return [{**each, "params": stable_names(each["params"])} for each in entries] + failures
+
+    def load(self, benchmark: str | None) -> None:
+        if benchmark is None:
+            list(discovery.disc_benchmarks(self.suite, ignore_import_errors=True))
+        else:
+            self.find(benchmark)
+
+    def setup_cache(self, benchmark: str) -> None:
+        cache = self.find(benchmark).do_setup_cache()
+        with open("cache.pickle", "wb") as file:
+            pickle.dump(cache, file)
+
+    def run(
+        self, benchmark: str, clock: Clock | None, use: Callable[[Timed], None]
+    ) -> float | None:
+        found = self.find(benchmark)
+        if not hasattr(found, "benchmark_timing"):
+            value = run_set_up(found, found.do_run)
+            is_sampled = isinstance(value, dict) and {"samples", "number"} <= value.keys()
+            return float(statistics.median(value["samples"]) if is_sampled else value)
+
+        def hand_over(timer: Any, least: int, most: int, number: int, **_: Any) -> Any:
+            warm_up = None if found.warmup_time < 0 else found.warmup_time
+            use(Timed(timer.timeit, number, found.sample_time, warm_up, once=most == 1))
+            return [], 1
+
+        def run_timed() -> None:
+            """Leave the timer and the repeated setup to asv, and take over only its loop."""
+            timer = getattr(found, "timer", None)
+            if clock and clock.is_mandatory and timer is None:
+                raise RuntimeError("it runs in a child process, which cannot be counted")
+            if clock and (clock.is_mandatory or timer is time.perf_counter):
+                found.timer = clock
+            found.benchmark_timing = hand_over
+            found.do_run()
+
+        run_set_up(found, run_timed)
+        return None
+
+    def record(self, benchmark: str, number: int | None) -> Any:
+        found = self.find(benchmark)
+        if number:
+            found._attr_sources.insert(0, types.SimpleNamespace(number=number))
+        value = run_set_up(found, found.do_run)
+        return value if isinstance(value, dict) else float(value)
+
+    def describe(self, benchmark: str) -> Any:
+        found = self.find(benchmark)
+        for source in found._attr_sources:
+            if hasattr(source, "describe_benchmark"):
+                return source.describe_benchmark(found.name, *found._current_params)
+        return None
+
+    def find(self, benchmark: str) -> Any:
+        """Find parameters by their names, since their order may differ between processes."""
+        name, index, arguments = json.loads(benchmark)
+        found = discovery.get_benchmark_from_name(self.suite, name)
+        if found.type == "peakmemory":
+            import_pympler()  # It is part of the memory that asv reports.
+        if arguments:
+            cases = list(map(list, itertools.product(*stable_names(found.params))))
+            found.set_param_idx(cases.index(arguments) if arguments in cases else index)
+        found.func, found._setup_cache = awaiting(found.func), awaiting(found._setup_cache)
+        found._setups = list(map(awaiting, found._setups))
+        found._teardowns = list(map(awaiting, found._teardowns))
+        return found
+
+
+def open_suite(suite: str) -> AsvAdapter:
+    return AsvAdapter(suite)
+
+
+def run_set_up(benchmark: Any, run: Callable[[], Any]) -> Any:
+    if benchmark.setup_cache_key is not None:
+        with open("cache.pickle", "rb") as file:
+            cache = pickle.load(file)
+        if hasattr(benchmark, "set_cache"):
+            benchmark.set_cache(cache)
+        elif cache is not None:  # asv_runner before 0.3 passes it as a parameter.
+            benchmark.insert_param(cache)
+    dropped = watch_for_dropped_coroutines()
+    skipped = benchmark.do_setup()
+    try:
+        if skipped:
+            raise Skipped
+        value = run()
+    except SkipNotImplemented:
+        raise Skipped from None
+    finally:
+        benchmark.do_teardown()
+    if dropped:
+        raise TypeError("it returns a coroutine, which nothing awaits; declare it with async def")
+    return value
+
+
+def watch_for_dropped_coroutines() -> list[object]:
+    dropped: list[object] = []
+    show = warnings.showwarning
+
+    def note(message: Any, category: Any, filename: str, *rest: Any) -> None:
+        if "never awaited" in str(message) and re.search("timeit-src|asv_runner", filename):
+            dropped.append(message)
+        show(message, category, filename, *rest)
+
+    warnings.showwarning = note  # type: ignore[assignment]
+    return dropped
+
+
+def awaiting(function: Any) -> Any:
+    """Make a coroutine function run to its end. asv would time only the making of the coroutine."""
+    if not any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function)))):
+        return function
+
+    def run(*args: Any) -> Any:
+        result = function(*args)
+        return event_loop().run_until_complete(result) if inspect.isawaitable(result) else result
+
+    run.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    return types.MethodType(lambda _, *args: run(*args), run) if inspect.ismethod(function) else run
+
+
+@functools.lru_cache(None)
+def event_loop() -> Any:
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop
+
+
+def stable_names(params: list[list[str]]) -> list[list[str]]:
+    """Name parameters alike in every process: without addresses, and with their sets sorted."""
+    axes = []
+    for axis in params:
+        names = [_SET.sub(sort_set, _ADDRESS.sub("", name)) for name in axis]
+        counts, seen = Counter(names), {name: itertools.count() for name in names}
+        axes.append([f"{at} ({next(seen[at])})" if counts[at] > 1 else at for at in names])
+    return axes
+
+
+def sort_set(match: re.Match[str]) -> str:
+    """Sort a set of strings or objects. Numbers keep asv's order, which does not vary."""
+    inside, text = match[0][1:-1], match.string
+    is_in_a_string = any(at.start() < match.start() < at.end() for at in _QUOTED.finditer(text))
+    if is_in_a_string or not _QUOTED.search(inside) or ":" in _QUOTED.sub("", inside):
+        return match[0]
+    return "{" + ", ".join(sorted(item.strip() for item in _SET_ITEM.findall(inside))) + "}"
+
+
+def import_errors(name: str) -> Iterator[tuple[str, str]]:
+    try:
+        module = importlib.import_module(name)
+    except Exception:
+        yield name, traceback.format_exc()
+        return
+    for inner in pkgutil.iter_modules(getattr(module, "__path__", []), f"{name}."):
+        yield from import_errors(inner.name)

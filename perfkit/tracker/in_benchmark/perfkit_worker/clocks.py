@@ -1,0 +1,67 @@
+"""The clocks that a timer may use. It calls one in turns, to start and to stop."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import time
+
+_SCHEDULER_STATISTICS = "/proc/thread-self/schedstat"
+
+
+class Clock:
+    is_mandatory = False
+    """Whether it replaces a timer that the benchmark chose for itself."""
+    waited = 0.0
+
+    def __call__(self) -> float:
+        raise NotImplementedError
+
+
+class WallClock(Clock):
+    """The wall clock, which on Linux also adds up how long the thread waited for a core."""
+
+    def __init__(self) -> None:
+        has_statistics = os.path.exists(_SCHEDULER_STATISTICS)
+        self.statistics = os.open(_SCHEDULER_STATISTICS, os.O_RDONLY) if has_statistics else None
+        self.is_running = False
+
+    def __call__(self) -> float:
+        # The wait is read outside the timed span.
+        if self.is_running:
+            now = time.perf_counter()
+            self.waited += self.total_wait()
+            self.is_running = False
+            return now
+        self.waited -= self.total_wait()
+        self.is_running = True
+        return time.perf_counter()
+
+    def total_wait(self) -> float:
+        if self.statistics is None:
+            return 0.0
+        return int(os.pread(self.statistics, 128, 0).split()[1]) / 1e9
+
+
+class InstructionClock(Clock):
+    """Counts instructions under Callgrind, which writes and resets its count at each `getppid`."""
+
+    is_mandatory = True
+
+    def __init__(self, directory: str) -> None:
+        self.dumps = os.path.join(glob.escape(directory), f"counts.{os.getpid()}.*")
+        self.is_running = False
+
+    def __call__(self) -> float:
+        os.getppid()
+        self.is_running = not self.is_running
+        return 0.0 if self.is_running else self.read()
+
+    def read(self) -> float:
+        paths = sorted(glob.glob(self.dumps), key=lambda path: int(path.rpartition(".")[2]))
+        with open(paths[-1], "rb") as dump:
+            count = float(re.findall(rb"^totals: (\d+)", dump.read(), re.MULTILINE)[0])
+        for path in paths:
+            os.unlink(path)
+        return count

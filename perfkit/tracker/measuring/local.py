@@ -1,0 +1,189 @@
+"""The executor that runs tasks on this machine, one at a time."""
+
+import math
+import os
+import random
+import shutil
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
+from typing import Any, TypeVar
+
+from perfkit.cpu import this_cpu
+from perfkit.errors import PerfkitError
+from perfkit.tracker.builds.builder import Builder, BuildOptions
+from perfkit.tracker.builds.revision import Build, Revision, Unmeasurable
+from perfkit.tracker.builds.staging import StagingRepository
+from perfkit.tracker.measuring import tasks
+from perfkit.tracker.measuring.differences import Differences, differences
+from perfkit.tracker.measuring.executor import finished
+from perfkit.tracker.measuring.harness import Harness, Launch
+from perfkit.tracker.measuring.pairs import Side, measure_pair, run_alone, trace_pair
+from perfkit.tracker.measuring.suite import Benchmark, ListedSuite, Listing
+from perfkit.tracker.measuring.suite_run import run_suite
+from perfkit.tracker.measuring.tasks import Exposure, Inventory, Pair, SuiteRun, Task
+from perfkit.tracker.processes import scratch_directory
+from perfkit.tracker.project import Project
+from perfkit.tracker.selection import Selection
+from perfkit.tracker.storage.records import Fingerprint
+
+R = TypeVar("R")
+_TIMING_ATTRIBUTES = ("number", "repeat", "rounds", "sample_time", "warmup_time", "min_run_count")
+
+
+@contextmanager
+def open_local_executor(
+    project: Project, staging: StagingRepository, options: BuildOptions
+) -> Iterator["LocalExecutor"]:
+    with scratch_directory() as scratch:
+        builder = Builder(project, staging, options, scratch)
+        with closing(LocalExecutor(project, builder)) as executor:
+            yield executor
+
+
+class LocalExecutor:
+    capacity = 1
+
+    def __init__(self, project: Project, builder: Builder) -> None:
+        self._project = project
+        self._builder = builder
+        self._harnesses: dict[str, Harness] = {}
+        """By the name of the build's directory."""
+        self._suites: dict[Revision, tuple[Inventory, ListedSuite]] = {}
+        self._differences: dict[tuple[Build, Build], list[Differences]] = {}
+        self._seed = random.getrandbits(32)
+        self._run_with_seed: set[str] = set()
+
+    def submit(self, task: Task[R]) -> Future[R]:
+        return finished(lambda: self.execute(task))
+
+    def execute(self, task: Task[R]) -> R:
+        result: Any
+        match task:
+            case tasks.ListEnvironments():
+                result = self._builder.matrix
+            case tasks.ListReleases():
+                result = self._builder.list_releases(task.revision, task.package)
+            case tasks.TakeInventory():
+                result = self._suite(task.revision)[0]
+            case tasks.RunSuite():
+                result = self._run_suite(task.revision, Selection(task.bench))
+            case tasks.MeasurePair():
+                result = self._measure_pair(task)
+            case tasks.TraceBenchmark():
+                result = self._trace(task)
+            case tasks.Describe():
+                harness = self._harness(self._builder.build(task.revision))
+                result = harness.describe(self._benchmark(harness, task.benchmark))
+        return result  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        for harness in self._harnesses.values():
+            harness.close()
+
+    def _measure_pair(self, task: tasks.MeasurePair) -> Pair:
+        # Two pairs of a benchmark never share a process, and so neither its luck nor its seed.
+        if task.benchmark in self._run_with_seed:
+            self._seed, self._run_with_seed = random.getrandbits(32), set()
+        self._run_with_seed.add(task.benchmark)
+        launch = Launch(self._seed, is_counted=task.metric == "instructions")
+        try:
+            builds = self._builder.build_pair(task.before, task.after)
+            return measure_pair([self._side(build, task.benchmark, launch) for build in builds])
+        except Unmeasurable as error:
+            if error.revision != task.before and error.stage in ("build", "run"):
+                # The later revision broke the benchmark only if the earlier one can run it.
+                run_alone(self._side(self._builder.build(task.before), task.benchmark, launch))
+            raise
+
+    def _trace(self, task: tasks.TraceBenchmark) -> Exposure:
+        with suppress(Unmeasurable):  # A pair will tell more about a failure.
+            builds = self._builder.build_pair(task.before, task.after)
+            if len({(each.python_version, *each.packages.items()) for each in builds}) == 1:
+                if builds not in self._differences:
+                    self._differences = {builds: differences(*builds)}
+                launches = [Launch(watched=each) for each in self._differences[builds]]
+                names = [task.benchmark] * len(builds)
+                return trace_pair(list(map(self._side, builds, names, launches)))
+        return "loads"
+
+    def _run_suite(self, revision: Revision, selection: Selection) -> SuiteRun:
+        from asv.machine import Machine
+
+        started = time.monotonic()
+        try:
+            inventory, suite = self._suite(revision)
+            try:
+                chosen = suite.select(selection)
+            except PerfkitError as error:
+                if not suite.import_errors:
+                    raise
+                raise Unmeasurable(revision, "build", str(error)) from None
+            self.close()  # An idle worker would hold another copy of the project in memory.
+            measurements, failures = run_suite(self._harness(self._builder.build(revision)), chosen)
+        except Unmeasurable as error:
+            return SuiteRun(seconds=time.monotonic() - started, problem=str(error))
+        values = (each.value for each in measurements.values() if each.value is not None)
+        cause = next(iter(failures.values()), "each one skipped itself")
+        return SuiteRun(
+            seconds=time.monotonic() - started,
+            inventory=inventory,
+            measurements=measurements,
+            failures=failures | suite.import_errors,
+            problem=None
+            if any(map(math.isfinite, values))
+            else f"no benchmark gave a value: {cause}",
+            host=Machine.get_defaults() | {"cpu": this_cpu().model},
+        )
+
+    def _side(self, build: Build, name: str, launch: Launch) -> Side:
+        harness = self._harness(build)
+        benchmark = self._benchmark(harness, name)
+        is_counted = launch.is_counted and benchmark.is_timed
+        return Side(harness, benchmark, launch._replace(is_counted=is_counted))
+
+    def _benchmark(self, harness: Harness, name: str) -> Benchmark:
+        revision = harness.build.revision
+        suite = self._suite(revision, harness)[1]
+        if name in suite.benchmarks:
+            return suite.benchmarks[name]
+        if error := suite.import_error_of(name):
+            raise Unmeasurable(revision, "run", error)
+        raise Unmeasurable(revision, "absent", "does not exist")
+
+    def _suite(
+        self, revision: Revision, harness: Harness | None = None
+    ) -> tuple[Inventory, ListedSuite]:
+        if revision not in self._suites:
+            harness = harness or self._harness(self._builder.build(revision))
+            listing = harness.list()
+            inventory = Inventory(listing=listing, fingerprint=_fingerprint(harness.build, listing))
+            self._suites[revision] = inventory, ListedSuite.of(listing, self._project)
+        return self._suites[revision]
+
+    def _harness(self, build: Build) -> Harness:
+        harness = self._harnesses.get(build.directory.name)
+        if harness is None or harness.build is not build:
+            if harness:
+                harness.close()
+                shutil.rmtree(harness.build.scratch, ignore_errors=True)
+            harness = self._harnesses[build.directory.name] = Harness(build, self._project)
+        return harness
+
+
+def _fingerprint(build: Build, listing: Listing) -> Fingerprint:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    counts = {name: text for name, text in build.variables.items() if name.endswith("_THREADS")}
+    timing = {
+        entry["name"]: " ".join(f"{key}={entry[key]}" for key in _TIMING_ATTRIBUTES if key in entry)
+        for entry in listing
+        if "number" in entry
+    }
+    return Fingerprint(
+        cpu=this_cpu().kind,
+        python=build.python_version,
+        packages=build.packages,
+        threads={"cores": str(cores)} | counts,
+        timing=timing,
+    )

@@ -1,0 +1,165 @@
+"""One pair: a benchmark in two fresh processes, timed in random alternation."""
+
+import itertools
+import math
+import os
+import random
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfkit.stats.alternation import alternate
+from perfkit.tracker.builds.revision import Unmeasurable
+from perfkit.tracker.measuring.harness import Harness, Launch, Sample, Sampler
+from perfkit.tracker.measuring.suite import Benchmark
+from perfkit.tracker.measuring.tasks import Exposure, Pair
+
+# Sampling ends once the pair's ratio is known this well, since a process's luck is larger.
+_PRECISE_ENOUGH = 0.005
+_LEAST_ROUNDS = 5
+# It also ends when it has taken twice as long as starting did, within these bounds.
+_SAMPLING_SECONDS = (0.2, 2.0)
+_TURNS_ALONE = 64
+# A benchmark whose other threads ran for more of the time than this may be its own competitor.
+_MOST_OTHER_THREADS = 0.02
+_SHORTEST_TIME = 1e-12
+
+
+class Side(NamedTuple):
+    harness: Harness
+    benchmark: Benchmark
+    launch: Launch
+
+
+def measure_pair(sides: Sequence[Side]) -> Pair:
+    """Measure a benchmark on the side before and the side after."""
+    with _prepared(sides):
+        started = time.monotonic()
+        samplers, replies = _start(sides)
+        if not sides[0].benchmark.is_timed:
+            return Pair(*_values(sides, [reply["result"] for reply in replies]))
+        seconds = float(np.clip(2 * (time.monotonic() - started), *_SAMPLING_SECONDS))
+        # The faster side would choose more calls than the slower has time for.
+        slower = min(replies, key=lambda reply: (reply["number"], reply["turns"]))
+        is_single = any(reply["once"] for reply in replies)
+        rounds = _sample(samplers, slower["number"], slower["turns"], 0 if is_single else seconds)
+        for sampler in samplers:
+            sampler.finish()
+        return typical(rounds)
+
+
+def run_alone(side: Side) -> None:
+    """Run one side for at least as long as a pair would, to see whether it fails."""
+    with _prepared([side]):
+        (sampler,), (reply,) = _start([side])
+        if not side.benchmark.is_timed:
+            _values([side], [reply["result"]])
+            return
+        end = time.monotonic() + _SAMPLING_SECONDS[1] / 2
+        for turn in range(1 if reply["once"] else _TURNS_ALONE):
+            if turn < 2 or time.monotonic() < end:
+                sampler.sample(reply["number"], None)
+        sampler.finish()
+
+
+def trace_pair(sides: Sequence[Side]) -> Exposure:
+    """Run a benchmark on both sides while watching the files that differ."""
+    with _prepared(sides):
+        tracers = [side.harness.tracer(side.benchmark, side.launch) for side in sides]
+        reports = [tracer.ready()["result"] for tracer in tracers if tracer]
+    if len(reports) < len(sides):
+        return "loads"
+    if reports[0]["called"] != reports[1]["called"]:
+        return "runs"
+    values = [report["value"] for report in reports]
+    is_valid = all(value is None or math.isfinite(value) for value in values)
+    # An exact value that moved shows a difference that was not seen, such as a commit's hash.
+    has_moved = sides[0].benchmark.declaration.exact and values[0] != values[1]
+    is_touched = any(report["touched"] for report in reports)
+    return "loads" if is_touched or has_moved or not is_valid else "none"
+
+
+def typical(rounds: Sequence[Sequence[Sample]]) -> Pair:
+    """Give the median time before, and that times the median ratio within a round."""
+    logs = _log_times(rounds)
+    before = np.median(logs[:, 0])
+    return Pair(float(np.exp(before)), float(np.exp(before + np.median(np.diff(logs)))))
+
+
+@contextmanager
+def _prepared(sides: Sequence[Side]) -> Iterator[None]:
+    try:
+        for side in sides:
+            side.harness.prepare(side.benchmark, side.launch)
+        yield
+    except BaseException:
+        for side in sides:
+            side.harness.close()  # One side's failure leaves the other in the middle of its job.
+        raise
+
+
+def _start(sides: Sequence[Side]) -> tuple[list[Sampler], list[dict[str, Any]]]:
+    # A timed benchmark waits for its turn and a counter cannot be disturbed; others run alone.
+    is_alone = not (sides[0].benchmark.is_timed or sides[0].benchmark.declaration.exact)
+
+    def start(side: Side) -> tuple[Sampler, dict[str, Any] | None]:
+        sampler = side.harness.sampler(side.benchmark, side.launch)
+        return sampler, sampler.ready() if is_alone else None
+
+    started = next(alternate([partial(start, side) for side in sides]))
+    return [each for each, _ in started], [reply or each.ready() for each, reply in started]
+
+
+def _values(sides: Sequence[Side], values: list[float]) -> list[float]:
+    """asv reads NaN as a skip. It is a failure here if the side before had a value."""
+    for index, (side, value) in enumerate(zip(sides, values, strict=True)):
+        if index == 0 and math.isnan(value):
+            raise Unmeasurable(side.harness.build.revision, "skip", "skips itself, with NaN")
+        if not math.isfinite(value):
+            raise Unmeasurable(side.harness.build.revision, "run", f"gave {value}")
+    return values
+
+
+def _sample(
+    samplers: Sequence[Sampler], number: int, turns: int, seconds: float
+) -> list[list[Sample]]:
+    """Take rounds of asv's samples, each made of several short turns."""
+    # Cores differ in speed from moment to moment, by far more than two samples on one core do.
+    core = random.choice(sorted(os.sched_getaffinity(0))) if sys.platform == "linux" else None
+    taking = alternate([partial(sampler.sample, number, core) for sampler in samplers])
+    end, rounds = time.monotonic() + seconds, list[list[Sample]]()
+    while True:
+        rounds.append([Sample(*each) for each in np.mean(list(itertools.islice(taking, turns)), 0)])
+        if time.monotonic() >= end:
+            return rounds
+        if len(rounds) % _LEAST_ROUNDS == 0 and _standard_error(rounds) < _PRECISE_ENOUGH:
+            return rounds
+
+
+def _standard_error(rounds: Sequence[Sequence[Sample]]) -> float:
+    # For normal noise, a median's standard error is 1.86 median deviations over √n.
+    return 1.86 * _spread(_log_times(rounds)) / math.sqrt(len(rounds))
+
+
+def _log_times(rounds: Sequence[Sequence[Sample]]) -> NDArray[np.float64]:
+    """Give the logarithms by round and side, less the waits for a core if that steadies them.
+
+    It does not for a benchmark that runs until a deadline, which waiting does not delay.
+    """
+    seconds, waited, other_threads = np.moveaxis(np.array(rounds), 2, 0)
+    readings = [seconds]
+    if other_threads.sum() <= _MOST_OTHER_THREADS * seconds.sum():
+        readings.insert(0, seconds - waited)
+    logs: list[NDArray[np.float64]] = [np.log(each.clip(_SHORTEST_TIME)) for each in readings]
+    return min(logs, key=_spread)
+
+
+def _spread(logs: NDArray[np.float64]) -> float:
+    changes = np.diff(logs)
+    return float(np.median(np.abs(changes - np.median(changes))))

@@ -1,0 +1,87 @@
+"""What one measuring command works with: its project, repository and executor."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from filelock import FileLock, Timeout
+
+from perfkit.errors import PerfkitError
+from perfkit.files import ignored_directory
+from perfkit.tracker.builds.builder import BuildOptions
+from perfkit.tracker.builds.environments import Matrix
+from perfkit.tracker.builds.revision import Revision, Unmeasurable
+from perfkit.tracker.builds.staging import StagingRepository, open_staging
+from perfkit.tracker.measuring.executor import Executor, OpenExecutor
+from perfkit.tracker.measuring.suite import ListedSuite
+from perfkit.tracker.measuring.tasks import Inventory, ListEnvironments, TakeInventory
+from perfkit.tracker.project import Project
+from perfkit.tracker.storage.records import PackageChange
+from perfkit.tracker.storage.store import store_path
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Session:
+    project: Project
+    repository: StagingRepository
+    executor: Executor
+    matrix: Matrix
+    machine: str
+    _inventories: dict[Revision, Inventory] = field(default_factory=dict)
+
+    def inventory(self, revision: Revision) -> Inventory:
+        if revision not in self._inventories:
+            task = TakeInventory(revision=revision)
+            self._inventories[revision] = self.executor.submit(task).result()
+        return self._inventories[revision]
+
+    def suite(self, revision: Revision) -> ListedSuite:
+        return ListedSuite.of(self.inventory(revision).listing, self.project)
+
+    def packages(self, revision: Revision) -> dict[str, str]:
+        fingerprint = self.inventory(revision).fingerprint
+        return {"python": fingerprint.python} | fingerprint.packages
+
+    def package_changes(self, before: Revision, after: Revision) -> list[PackageChange]:
+        """List what differs between two revisions' packages, if both can be built."""
+        try:
+            return package_changes(self.packages(before), self.packages(after))
+        except Unmeasurable:
+            return []
+
+
+def package_changes(before: dict[str, str], after: dict[str, str]) -> list[PackageChange]:
+    return [
+        PackageChange(name=name, before=before.get(name), after=after.get(name))
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name) != after.get(name)
+    ]
+
+
+@contextmanager
+def open_session(
+    project: Project, options: BuildOptions, open_executor: OpenExecutor, machine: str
+) -> Iterator[Session]:
+    """Commands take turns, since two would disturb each other's timings and share checkouts."""
+    if not (project.benchmark_dir / "__init__.py").exists():
+        raise PerfkitError(
+            f"{project.benchmark_dir} is no benchmark suite; give it an __init__.py, "
+            'or correct "benchmark_dir"'
+        )
+    lock = FileLock(ignored_directory(store_path(project.results_dir).parent) / "measuring.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        log.info("another perfkit is measuring this project; waiting for it to end")
+        lock.acquire()
+    try:
+        ignored_directory(project.work_dir)
+        repository = open_staging(project)
+        with open_executor(project, repository, options) as executor:
+            matrix = executor.submit(ListEnvironments()).result()
+            yield Session(project, repository, executor, matrix, machine)
+    finally:
+        lock.release()

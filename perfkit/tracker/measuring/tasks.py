@@ -1,0 +1,142 @@
+"""The tasks that an executor runs, and their results. All are plain values that travel as JSON."""
+
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
+
+from pydantic import Field, TypeAdapter
+
+from perfkit.tracker.builds.environments import Matrix
+from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.measuring.suite import Listing
+from perfkit.tracker.storage.records import Fingerprint, Record
+
+R = TypeVar("R")
+Metric = Literal["time", "instructions"]
+Exposure = Literal["none", "loads", "runs"]
+"""Whether a benchmark touches nothing that differs, reads such a file, or runs edited code."""
+
+
+class Pair(NamedTuple):
+    before: float
+    after: float
+
+
+class Inventory(Record):
+    """A built revision's benchmarks, and what else its measurements depend on."""
+
+    listing: Listing
+    fingerprint: Fingerprint
+
+
+class Measurement(Record):
+    value: float | None
+    """None where the benchmark failed, and NaN where it skipped itself."""
+    samples: list[float] | None = None
+    number: int | None = None
+    seconds: float = 0.0
+
+
+class SuiteRun(Record):
+    seconds: float
+    inventory: Inventory | None = None
+    """None where the revision could not be built."""
+    measurements: dict[str, Measurement] = {}
+    """By the benchmark's name with its parameters."""
+    failures: dict[str, str] = {}
+    """Why each benchmark or module failed, by its name without parameters."""
+    problem: str | None = None
+    """Why nothing could be measured."""
+    host: dict[str, str] = {}
+    """The measuring machine, as asv's machine.json describes one."""
+
+
+class Task(Record, Generic[R]):
+    """A piece of work whose result is an `R`. Its text says what is being done."""
+
+    @property
+    def revisions(self) -> list[Revision]:
+        """The revisions that it builds."""
+        return [value for _, value in self if isinstance(value, Revision)]
+
+    @classmethod
+    def result_type(cls) -> TypeAdapter[R]:
+        bases = (getattr(each, "__pydantic_generic_metadata__", {}) for each in cls.__mro__)
+        return TypeAdapter(next(each["args"][0] for each in bases if each.get("args")))
+
+
+class ListEnvironments(Task[Matrix]):
+    kind: Literal["environments"] = "environments"
+
+    def __str__(self) -> str:
+        return "listing the environments"
+
+
+class TakeInventory(Task[Inventory]):
+    kind: Literal["inventory"] = "inventory"
+    revision: Revision
+
+    def __str__(self) -> str:
+        return f"listing the suite at {self.revision}"
+
+
+class ListReleases(Task[list[str]]):
+    """The versions of a package that the index offers to the revision's Python, oldest first."""
+
+    kind: Literal["releases"] = "releases"
+    revision: Revision
+    package: str
+
+    def __str__(self) -> str:
+        return f"listing the releases of {self.package}"
+
+
+class RunSuite(Task[SuiteRun]):
+    kind: Literal["suite"] = "suite"
+    revision: Revision
+    bench: str | None = None
+
+    def __str__(self) -> str:
+        return f"running the suite at {self.revision}"
+
+
+class MeasurePair(Task[Pair]):
+    kind: Literal["pair"] = "pair"
+    before: Revision
+    after: Revision
+    benchmark: str
+    metric: Metric = "time"
+
+    def __str__(self) -> str:
+        return f"comparing {self.benchmark} at {self.before} and {self.after}"
+
+
+class TraceBenchmark(Task[Exposure]):
+    kind: Literal["trace"] = "trace"
+    before: Revision
+    after: Revision
+    benchmark: str
+
+    def __str__(self) -> str:
+        return f"tracing {self.benchmark} at {self.before} and {self.after}"
+
+
+class Describe(Task[Any]):
+    """What the suite's `describe_benchmark` hook returns, or None if it has none."""
+
+    kind: Literal["describe"] = "describe"
+    revision: Revision
+    benchmark: str
+
+    def __str__(self) -> str:
+        return f"describing {self.benchmark} at {self.revision}"
+
+
+AnyTask = Annotated[
+    ListEnvironments
+    | TakeInventory
+    | ListReleases
+    | RunSuite
+    | MeasurePair
+    | TraceBenchmark
+    | Describe,
+    Field(discriminator="kind"),
+]

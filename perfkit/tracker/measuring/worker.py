@@ -1,0 +1,95 @@
+"""The tracker's end of a worker process, which runs jobs in a build's own Python."""
+
+import errno
+import json
+import os
+import shutil
+import socket
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NoReturn
+
+from perfkit.tracker.builds.revision import Build, Stage, Unmeasurable
+from perfkit.tracker.processes import Process
+
+# An existing Python may lack these, and then borrows perfkit's own.
+_LENT_LIBRARIES = ("asv_runner", "pympler")
+_LEAST_FREE_BYTES = 16 << 20
+_EXIT_SECONDS = 5.0
+
+
+class WorkerProcess:
+    """Every failure closes it, and is raised as `Unmeasurable`."""
+
+    def __init__(self, build: Build, adapter: str, seed: int, launcher: Sequence[str]) -> None:
+        self._build = build
+        self._socket, theirs = socket.socketpair()
+        self._replies = self._socket.makefile("rb")
+        arguments = [str(theirs.fileno()), adapter, str(build.suite), str(_lend_libraries(build))]
+        with theirs:
+            self._process = Process(
+                [*launcher, build.python, "-m", "perfkit_worker", *arguments],
+                {"PYTHONHASHSEED": str(seed)} | build.variables,
+                build.scratch,
+                pass_fds=[theirs.fileno()],
+            )
+
+    @property
+    def closed(self) -> bool:
+        return self._replies.closed
+
+    def send(self, **message: Any) -> None:
+        try:
+            self._socket.sendall(json.dumps(message).encode() + b"\n")
+        except ConnectionError:
+            self._fail(None)
+
+    def receive(self, timeout: float) -> dict[str, Any]:
+        """Wait for the job's next message. The job has ended after one that holds `result`."""
+        message = self._read(timeout)
+        if "exited" in message:
+            self._fail(message["exited"])
+        if "result" in message:
+            self._read(timeout) if message["is_forked"] else self.close()
+        if message.get("skipped"):
+            raise Unmeasurable(self._build.revision, "skip", "skips itself")
+        return message
+
+    def close(self) -> None:
+        self._process.close()
+        self._replies.close()
+        self._socket.close()
+
+    def _read(self, timeout: float) -> dict[str, Any]:
+        self._socket.settimeout(timeout)
+        try:
+            line = self._replies.readline()
+        except TimeoutError:
+            self.close()
+            reason = f"timed out after {timeout:g} s"
+            raise Unmeasurable(self._build.revision, "run", reason) from None
+        except ConnectionError:
+            line = b""
+        return dict(json.loads(line)) if line else self._fail(None)
+
+    def _fail(self, status: int | None) -> NoReturn:
+        error = self._process.error(status or self._process.wait(_EXIT_SECONDS) or 0)
+        self.close()
+        # A full disk is not the commit's fault, but a benchmark that writes to /dev/full is.
+        if os.strerror(errno.ENOSPC) in error.output:
+            for directory in (self._build.directory, self._build.scratch):
+                if shutil.disk_usage(directory).free < _LEAST_FREE_BYTES:
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        _, is_shared, reason = str(error).rpartition("SharedFileError: ")
+        stage: Stage = "conflict" if is_shared else "run"
+        raise Unmeasurable(self._build.revision, stage, reason) from None
+
+
+def _lend_libraries(build: Build) -> Path:
+    directory = build.directory / "libraries"
+    if not directory.exists():
+        directory.mkdir()
+        for spec in filter(None, map(find_spec, _LENT_LIBRARIES)):
+            (directory / spec.name).symlink_to(Path(str(spec.origin)).parent)
+    return directory

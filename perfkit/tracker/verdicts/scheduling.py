@@ -1,0 +1,58 @@
+"""Shares a budget among trials, by measuring the unsettled ones in rounds."""
+
+import itertools
+import logging
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from perfkit.tracker.budget import Deadline
+from perfkit.tracker.measuring.executor import Executor, completed
+from perfkit.tracker.measuring.tasks import Task
+from perfkit.tracker.processes import SECONDS_BETWEEN_REPORTS
+from perfkit.tracker.verdicts.trial import Trial
+
+log = logging.getLogger(__name__)
+
+# This many pairs give every benchmark a bound. Then edited code gets every other round to itself.
+_EVEN_ROUNDS = 5
+# A gate or a night asks whether anything is worse, and waits no longer to learn if it is better.
+PATIENCE = 10
+
+
+def run_trials(
+    executor: Executor,
+    trials: list[Trial],
+    deadline: Deadline,
+    enough: Callable[[], bool] = lambda: False,
+    most_pairs: float = math.inf,
+) -> None:
+    """Measure until every trial is settled or has its most pairs, time is up, or `enough`."""
+    reported_at = time.monotonic()
+    for number in itertools.count():
+        due = [each for each in trials if not each.is_settled and len(each.pairs) < most_pairs]
+        if not due or deadline.passed or enough():
+            return
+        if number > _EVEN_ROUNDS and number % 2:
+            due = [each for each in due if each.exposure == "runs"] or due
+        # One run settles a counter, so a short budget is best spent there.
+        due.sort(key=lambda each: (not each.benchmark.declaration.exact, each.exposure != "runs"))
+
+        def take(due: list[Trial] = due) -> tuple[Trial, Task[Any]] | None:
+            is_over = not due or deadline.passed or enough()
+            return None if is_over else (due[0], due.pop(0).task)
+
+        for trial, outcome in completed(executor, take):
+            trial.add(outcome)
+            if time.monotonic() - reported_at > SECONDS_BETWEEN_REPORTS:
+                reported_at = time.monotonic()
+                log.info("%s", _status(trials, deadline))
+
+
+def _status(trials: list[Trial], deadline: Deadline) -> str:
+    settled = sum(trial.is_settled for trial in trials)
+    pairs = sum(len(trial.pairs) for trial in trials)
+    left = max(deadline.remaining, 0)
+    status = f"  {settled} of {len(trials)} settled after {pairs} pairs"
+    return f"{status}; {left:.0f} s left" if math.isfinite(left) else status
