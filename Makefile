@@ -6,7 +6,7 @@ TORCH_INDEX ?=
 BUDGET ?= 4m
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install run demo test test-slow lint
+.PHONY: install engines run demo test test-slow lint
 
 install: .venv/installed
 
@@ -15,6 +15,10 @@ install: .venv/installed
 	$(if $(TORCH_INDEX),$(BIN)/pip install -c constraints.txt --index-url $(TORCH_INDEX) torch)
 	$(BIN)/pip install -c constraints.txt -e '.[dev]'
 	touch $@
+
+# The paddle and openvino engines, which take about 1 GB. Their tests skip without them.
+engines: install
+	$(BIN)/pip install -c constraints.txt -e '.[openvino,paddle]'
 
 run: install
 	$(BIN)/perfkit nightly --budget $(BUDGET)

@@ -1,6 +1,6 @@
-"""Whole models."""
+"""Whole models. A class that names no engine runs on `compiled`."""
 
-from ._suites import DetectorSuite, Suite
+from ._suites import DetectorSuite, OnednnDetectorSuite, Suite
 
 
 class Detector(DetectorSuite):
@@ -13,6 +13,10 @@ class Detector(DetectorSuite):
         "bf16-no-squash",
         "bf16-wide",
     ]
+
+
+class DetectorOnednn(OnednnDetectorSuite):
+    models, variants = Detector.models, Detector.variants
 
 
 class Networks(Suite):

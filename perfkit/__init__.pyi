@@ -18,6 +18,8 @@ from .lab.study.boxes import Survival as Survival
 from .lab.study.explain import Explanation as Explanation
 from .lab.study.explain import NodeExplanation as NodeExplanation
 from .lab.study.explain import explain as explain
+from .lab.study.export import ExportResult as ExportResult
+from .lab.study.export import export as export
 from .lab.study.profile import NodeProfile as NodeProfile
 from .lab.study.run import RunResult as RunResult
 from .lab.study.run import VariantResult as VariantResult

@@ -7,6 +7,7 @@ class Mine(Suite):
 
 import abc
 import functools
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,15 +15,20 @@ from typing import Any, TypeVar
 
 import torch
 
+from perfkit.lab.engines import (
+    DEFAULT_ENGINE,
+    InexpressibleVariant,
+    Program,
+    UnknownEngine,
+    known_engine,
+    load_engine,
+)
 from perfkit.lab.ir.graph import Node
 from perfkit.lab.ir.tensor_type import Shapes
 from perfkit.lab.models.loader import UnknownModel, check_known, load_model
 from perfkit.lab.models.model import Model
-from perfkit.lab.passes.conversions import converted_bytes, count_conversions
-from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.placement_file import NewerPlacement
 from perfkit.lab.passes.variant import UnknownVariant, parse_variant
-from perfkit.lab.runtime.program import Program
 from perfkit.lab.study.accuracy import Reference
 from perfkit.lab.study.description import describe
 
@@ -30,8 +36,9 @@ __all__ = ["DetectorSuite", "Node", "Suite"]
 
 # asv reads NaN as "skipped", so a NaN or infinite error is reported as this.
 _BROKEN_ERROR = 1e9
-# For each model and variant, its counters by name, or the message of its failure.
-_Counters = Mapping[tuple[str, str], Mapping[str, float] | str]
+# For each model, variant and engine: its counters by name, the message of its failure, or None
+# if the engine cannot run that variant here.
+_Counters = Mapping[tuple[str, str, str], Mapping[str, float] | str | None]
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -46,14 +53,16 @@ def _series(unit: str, **declaration: Any) -> Callable[[_Method], _Method]:
 
 
 class Suite(abc.ABC):
-    """Time, peak memory, error and conversions, for each of `models` in each of `variants`."""
+    """Time, peak memory, error, outputs and conversions, for `models` in each of `variants`."""
 
     # Variants; or a name for each, so that a commit can change a variant and keep its series.
     variants: Sequence[str] | Mapping[str, str | Path] = ("fp32", "bf16")
+    # With engines, each series has a third parameter. Without, the default engine runs them all.
+    engines: Sequence[str] = ()
     shapes: Shapes = {}
     threads = 1
 
-    param_names = ("model", "variant")
+    param_names: Sequence[str] = ("model", "variant")
     # By default asv hashes the source below, and a comment here would hide every user's history.
     version = "1"
     rounds = 1
@@ -73,9 +82,14 @@ class Suite(abc.ABC):
 
     @property
     def params(self) -> list[list[str]]:
-        return [list(self.models), list(self.variants)]
+        return [list(self.models), list(self.variants), *[list(self.engines)] * bool(self.engines)]
 
     def __init_subclass__(cls) -> None:
+        if isinstance(cls.engines, str):
+            cls.engines = [cls.engines]
+        if "engines" in vars(cls) and "param_names" not in vars(cls):
+            cls.param_names = ("model", "variant", "engine")[: 2 + bool(cls.engines)]
+
         # asv shares a setup_cache between all classes in which it has the same source line.
         def setup_cache(self: Suite) -> _Counters:
             return self._count_all()
@@ -84,55 +98,86 @@ class Suite(abc.ABC):
         setup_cache.__module__ = cls.__module__
 
         # Only this benchmark needs the program built beforehand, so it has a setup of its own.
-        def time_inference(self: Suite, _: _Counters, model: str, variant: str) -> None:
-            _inference(cls, model, variant)()
+        def time_inference(
+            self: Suite, _: _Counters, model: str, variant: str, engine: str = DEFAULT_ENGINE
+        ) -> None:
+            _inference(cls, model, variant, engine)()
 
-        vars(time_inference).update(setup=lambda _, *params: _inference(cls, *params))
-        for method in (setup_cache, time_inference):
+        vars(time_inference).update(setup=lambda _, *params: _inference(cls, *_case(params)))
+
+        # An engine that silently stops using bf16 would otherwise look like a gain in accuracy.
+        @_series("nodes", better="neither")
+        def track_bf16_kernels(self: Suite, counters: _Counters, *params: str) -> float:
+            return _counter(counters, _case(params), "bf16_kernels")
+
+        for method in (setup_cache, time_inference, *[track_bf16_kernels] * bool(cls.engines)):
             if method.__name__ not in vars(cls):
                 setattr(cls, method.__name__, method)
 
-    def setup(self, _: _Counters, model: str, variant: str) -> None:
+    def setup(
+        self, counters: _Counters, model: str, variant: str, engine: str = DEFAULT_ENGINE
+    ) -> None:
         try:
             check_known(_meaning(model, self.models))
             parse_variant(_meaning(variant, self.variants))
-        except (UnknownModel, UnknownVariant, NewerPlacement) as lacking:
+            known_engine(engine)
+        except (UnknownModel, UnknownVariant, UnknownEngine, NewerPlacement) as lacking:
             raise NotImplementedError(str(lacking)) from None
+        if self.engines and counters.get((model, variant, engine), "") is None:
+            raise NotImplementedError(f"{engine} cannot run {variant} on this CPU")
 
-    def peakmem_inference(self, _: _Counters, model: str, variant: str) -> None:
-        _inference(type(self), model, variant)
+    def peakmem_inference(
+        self, _: _Counters, model: str, variant: str, engine: str = DEFAULT_ENGINE
+    ) -> None:
+        _inference(type(self), model, variant, engine)
 
     # Error moves a little with any harmless reordering, and in fp32 it is all rounding noise.
     @_series("relative L2 error", tolerance=0.25, absolute_tolerance=1e-5)
-    def track_error(self, counters: _Counters, model: str, variant: str) -> float:
-        return _counter(counters, model, variant, "error")
+    def track_error(
+        self, counters: _Counters, model: str, variant: str, engine: str = DEFAULT_ENGINE
+    ) -> float:
+        return _counter(counters, (model, variant, engine), "error")
+
+    # The error cannot see a commit that changes the model, since the reference changes with it.
+    @_series("checksum", better="neither", tolerance=1e-3)
+    def track_outputs(
+        self, counters: _Counters, model: str, variant: str, engine: str = DEFAULT_ENGINE
+    ) -> float:
+        return _counter(counters, (model, variant, engine), "outputs")
 
     @_series("conversions")
-    def track_conversions(self, counters: _Counters, model: str, variant: str) -> float:
-        return _counter(counters, model, variant, "conversions")
+    def track_conversions(
+        self, counters: _Counters, model: str, variant: str, engine: str = DEFAULT_ENGINE
+    ) -> float:
+        return _counter(counters, (model, variant, engine), "conversions")
 
     @_series("bytes")
-    def track_converted_bytes(self, counters: _Counters, model: str, variant: str) -> float:
-        return _counter(counters, model, variant, "converted_bytes")
+    def track_converted_bytes(
+        self, counters: _Counters, model: str, variant: str, engine: str = DEFAULT_ENGINE
+    ) -> float:
+        return _counter(counters, (model, variant, engine), "converted_bytes")
 
     @classmethod
     def describe_benchmark(cls, name: str, *params: str) -> dict[str, Any] | None:
-        """The tracker's hook: each node's precision, rule, timings and sampled values."""
-        model, variant = params
+        """The tracker's hook: each node's precision, rule, attributes, timings and values."""
         try:
-            cls().setup({}, model, variant)
+            cls().setup({}, *params)
         except NotImplementedError:
             return None
-        return describe(_model(cls, model), _program(cls, model, variant))
+        model, variant, engine = _case(params)
+        if not _can_run(cls, variant, engine):
+            return None
+        return describe(_program(cls, model, variant, engine))
 
     def _count_all(self) -> _Counters:
-        counters: dict[tuple[str, str], Mapping[str, float] | str] = {}
-        for model in self.models:
-            for variant in self.variants:
-                try:
-                    counters[model, variant] = _count(type(self), model, variant)
-                except Exception as error:  # One broken case must not fail the others.
-                    counters[model, variant] = f"{type(error).__name__}: {error}"
+        counters: dict[tuple[str, str, str], Mapping[str, float] | str | None] = {}
+        for case in itertools.product(self.models, self.variants, self.engines or [DEFAULT_ENGINE]):
+            try:
+                counters[case] = (
+                    _count(type(self), *case) if _can_run(type(self), *case[1:]) else None
+                )
+            except Exception as error:  # One broken case must not fail the others.
+                counters[case] = f"{type(error).__name__}: {error}"
         return counters
 
 
@@ -140,8 +185,10 @@ class DetectorSuite(Suite):
     """As `Suite`, and also how many candidates reach NMS."""
 
     @_series("candidates", better="neither", tolerance=0.25)
-    def track_nms_candidates(self, counters: _Counters, model: str, variant: str) -> float:
-        return _counter(counters, model, variant, "nms_candidates")
+    def track_nms_candidates(
+        self, counters: _Counters, model: str, variant: str, engine: str = DEFAULT_ENGINE
+    ) -> float:
+        return _counter(counters, (model, variant, engine), "nms_candidates")
 
 
 def _meaning(name: str, listed: Sequence[str] | Mapping[str, str | Path]) -> str:
@@ -159,33 +206,51 @@ def _reference(suite: type[Suite], model: str) -> Reference:
     return Reference(_model(suite, model))
 
 
-def _program(suite: type[Suite], model: str, variant: str) -> Program:
+def _case(params: Sequence[str]) -> tuple[str, str, str]:
+    model, variant, *engine = params
+    return model, variant, engine[0] if engine else DEFAULT_ENGINE
+
+
+def _can_run(suite: type[Suite], variant: str, engine: str) -> bool:
+    """A series called bf16 must not hold the times of fp32."""
+    chosen, runner = parse_variant(_meaning(variant, suite().variants)), load_engine(engine)
+    try:
+        runner.means(chosen)
+    except InexpressibleVariant:
+        return False
+    return runner.has_bf16 or not chosen.has_bf16
+
+
+def _program(suite: type[Suite], model: str, variant: str, engine: str) -> Program:
     chosen = parse_variant(_meaning(variant, suite().variants))
-    return Program(apply_variant(_model(suite, model).graph, chosen, rewrite=suite().rewrite))
+    loaded = _model(suite, model)
+    return load_engine(engine).build(loaded, chosen, suite.threads, rewrite=suite().rewrite)
 
 
 @functools.cache
-def _inference(suite: type[Suite], model: str, variant: str) -> Callable[[], object]:
+def _inference(suite: type[Suite], model: str, variant: str, engine: str) -> Callable[[], object]:
     """Built and run once a process, though asv sets up again before every sample."""
-    inference = _program(suite, model, variant).bind(_model(suite, model).inputs)
+    inference = _program(suite, model, variant, engine).bind(_model(suite, model).inputs)
     inference()
     return inference
 
 
-def _count(suite: type[Suite], model: str, variant: str) -> dict[str, float]:
-    program = _program(suite, model, variant)
-    accuracy = _reference(suite, model).judge(program)
+def _count(suite: type[Suite], model: str, variant: str, engine: str) -> dict[str, float]:
+    program, reference = _program(suite, model, variant, engine), _reference(suite, model)
+    accuracy = reference.judge(program)
     broken = accuracy.has_nan or not math.isfinite(accuracy.error)
     return {
         "error": _BROKEN_ERROR if broken else min(accuracy.error, _BROKEN_ERROR),
-        "conversions": count_conversions(program.graph),
-        "converted_bytes": converted_bytes(program.graph),
+        "outputs": reference.checksum,
+        "conversions": len(program.conversions),
+        "converted_bytes": sum(program.conversions),
+        "bf16_kernels": program.bf16_computed if suite.engines else math.nan,
         "nms_candidates": math.nan if accuracy.nms_candidates is None else accuracy.nms_candidates,
     }
 
 
-def _counter(counters: _Counters, model: str, variant: str, name: str) -> float:
-    counted = counters[model, variant]
+def _counter(counters: _Counters, case: tuple[str, str, str], name: str) -> float:
+    counted = counters[case]
     if isinstance(counted, str):
         raise RuntimeError(counted)
-    return counted[name]
+    return counted[name] if counted else math.nan

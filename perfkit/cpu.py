@@ -25,6 +25,8 @@ _BF16_PATHS: dict[str, Bf16Path] = {
     "arm_bf16": "native",
     "avx512": "emulated",
 }
+# The end of `Cpu.kind`.
+_KIND = re.compile(r"(.*?)-(amx|avx512_bf16|avx512|avx2|arm_bf16|x86_64|aarch64|arm64)-(\d+)c\b")
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,22 @@ class Cpu:
         return _BF16_PATHS.get(self.instruction_set, "widened")
 
     @property
+    def has_fast_bf16(self) -> bool:
+        """Without AMX, Intel's bf16 dot product does half the multiplications of its fp32 one."""
+        is_halved = self.instruction_set == "avx512_bf16" and "amd" not in self.model.lower()
+        return self.bf16_path == "native" and not is_halved
+
+    @property
     def kind(self) -> str:
         """asv's machine name: alike hardware shares a history, whatever its host is called."""
         model = re.sub(r"\((r|tm)\)|\bcpu\b|\bprocessor\b|@.*", "", self.model.lower())
         return "-".join([*re.findall(r"[a-z0-9]+", model), self.instruction_set, f"{self.cores}c"])
+
+
+def cpu_of_kind(kind: str) -> Cpu | None:
+    """The inverse of `Cpu.kind`; None for a machine to which its user gave another name."""
+    found = _KIND.match(kind)
+    return Cpu(found[1], found[2], int(found[3])) if found else None
 
 
 def this_cpu() -> Cpu:
@@ -51,6 +65,11 @@ def this_cpu() -> Cpu:
         name for name, needs in _INSTRUCTION_SETS.items() if needs <= flags and name not in barred
     )
     return Cpu(model, next(usable, platform.machine().lower()), os.cpu_count() or 1)
+
+
+def cpu_flags() -> frozenset[str]:
+    """The features that the kernel reports. A hypervisor may hide any one of them."""
+    return _model_and_flags()[1]
 
 
 def _barred_by(cap: str) -> set[str]:

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,11 @@ class Tuned(Suite):
         "tuned": Path(__file__).with_name("placement-v1.json"),
         "newer": Path(__file__).with_name("placement-v2.json"),
     }
+
+class OnEngines(Suite):
+    models = ["squash"]
+    variants = ["fp32", "bf16-no-nhwc-elementwise"]
+    engines = ["onednn", "openvino", "from-the-future"]
 
 class Rewritten(Suite):
     models = ["scale-skip"]
@@ -84,9 +90,10 @@ def users_run(tmp_path_factory):
 def test_a_subclass_gets_every_benchmark(users_run):
     results, discovered = users_run
     kinds = ["time_inference", "peakmem_inference", "track_error", "track_conversions"]
-    kinds.append("track_converted_bytes")
+    kinds += ["track_converted_bytes", "track_outputs"]
     suites = ("Mine", "Tuned", "Rewritten")
-    assert set(results) == {f"own.{suite}.{kind}" for suite in suites for kind in kinds}
+    expected = {f"own.{suite}.{kind}" for suite in (*suites, "OnEngines") for kind in kinds}
+    assert set(results) == {*expected, "own.OnEngines.track_bf16_kernels"}
     assert all(values[0] > 0 for name, values in results.items() if "Mine" in name)
     assert results["own.Mine.track_conversions"][0] == 2
     assert discovered["own.Mine.track_error"]["perfkit"]["exact"]
@@ -98,6 +105,31 @@ def test_what_a_commit_lacks_is_skipped_and_what_breaks_fails_alone(users_run):
         if "Mine" in name:
             assert all(math.isnan(values[index]) for index in (1, 2, 3, 5, 7))
             assert values[6] is None
+
+
+def test_an_engine_is_a_third_parameter_and_skips_what_it_cannot_run(users_run):
+    results, discovered = users_run
+    assert discovered["own.OnEngines.track_error"]["param_names"] == ["model", "variant", "engine"]
+    onednn, openvino, future, reordered, inexpressible, _ = results["own.OnEngines.time_inference"]
+    assert onednn > 0 and reordered > 0 and math.isnan(future)
+    if find_spec("openvino"):
+        assert openvino > 0 and math.isnan(inexpressible)
+
+
+def test_a_change_of_the_models_outputs_moves_their_checksum(tmp_path):
+    def checksum(*ops):
+        (tmp_path / "g.json").write_text(json.dumps(document(*ops)))
+
+        class Changed(Suite):
+            models, variants = {"net": tmp_path / "g.json"}, ["fp32"]
+
+        return Changed().track_outputs(Changed().setup_cache(), "net", "fp32")
+
+    usual = checksum("y = tanh x")
+    assert checksum("t = tanh x", ("y = scale t", {"scale": 76})) == pytest.approx(76 * usual)
+    assert checksum("t = tanh x", ("y = scale t", {"bias": 1e-7})) == pytest.approx(usual, rel=1e-5)
+    for same_norm in ("y = neg t", ("y = transpose t", {"perm": [0, 1, 3, 2]})):
+        assert checksum("t = tanh x", same_norm) != pytest.approx(usual, rel=0.01)
 
 
 def test_nan_outputs_are_a_large_error_not_a_skip(users_run):
@@ -122,7 +154,7 @@ def test_our_suite_skips_a_commit_from_before_perfkit_bench(tmp_path):
     results, discovered = asv_run(
         tmp_path, BENCHMARKS, "-b", "Detector", "--launch-method", "forkserver", env=env
     )
-    assert len(results) == 6 and "rules.Squash.time_inference" in discovered
+    assert len(results) == 12 and "rules.Squash.time_inference" in discovered
     assert all(math.isnan(value) for values in results.values() for value in values)
 
 

@@ -19,7 +19,7 @@ from perfkit.lab.models.loader import load_model
 from perfkit.lab.models.model import Model
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import parse_variant
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.study.accuracy import relative_error
 from tools.fetch_test_models import MINILM, PICODET, RESNET_WEIGHTS
 
@@ -34,8 +34,8 @@ loaded = time.perf_counter()
 from perfkit.lab.models.loader import load_model
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import BF16
-from perfkit.lab.runtime.program import Program
-Program(apply_variant(load_model(sys.argv[1]).graph, BF16))
+from perfkit.lab.runtime.executable import Executable
+Executable(apply_variant(load_model(sys.argv[1]).graph, BF16))
 print(loaded - start, time.perf_counter() - loaded)
 """
 
@@ -64,7 +64,7 @@ def resnet50_and_reference() -> tuple[Model, Outputs]:
 
 def error_of(model: Model, variant: str, reference: Outputs) -> float:
     """The worst output's relative L2 error; NaN if any is."""
-    outputs = Program(apply_variant(model.graph, parse_variant(variant))).run(model.inputs)
+    outputs = Executable(apply_variant(model.graph, parse_variant(variant))).run(model.inputs)
     return float(np.max([relative_error(outputs[name], reference[name]) for name in reference]))
 
 

@@ -22,7 +22,7 @@ from perfkit.lab.importers.onnx_model import import_model
 from perfkit.lab.ir.graph import Array, Graph
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import parse_variant
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.reference import run_reference
 
 # The cases expect numpy's result, which rounds at every step where we round once.
@@ -54,7 +54,7 @@ def refusal_of(case: TestCase) -> str | None:
         if _expects_more_than_it_spells(case):
             expected = list(ReferenceEvaluator(case.model).run(None, inputs))
         fed = {name: inputs[name].astype(graph.types[name].array_dtype) for name in graph.inputs}
-        tuned = Program(apply_variant(graph, parse_variant("fp32")))
+        tuned = Executable(apply_variant(graph, parse_variant("fp32")))
         for outputs in (run_reference(graph, fed), tuned.run(fed)):
             for (name, found), wanted in zip(outputs.items(), expected, strict=True):
                 _check(case, graph.types[graph.outputs[name]].dtype, found, _as_array(wanted))

@@ -23,7 +23,7 @@ from perfkit.lab.models.model import Model
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import BF16, FP32, Variant
 from perfkit.lab.runtime import onednn
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.threads import using_threads
 from perfkit.lab.study.timing import interleaved_seconds
 from perfkit.stats.paired import ratio_estimate
@@ -34,7 +34,7 @@ from tools.torch_network import before_nms, input_tensors, torch_network
 def speed() -> None:
     for name in ("picodet", "resnet18", "transformer"):
         model = load_model(name)
-        ours = [Program(apply_variant(model.graph, v)).bind(model.inputs) for v in (FP32, BF16)]
+        ours = [Executable(apply_variant(model.graph, v)).bind(model.inputs) for v in (FP32, BF16)]
         eager, fp32, bf16 = interleaved_seconds([_torch_eager(model), *ours], seconds_each=1.5)
         medians = (f"{statistics.median(times) * 1000:.1f}" for times in (eager, fp32, bf16))
         print(
@@ -58,7 +58,7 @@ def build() -> None:
     start = time.perf_counter()
     graph = apply_variant(load_model(PICODET).graph, BF16)
     imported = time.perf_counter()
-    Program(graph)
+    Executable(graph)
     built = time.perf_counter()
     print(
         f"real PicoDet: import and passes {imported - start:.2f} s, build {built - imported:.2f} s"
@@ -75,7 +75,7 @@ def threads() -> None:
 def growth() -> None:
     """At a smaller size, which has the same nodes and calls and ends in seconds."""
     model = load_model("picodet", {"image": (1, 3, 64, 64)})
-    program, sizes = Program(apply_variant(model.graph, BF16)), []
+    program, sizes = Executable(apply_variant(model.graph, BF16)), []
     for run in range(1, 10_001):
         program.run(model.inputs)
         if run in (100, 1_000, 10_000):
@@ -93,7 +93,7 @@ def passes() -> None:
 
 def _on_threads(model: Model, variant: Variant, count: int) -> Callable[[], object]:
     with using_threads(count):
-        inference = Program(apply_variant(model.graph, variant)).bind(model.inputs)
+        inference = Executable(apply_variant(model.graph, variant)).bind(model.inputs)
     return using_threads(count)(inference)
 
 

@@ -17,18 +17,19 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from perfkit.lab.engines import load_engine
 from perfkit.lab.models.loader import load_model
 from perfkit.lab.models.model import Model
 from perfkit.lab.models.shapes import parse_shapes
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import parse_variant
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.threads import using_threads
 from perfkit.lab.study.accuracy import Reference
 from perfkit.lab.study.input_files import with_input_file
-from perfkit.lab.study.tuning.contest import hold_contest
-from perfkit.lab.study.tuning.lab import Costs
-from perfkit.lab.study.tuning.model_lab import ModelLab
+from perfkit.lab.study.tuning.costs import Costs
+from perfkit.lab.study.tuning.measurer import ModelMeasurer
+from perfkit.lab.study.tuning.selection import select_placement
 from tools.fetch_test_models import MINILM, PICODET
 
 _TEXT = (Path(__file__).parents[1] / "LICENSE").read_text().split()
@@ -90,11 +91,11 @@ def measure(model: Path, shapes: list[str], budget: str, files: list[Path]) -> N
 
 
 def _errors(model: Model, variant: str, files: list[Path]) -> list[float]:
-    program = Program(apply_variant(model.graph, parse_variant(variant)))
+    program = Executable(apply_variant(model.graph, parse_variant(variant)))
     return sorted(Reference(with_input_file(model, file)).judge(program).error for file in files)
 
 
-class HopefulLab(ModelLab):
+class HopefulMeasurer(ModelMeasurer):
     """Claims that bf16 pays at every node, so that the whole search runs even where it does not."""
 
     def costs(self) -> Costs:
@@ -106,12 +107,14 @@ class HopefulLab(ModelLab):
 def longest(budget: str, pages: list[Path]) -> None:
     start = time.monotonic()
     model = load_model(PICODET)
-    lab = HopefulLab([with_input_file(model, page) for page in pages[:_TUNED_ON]])
-    entries = hold_contest(lab, _TUNED_ON, float(budget), lab.bf16, print).entries
-    widest = max((e for e in entries if e.error <= float(budget)), key=lambda e: len(e.choice))
+    measurer = HopefulMeasurer(
+        [with_input_file(model, page) for page in pages[:_TUNED_ON]], load_engine("compiled"), 1
+    )
+    candidates = select_placement(measurer, _TUNED_ON, float(budget), measurer.bf16).candidates
+    widest = max((e for e in candidates if e.error <= float(budget)), key=lambda e: len(e.choice))
     print(
         f"budget {budget}: {time.monotonic() - start:.0f} s; {len(widest.choice)} nodes in bf16 "
-        f"have an error of {widest.error:.2g}, where the variant bf16 places {len(lab.bf16)}"
+        f"have an error of {widest.error:.2g}, where the variant bf16 places {len(measurer.bf16)}"
     )
 
 

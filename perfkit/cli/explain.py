@@ -7,10 +7,12 @@ import typer
 
 from perfkit.cli.model_options import (
     VARIANT_HELP,
+    EngineName,
     ModelArgument,
     NoFuse,
     ShapeTexts,
-    note_bf16_path,
+    guard_against_crashes,
+    print_notes,
 )
 from perfkit.cli.options import Json
 from perfkit.cli.output import print_json, print_table, say
@@ -33,9 +35,11 @@ def explain(
     save_graph: Annotated[
         Path | None, typer.Option(metavar="F.json", help="Write the model as a JSON graph.")
     ] = None,
+    engine: EngineName = "compiled",
     as_json: Json = False,
 ) -> None:
     """Show each node's precision, the rule that decided it, and its kernel."""
+    guard_against_crashes([engine])
     from perfkit.lab.models.shapes import parse_shapes
     from perfkit.lab.study.explain import explain as explain_model
 
@@ -47,11 +51,15 @@ def explain(
         fuse=not no_fuse,
         svg=svg,
         save_graph=save_graph,
+        engine=engine,
     )
-    note_bf16_path(result.bf16_path)
+    print_notes(result.notes)
     if as_json:
         print_json(result)
-    elif result.against is None:
+        return
+    for means in result.means:
+        say(f"On {result.engine}, {means}.")
+    if result.against is None:
         _print_nodes(f"{result.model} in {result.variant}", result.nodes)
         say(", ".join(f"{count} {op}" for op, count in result.op_counts.items()))
     elif result.nodes or result.against_nodes:
@@ -65,10 +73,12 @@ def _print_nodes(title: str, nodes: "tuple[NodeExplanation, ...]") -> None:
     say(f"{title}: {len(nodes)} node(s)")
     if nodes:
         print_table(
-            ["node", "op", "precision", "kernel", "rule", "reason"],
-            (
-                [n.name, "+".join((n.op, *n.fused)), n.precision, n.kernel, n.rule, n.reason]
-                for n in nodes
-            ),
+            ["node", "op", "precision", "ran as", "kernel", "rule", "reason"], map(_row, nodes)
         )
     say()
+
+
+def _row(node: "NodeExplanation") -> list[str]:
+    changes = "".join(f", with {name} {value}" for name, value in node.changed_attrs.items())
+    op, kernel = "+".join((node.op, *node.fused)), node.kernel + changes
+    return [node.name, op, node.precision, node.ran_as or "", kernel, node.rule, node.reason]

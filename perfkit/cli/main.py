@@ -30,6 +30,7 @@ COMMANDS: list[str] = [
     "explain",
     "ablate",
     "tune",
+    "export",
 ]
 
 

@@ -1,11 +1,16 @@
 """What the commands that study one model share."""
 
+import os
+import signal
+import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from perfkit.cli.output import progress, say
+from perfkit.errors import PerfkitError
 
 if TYPE_CHECKING:
     from perfkit.lab.study.ablate import Ablation
@@ -31,22 +36,52 @@ ShapeTexts = Annotated[
 Threads = Annotated[int, typer.Option("--threads", metavar="N", help="Threads for the kernels.")]
 NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Skip the fusions.")]
 
-_SLOW_PATHS = {
-    "emulated": "kernels emulate them in fp32",
-    "widened": "kernels compute in fp32 and round their results",
-}
+ENGINE_HELP = "compiled, onednn, paddle or openvino."
+EngineName = Annotated[str, typer.Option("--engine", metavar="NAME", help=ENGINE_HELP)]
+
+_OWN_ENGINES = ("compiled", "onednn")
 
 
-def note_bf16_path(path: str) -> None:
-    if path in _SLOW_PATHS:
-        progress(
-            f"bf16 is not expected to be faster here: without bf16 instructions, "
-            f"{_SLOW_PATHS[path]} (bf16 path: {path})."
-        )
+def guard_against_crashes(engines: Iterable[str]) -> None:
+    """Go on in a child process, so that a crash in an engine's library ends in one line.
+
+    It returns only in the child. A caller that has replaced the standard streams is not forked.
+    """
+    foreign = [name for name in engines if name.strip().lower() not in _OWN_ENGINES]
+    if not foreign or sys.stderr is not sys.__stderr__:
+        return
+    if not (child := os.fork()):
+        # The library's own messages go to descriptor 2, and ours to a copy of it.
+        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        return
+
+    def stop(number: int, _: object) -> None:
+        os.kill(child, signal.SIGTERM)
+        sys.exit(128 + number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, stop)
+    if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) >= 0:
+        raise typer.Exit(status)
+    raise PerfkitError(
+        f"the {' or '.join(foreign)} engine crashed ({signal.strsignal(-status)}); "
+        "try another release of it, or another engine"
+    )
 
 
-def say_setting(result: "RunResult | Ablation | TuneResult") -> None:
-    say(f"{result.model} on {result.cpu}, {result.threads} thread(s), bf16 path {result.bf16_path}")
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        progress(f"{note}.")
+
+
+def say_setting(result: "RunResult | Ablation | TuneResult", engines: Mapping[str, str]) -> None:
+    """`engines` has the version of each engine. The default engine alone goes without saying."""
+    named = ", ".join(f"{name} {version}" for name, version in engines.items())
+    setting = f"{result.threads} thread(s), bf16 path {result.bf16_path}"
+    say(
+        f"{result.model} on {result.cpu}, {setting}" + f"; {named}" * (set(engines) != {"compiled"})
+    )
 
 
 def milliseconds(seconds: float) -> str:

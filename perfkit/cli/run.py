@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfkit.cli.model_options import (
+    ENGINE_HELP,
     VARIANT_HELP,
     Input,
     ModelArgument,
     NoFuse,
     ShapeTexts,
     Threads,
+    guard_against_crashes,
     milliseconds,
-    note_bf16_path,
+    print_notes,
     say_setting,
 )
 from perfkit.cli.options import Json
@@ -46,9 +48,15 @@ def run(
     save_outputs: Annotated[
         Path | None, typer.Option(metavar="F.npz", help="Save the last variant's outputs.")
     ] = None,
+    engine: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help=f"{ENGINE_HELP} Repeatable.  [default: compiled]"),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Time a model in several variants, and measure their error."""
+    engines = ",".join(engine or ["compiled"]).split(",")
+    guard_against_crashes(engines)
     from perfkit.lab.models.shapes import parse_shapes
     from perfkit.lab.study.run import run as run_model
 
@@ -61,8 +69,9 @@ def run(
         fuse=not no_fuse,
         profile=profile,
         save_outputs=save_outputs,
+        engines=engines,
     )
-    note_bf16_path(result.bf16_path)
+    print_notes(result.notes)
     if with_nan := [each.name for each in result.variants if each.has_nan]:
         warn(f"the outputs hold NaN in {', '.join(with_nan)}; check the inputs")
     if as_json:
@@ -71,22 +80,33 @@ def run(
     _print_variants(result)
     for each in result.variants:
         if each.profile:
-            _print_profile(each.name, each.profile)
+            _print_profile(each.name + f" on {each.engine}" * bool(engine), each.profile)
 
 
 def _print_variants(result: "RunResult") -> None:
-    say_setting(result)
-    header = ["variant", "ms", "95% interval", "ratio", "error", "bf16 ops", "conversions"]
+    engines = {each.engine: each.engine_version for each in result.variants}
+    say_setting(result, engines)
+    by_engine = set(engines) != {"compiled"}
+    figures = ["ms", "95% interval", "ratio", "error", "bf16 ops"]
+    figures += ["ran in bf16"] * by_engine + ["conversions"]
     if result.variants[0].boxes:
-        header += ["NMS candidates", "fp32's boxes kept"]
+        figures += ["NMS candidates", "fp32's boxes kept"]
     rows = []
     for each in result.variants:
-        row = [each.name, milliseconds(each.median), "–".join(map(milliseconds, each.interval))]
-        row += [f"{each.ratio:.2f}", f"{each.error:.1e}", str(each.bf16_ops), str(each.conversions)]
+        row = [each.engine] * by_engine + [each.name, milliseconds(each.median)]
+        row += [
+            "–".join(map(milliseconds, each.interval)),
+            f"{each.ratio:.2f}",
+            f"{each.error:.1e}",
+        ]
+        row += [str(each.bf16_ops), *[str(each.ran_in_bf16)] * by_engine, str(each.conversions)]
         if each.boxes:
             row += [str(each.nms_candidates), f"{each.boxes.survived} of {each.boxes.total}"]
         rows.append(row)
-    print_table(header, rows, numeric=header[1:])
+    print_table(["engine"] * by_engine + ["variant", *figures], rows, numeric=figures)
+    for each in result.variants:
+        if each.means:
+            say(f"{each.name} on {each.engine}: {', and '.join(each.means)}.")
 
 
 def _print_profile(variant: str, nodes: "tuple[NodeProfile, ...]") -> None:

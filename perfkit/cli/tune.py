@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfkit.cli.model_options import (
+    EngineName,
     ModelArgument,
     ShapeTexts,
     Threads,
-    note_bf16_path,
+    guard_against_crashes,
+    print_notes,
     say_setting,
 )
 from perfkit.cli.options import Json
@@ -44,9 +46,11 @@ def tune(
             metavar="F", help="Time against error, as .svg, .png or .pdf.  [default: F.json.svg]"
         ),
     ] = None,
+    engine: EngineName = "compiled",
     as_json: Json = False,
 ) -> None:
     """Find the fastest placement on this CPU within an error budget."""
+    guard_against_crashes([engine])
     from perfkit.lab.models.shapes import parse_shapes
     from perfkit.lab.study.tune import tune as tune_model
 
@@ -59,12 +63,13 @@ def tune(
         threads=threads,
         plot=plot,
         progress=progress,
+        engine=engine,
     )
-    note_bf16_path(result.bf16_path)
+    print_notes(result.notes)
     if as_json:
         print_json(result)
         return
-    say_setting(result)
+    say_setting(result, {result.engine: result.engine_version})
     header = ["placement", "time ÷ fp32", "95% interval", "error", "bf16 ops", "conversions", ""]
     print_table(header, (_row(each, result) for each in result.placements), numeric=header[1:-1])
     say(_verdict(result))
@@ -73,7 +78,9 @@ def tune(
         say(f"On the {count} input(s) held out of the search it is {result.held_out_error:.2e}.")
     else:
         say("No input was held out of the search; give several with --input to check on some.")
-    say(f"Wrote {result.out} and {result.plot}. Use it with --variant {shlex.quote(result.out)}")
+    options = f"--variant {shlex.quote(result.out)}"
+    options += f" --engine {result.engine}" * (result.engine != "compiled")
+    say(f"Wrote {result.out} and {result.plot}. Use it with {options}")
 
 
 def _row(each: "TimedPlacement", result: "TuneResult") -> list[str]:

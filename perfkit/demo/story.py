@@ -9,7 +9,7 @@ from perfkit.tracker.git import git
 
 _TEMPLATE = Path(__file__).parent / "template"
 _PLACEMENT = "detector/placement.py"
-# The demo's own fault: it keeps whether there was a bias, and not its value.
+# The demo plants Paddle's bug: a scale that is placed in bf16 has any bias but 0 turned into 1.0.
 _FAULTY_REWRITE = """\
     if node.op == "scale" and node.precision == "bf16":
         has_bias = node.attrs["bias"] != 0
@@ -31,7 +31,7 @@ class Edit:
     new: str
 
 
-LOSES_THE_BIAS = "Run scale ops in bf16"
+CORRUPTS_THE_BIAS = "Run scale ops in bf16"
 ADDS_THE_SCALE_SKIP = "Skip scale ops that add their bias last"
 
 STORY: dict[str, list[Edit]] = {
@@ -43,7 +43,7 @@ STORY: dict[str, list[Edit]] = {
         Edit(_PLACEMENT, "RULES_OFF = ", '"""Which ops run in bf16."""\n\nRULES_OFF = ')
     ],
     "Release 1.1": [Edit("detector/__init__.py", "1.0", "1.1")],
-    LOSES_THE_BIAS: [
+    CORRUPTS_THE_BIAS: [
         Edit(_PLACEMENT, "= []", '= ["scale-skip"]'),
         Edit(_PLACEMENT, "    return node\n", _FAULTY_REWRITE),
     ],

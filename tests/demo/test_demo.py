@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from perfkit.demo.story import ADDS_THE_SCALE_SKIP, LOSES_THE_BIAS
+from perfkit.demo.story import ADDS_THE_SCALE_SKIP, CORRUPTS_THE_BIAS
 from tests.support.commands import perfkit_json, refusal
 
 
@@ -15,21 +15,23 @@ def test_the_demo_flags_the_right_commits_and_says_why(tmp_path):
         for each in result["alerts"]
         if each["kind"] == "regression" and ".track_" in each["benchmark"]
     }
-    assert counted == {
-        ("track_error('picodet', 'bf16')", LOSES_THE_BIAS, "fixed"),
-        ("track_nms_candidates('picodet', 'bf16')", LOSES_THE_BIAS, "fixed"),
-        ("track_conversions('picodet', 'bf16')", "Drop the squash pass", "confirmed"),
-        ("track_converted_bytes('picodet', 'bf16')", "Drop the squash pass", "confirmed"),
+    assert {each for each in counted if "bf16_kernels" not in each[0]} == {
+        ("track_error('picodet', 'bf16', 'onednn')", CORRUPTS_THE_BIAS, "fixed"),
+        ("track_nms_candidates('picodet', 'bf16', 'onednn')", CORRUPTS_THE_BIAS, "fixed"),
+        ("track_conversions('picodet', 'bf16', 'onednn')", "Drop the squash pass", "confirmed"),
+        ("track_converted_bytes('picodet', 'bf16', 'onednn')", "Drop the squash pass", "confirmed"),
     }
     fixes = {each["fixed_by"] for each in result["alerts"] if "track_error" in each["benchmark"]}
     assert {messages[fix] for fix in fixes if fix} == {ADDS_THE_SCALE_SKIP}
 
-    assert messages[result["bisection"]["culprit"]] == LOSES_THE_BIAS
+    assert messages[result["bisection"]["culprit"]] == CORRUPTS_THE_BIAS
     graph = result["bisection"]["why"]["graph"]
     assert {each["op"] for each in graph["divergences"]} == {"scale"}
     assert graph["precision_changes"][0]["rule"] == "scale-skip"
+    changed = {(c["attribute"], c["before"], c["after"]) for c in graph["attribute_changes"]}
+    assert ("bias", 1e-9, 1) in changed and graph["attribute_changes"][-1]["after"] == 170_000
     assert graph["time_changes"][0]["op"] == "multiclass_nms"
-    assert LOSES_THE_BIAS in Path(result["report"]).read_text()
+    assert CORRUPTS_THE_BIAS in Path(result["report"]).read_text()
 
 
 def test_a_directory_in_use_is_refused(tmp_path):

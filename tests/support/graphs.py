@@ -8,7 +8,7 @@ from perfkit.lab.ir.builder import GraphBuilder
 from perfkit.lab.models.model import with_seeded_inputs
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import BF16_WIDE, FP32, Rule, Variant, parse_variant
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 
 IMAGE = [1, 4, 8, 8]
 
@@ -51,7 +51,7 @@ def seeded(graph):
 
 
 def first_output(graph, variant, inputs, **options):
-    return next(iter(Program(placed(graph, variant), **options).run(inputs).values()))
+    return next(iter(Executable(placed(graph, variant), **options).run(inputs).values()))
 
 
 variants = st.one_of(

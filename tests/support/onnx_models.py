@@ -10,7 +10,7 @@ from perfkit.lab.importers.onnx_model import import_model
 from perfkit.lab.models.model import with_seeded_inputs
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import parse_variant
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.reference import run_reference
 
 
@@ -35,7 +35,7 @@ def ops_of(graph):
 
 
 def run_variant(graph, inputs, variant="fp32"):
-    return Program(apply_variant(graph, parse_variant(variant))).run(inputs)
+    return Executable(apply_variant(graph, parse_variant(variant))).run(inputs)
 
 
 def run_onnxruntime(model, inputs):

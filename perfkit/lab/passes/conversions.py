@@ -24,12 +24,6 @@ def count_conversions(graph: Graph) -> int:
     return sum(node.op in CONVERSION_OPS for node in graph.nodes)
 
 
-def converted_bytes(graph: Graph) -> int:
-    """What the conversions read in one run."""
-    conversions = (node for node in graph.nodes if node.op in CONVERSION_OPS)
-    return sum(graph.types[node.inputs[0]].nbytes for node in conversions)
-
-
 def _wrap(node: Node, editor: Editor, rounded_weights: dict[str, str]) -> None:
     inputs = [_bf16_input(node, slot, editor, rounded_weights) for slot in range(len(node.inputs))]
     outputs, dequantizes = [], []

@@ -40,6 +40,14 @@ def fuse(graph: Graph, variant: Variant) -> Graph:
     return editor.finish()
 
 
+def fused_ops(node: Node) -> tuple[str, ...]:
+    """What a convolution or a linear layer took in: a residual add, an activation."""
+    if node.op not in ("conv2d", "linear"):
+        return ()
+    residual = ("add",) if len(node.inputs) == 4 else ()
+    return residual + tuple(node.attrs["activation"] or ())[:1]
+
+
 def _as_linear(node: Node, editor: Editor) -> Node:
     """A product with a constant matrix is a linear layer, whose weight can be packed."""
     if node.op != "matmul" or node.inputs[1] not in editor.weights:

@@ -16,6 +16,14 @@ def apply_variant(
     graph: Graph, variant: Variant, *, fuse: bool = True, rewrite: Rewrite | None = None
 ) -> Graph:
     """The graph that the runtime runs for this variant, verified after every step."""
+    graph = verify(insert_conversions(place(graph, variant, fuse=fuse, rewrite=rewrite)))
+    if variant.has(Rule.SQUASH):
+        graph = verify(squash(graph))
+    return verify(insert_reorders(graph, variant))
+
+
+def place(graph: Graph, variant: Variant, *, fuse: bool, rewrite: Rewrite | None) -> Graph:
+    """Each node with its precision, before any conversion goes in."""
     original, placement = graph, variant.placement
     if placement:
         check_fit(graph, placement)
@@ -25,9 +33,4 @@ def apply_variant(
     graph = verify(pin(graph, original, placement) if placement else mark(graph, variant))
     if variant.has(Rule.ORPHANS) and not placement:
         graph = verify(revert_orphans(graph))
-    if rewrite:
-        graph = verify(apply_rewrite(graph, rewrite))
-    graph = verify(insert_conversions(graph))
-    if variant.has(Rule.SQUASH):
-        graph = verify(squash(graph))
-    return verify(insert_reorders(graph, variant))
+    return verify(apply_rewrite(graph, rewrite)) if rewrite else graph

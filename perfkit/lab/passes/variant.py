@@ -34,6 +34,10 @@ class Variant:
         off = "+".join(rule for rule in Rule if rule in self.off)
         return f"{base}-no-{off}" if off else base
 
+    @property
+    def has_bf16(self) -> bool:
+        return "bf16" in self.placement.precisions.values() if self.placement else self.bf16
+
     def has(self, rule: Rule) -> bool:
         return rule not in self.off
 

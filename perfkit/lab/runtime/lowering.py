@@ -11,7 +11,7 @@ from perfkit.lab.runtime.buffers import Buffers
 from perfkit.lab.runtime.expression import Call, Expression, Value, call
 from perfkit.lab.runtime.reference import blaming
 from perfkit.lab.runtime.tensors import to_tensor, torch_dtype
-from perfkit.lab.runtime.tuned_kernel import Kernel, Site, choose_kernel
+from perfkit.lab.runtime.tuned_kernel import Kernel, KernelChoice, Site
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Lowered:
 
 
 @torch.inference_mode()
-def lower(graph: Graph, bf16_path: Bf16Path) -> Lowered:
+def lower(graph: Graph, bf16_path: Bf16Path, choose: KernelChoice) -> Lowered:
     buffers = Buffers()
     inputs = [
         buffers.take(graph.types[name].shape, torch_dtype(graph.types[name].dtype))
@@ -58,7 +58,7 @@ def lower(graph: Graph, bf16_path: Bf16Path) -> Lowered:
             buffers=buffers,
         )
         with blaming(node):
-            kernel = choose_kernel(site)
+            kernel = choose(site)
         if kernel.homes:
             homes.update(zip(node.outputs, kernel.homes, strict=True))
             for home in kernel.homes:

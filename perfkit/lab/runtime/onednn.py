@@ -22,9 +22,11 @@ NO_POST_OP: PostOp = ("none", [], "")
 class Ops:
     conv: Callable[..., Tensor]
     conv_add: Callable[..., Tensor]
+    conv_transpose: Callable[..., Tensor]
     linear: Callable[..., Tensor]
     linear_add: Callable[..., Tensor]
     pack_conv: Callable[[Tensor, Shape, Shape, Shape, int, Shape], Tensor]
+    pack_conv_transpose: Callable[[Tensor, Shape, Shape, Shape, Shape, int, Shape], Tensor]
     pack_linear: Callable[[Tensor, int], Tensor]
 
 
@@ -38,9 +40,11 @@ def ops() -> Ops | None:
         return Ops(
             conv=mkldnn._convolution_pointwise.default,
             conv_add=mkldnn._convolution_pointwise.binary,
+            conv_transpose=mkldnn._convolution_transpose_pointwise.default,
             linear=mkldnn._linear_pointwise.default,
             linear_add=mkldnn._linear_pointwise.binary,
             pack_conv=mkldnn._reorder_convolution_weight.default,
+            pack_conv_transpose=mkldnn._reorder_convolution_transpose_weight.default,
             pack_linear=mkldnn._reorder_linear_weight.default,
         )
     except AttributeError:

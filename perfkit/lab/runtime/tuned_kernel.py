@@ -57,10 +57,13 @@ class Kernel:
     name: str
     expression: Expression
     homes: tuple[Tensor, ...] = ()
+    computes_in_bf16: bool = False
+    """Whether it is a bf16 primitive or uses the bf16 dot product, and so does not widen."""
 
 
 # Returns None for a case that it does not cover, which then runs by the plain kernel.
 TunedKernel = Callable[[Site], Kernel | None]
+KernelChoice = Callable[[Site], Kernel]
 
 _KERNELS: dict[str, TunedKernel] = {}
 
@@ -76,13 +79,13 @@ def tuned(*ops: str) -> Callable[[TunedKernel], TunedKernel]:
     return declare
 
 
-def choose_kernel(site: Site) -> Kernel:
+def choose_kernel(site: Site, kernels: Mapping[str, TunedKernel] = _KERNELS) -> Kernel:
     import_all("perfkit.lab.runtime.tuned")
     if all(isinstance(operand, Tensor) for operand in site.operands):
         return Kernel("constant", generic_kernel(site).expression)
     types = site.operand_types + site.result_types
     usual = all(kind.size and kind.dtype in ("float32", "bfloat16", "int64") for kind in types)
-    kernel = _KERNELS[site.op](site) if usual and site.op in _KERNELS else None
+    kernel = kernels[site.op](site) if usual and site.op in kernels else None
     return kernel or generic_kernel(site)
 
 

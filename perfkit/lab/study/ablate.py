@@ -1,21 +1,22 @@
 """Turns each rule off in turn, and measures what it was worth."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfkit.cpu import Bf16Path, this_cpu
+from perfkit.errors import PerfkitError
+from perfkit.lab.engines import DEFAULT_ENGINE, InexpressibleVariant, Program, load_engine
 from perfkit.lab.ir.tensor_type import Shapes
-from perfkit.lab.ir.text import to_text
 from perfkit.lab.models.loader import load_model
-from perfkit.lab.passes.conversions import count_conversions
-from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import BF16, Rule, Variant
 from perfkit.lab.runtime import onednn
-from perfkit.lab.runtime.program import Program
 from perfkit.lab.runtime.threads import using_threads
-from perfkit.lab.study.accuracy import Reference
+from perfkit.lab.study.accuracy import Accuracy, Reference
 from perfkit.lab.study.boxes import Survival
 from perfkit.lab.study.input_files import with_input_file
+from perfkit.lab.study.notes import altered_attributes, engine_notes
 from perfkit.lab.study.timing import interleaved_seconds
 from perfkit.stats.paired import Estimate, ratio_estimate
 
@@ -27,6 +28,9 @@ class RuleEffect:
     """`ratio` is the time without the rule ÷ the time with it: above 1, the rule saves time.
 
     Where `changes_graph` is false both are one program, so the ratio is 1 without being measured.
+    Where the engine cannot turn the rule off, `expressible` is false, `means` says why, and the
+    figures without the rule are NaN or None. Otherwise `means` says how it was turned off, if not
+    by perfkit's passes.
     """
 
     rule: str
@@ -36,9 +40,13 @@ class RuleEffect:
     error_with: float
     error_without: float
     conversions_with: int
-    conversions_without: int
+    conversions_without: int | None
     boxes_with: Survival | None
     boxes_without: Survival | None
+    nms_candidates_with: int | None
+    nms_candidates_without: int | None
+    expressible: bool
+    means: str | None
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,9 @@ class Ablation:
     bf16_path: Bf16Path
     threads: int
     rules: tuple[RuleEffect, ...]
+    engine: str
+    engine_version: str
+    notes: tuple[str, ...]
 
 
 def ablate(
@@ -56,35 +67,82 @@ def ablate(
     input: str | Path | None = None,
     shapes: Shapes | None = None,
     threads: int = 1,
+    engine: str = DEFAULT_ENGINE,
 ) -> Ablation:
     """Compare `bf16` with each `bf16-no-RULE`, in pairs."""
-    effects = []
+    runner = load_engine(engine)
+    if not runner.has_bf16:
+        raise PerfkitError(
+            f"{runner.bf16_caveat}, so no rule has an effect; ablate on a CPU with AVX-512, "
+            "or use the onednn engine"
+        )
     with using_threads(threads):
         loaded = with_input_file(load_model(model, shapes), input)
         reference = Reference(loaded)
-        baseline = Program(apply_variant(loaded.graph, BF16))
-        with_rule = reference.judge(baseline)
+        baseline = runner.build(loaded, BF16, threads)
+        with_rule, notes, effects = reference.judge(baseline), engine_notes(runner, [baseline]), []
         for rule in Rule:
-            graph = apply_variant(loaded.graph, Variant(off=frozenset({rule})))
-            changes_graph = to_text(graph) != to_text(baseline.graph)
-            estimate, without_rule = _SAME_PROGRAM, with_rule
-            if changes_graph:
-                program = Program(graph)
-                without_rule = reference.judge(program)
-                calls = [baseline.bind(loaded.inputs), program.bind(loaded.inputs)]
-                estimate = ratio_estimate(*interleaved_seconds(calls))
-            effects.append(
-                RuleEffect(
-                    rule=rule.value,
-                    changes_graph=changes_graph,
-                    ratio=estimate.ratio,
-                    interval=estimate.interval,
-                    error_with=with_rule.error,
-                    error_without=without_rule.error,
-                    conversions_with=count_conversions(baseline.graph),
-                    conversions_without=count_conversions(graph),
-                    boxes_with=with_rule.boxes,
-                    boxes_without=without_rule.boxes,
+            variant = Variant(off=frozenset({rule}))
+            try:
+                means = ", ".join(runner.means(variant))
+            except InexpressibleVariant as refusal:
+                effects.append(
+                    _unmeasured(rule, baseline, with_rule, str(refusal).partition(";")[0])
                 )
-            )
-    return Ablation(str(model), this_cpu().model, onednn.bf16_path(), threads, tuple(effects))
+                continue
+            program = runner.build(loaded, variant, threads)
+            effects.append(_measured(rule, [baseline, program], with_rule, reference, means))
+            notes += altered_attributes(runner, program)
+    return Ablation(
+        model=str(model),
+        cpu=this_cpu().model,
+        bf16_path=onednn.bf16_path(),
+        threads=threads,
+        rules=tuple(effects),
+        engine=runner.name,
+        engine_version=runner.version,
+        notes=tuple(notes),
+    )
+
+
+def _unmeasured(rule: Rule, baseline: Program, with_rule: Accuracy, why: str) -> RuleEffect:
+    return RuleEffect(
+        rule=rule.value,
+        changes_graph=False,
+        ratio=math.nan,
+        interval=(math.nan, math.nan),
+        error_with=with_rule.error,
+        error_without=math.nan,
+        conversions_with=len(baseline.conversions),
+        conversions_without=None,
+        boxes_with=with_rule.boxes,
+        boxes_without=None,
+        nms_candidates_with=with_rule.nms_candidates,
+        nms_candidates_without=None,
+        expressible=False,
+        means=why,
+    )
+
+
+def _measured(
+    rule: Rule, programs: Sequence[Program], with_rule: Accuracy, reference: Reference, means: str
+) -> RuleEffect:
+    baseline, program = programs
+    changes_graph = program.text != baseline.text
+    estimate, without_rule = _SAME_PROGRAM, with_rule
+    if changes_graph:
+        without_rule = reference.judge(program)
+        calls = [each.bind(each.model.inputs) for each in programs]
+        estimate = ratio_estimate(*interleaved_seconds(calls))
+    return replace(
+        _unmeasured(rule, baseline, with_rule, means),
+        changes_graph=changes_graph,
+        ratio=estimate.ratio,
+        interval=estimate.interval,
+        error_without=without_rule.error,
+        conversions_without=len(program.conversions),
+        boxes_without=without_rule.boxes,
+        nms_candidates_without=without_rule.nms_candidates,
+        expressible=True,
+        means=means or None,
+    )

@@ -1,13 +1,15 @@
 """How far a program's results are from the reference's."""
 
 import math
+import statistics
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from perfkit.lab.engines import Program
 from perfkit.lab.ir.graph import Array, Graph, Node
 from perfkit.lab.models.model import Model
-from perfkit.lab.runtime.program import Program
 from perfkit.lab.runtime.reference import reference_values
 from perfkit.lab.study.boxes import Survival, survival
 
@@ -41,15 +43,15 @@ class Reference:
         outputs = program.run(self._inputs)
         pairs = [(outputs[name], self._values[value]) for name, value in self._outputs.items()]
         candidates, boxes = None, None
-        if nodes := _nms_nodes(program.graph):
-            seen = self._values_at(nodes, program)
+        if self._nms:
             candidates, boxes = 0, Survival(0, 0)
-            for node in nodes:
-                original = self._nms[node.name]
-                operands = zip(node.inputs, original.inputs, strict=True)
-                pairs += [(seen[ours], self._values[theirs]) for ours, theirs in operands]
-                candidates += int(seen[node.outputs[2]].sum())
-                boxes += survival(self._values[original.outputs[0]], seen[node.outputs[0]])
+            for name, (*operands, detections, _, passing) in program.nms_values(
+                self._inputs
+            ).items():
+                node = self._nms[name]
+                pairs += zip(operands, (self._values[value] for value in node.inputs), strict=True)
+                candidates += int(passing.sum())
+                boxes += survival(self._values[node.outputs[0]], detections)
         return Accuracy(
             errors=tuple(relative_error(*pair) for pair in pairs),
             has_nan=any(np.isnan(ours).any() for ours, _ in pairs),
@@ -57,16 +59,16 @@ class Reference:
             boxes=boxes,
         )
 
-    def _values_at(self, nodes: list[Node], program: Program) -> dict[str, Array]:
-        wanted = {value for node in nodes for value in node.inputs + node.outputs}
-        seen = {**program.graph.weights, **self._inputs}
+    @cached_property
+    def checksum(self) -> float:
+        """One positive number that moves when the outputs do, and scales as they do.
 
-        def keep(_: Node, name: str, contents: Array) -> None:
-            if name in wanted:
-                seen[name] = contents
-
-        program.watch(self._inputs, keep)
-        return seen
+        It is the geometric mean, over the outputs, of the root mean square times a factor that
+        depends on the output's direction. For a detector it is taken before NMS.
+        """
+        before_nms = [value for node in self._nms.values() for value in node.inputs]
+        outputs = [self._values[value] for value in (*self._outputs.values(), *before_nms)]
+        return math.exp(statistics.fmean(map(_log_checksum, outputs)))
 
 
 def relative_error(actual: Array, expected: Array) -> float:
@@ -82,6 +84,16 @@ def relative_error(actual: Array, expected: Array) -> float:
             return math.inf
         actual, expected = actual[finite], expected[finite]
     return _norm(actual - expected) / (_norm(expected) or 1.0)
+
+
+def _log_checksum(output: Array) -> float:
+    values = output.real.astype(np.float64).reshape(-1)
+    values[~np.isfinite(values)] = 0
+    if not (norm := _norm(values)):
+        return math.log(np.finfo(np.float32).tiny)
+    # The old generator's stream is the same in every release of numpy.
+    direction = np.random.RandomState(0).standard_normal(values.size)
+    return math.log(norm / math.sqrt(values.size)) + float(np.sum(values * direction)) / norm
 
 
 def _norm(values: Array) -> float:

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from perfkit.lab.engines import Program
 from perfkit.lab.ir.graph import Array, Node
-from perfkit.lab.models.model import Model
-from perfkit.lab.runtime.program import Program
 
 VERSION = 1
 TIMED_RUNS = 15
@@ -16,15 +15,20 @@ SAMPLED_VALUES = 64
 NOT_FINITE = 1e30
 
 
-def describe(model: Model, program: Program) -> dict[str, Any]:
+def describe(program: Program) -> dict[str, Any]:
+    """Precisions, kernels and attributes are those with which the engine ran each node."""
+    inputs, graph = program.model.inputs, program.graph_as_run
     values: dict[str, list[float]] = {}
 
     def sample(node: Node, name: str, contents: Array) -> None:
         if name == node.outputs[0]:
             values[node.name] = _sampled(contents)
 
-    program.watch(model.inputs, sample)
-    timings = program.time_nodes(model.inputs, TIMED_RUNS)
+    program.watch(inputs, sample)
+    counts = {}
+    if any(node.op == "multiclass_nms" for node in graph.nodes):
+        found = program.nms_values(inputs).items()
+        counts = {name: {"candidates": int(results[-1].sum())} for name, results in found}
     nodes = [
         {
             "name": node.name,
@@ -32,12 +36,22 @@ def describe(model: Model, program: Program) -> dict[str, Any]:
             "precision": node.precision,
             "rule": str(node.rule),
             "reason": node.reason,
+            "kernel": program.executions[node.name].kernel,
+            "attrs": {k: _plain(v) for k, v in node.attrs.items()} | counts.get(node.name, {}),
             "seconds": seconds,
-            "values": values[node.name],
+            "result": program.counterpart(node, node.outputs[0]),
+            "values": values.get(node.name, []),
         }
-        for node, seconds in zip(program.graph.nodes, timings, strict=True)
+        for node, seconds in zip(graph.nodes, program.time_nodes(inputs, TIMED_RUNS), strict=True)
     ]
     return {"version": VERSION, "nodes": nodes}
+
+
+def _plain(attribute: Any) -> bool | int | float | str | None:
+    """A number keeps six digits, which is all that Paddle prints."""
+    if isinstance(attribute, float) and math.isfinite(attribute):
+        return float(f"{attribute:.6g}")
+    return attribute if isinstance(attribute, int | str | None) else str(attribute)
 
 
 def _sampled(contents: Array) -> list[float]:

@@ -10,7 +10,7 @@ from perfkit.errors import PerfkitError
 from perfkit.files import write_atomically
 from perfkit.lab.ir.graph import Graph, Node
 from perfkit.lab.passes.conversions import CONVERSION_OPS
-from perfkit.lab.study.difference import differing_nodes, fused_ops
+from perfkit.lab.passes.fusion import fused_ops
 
 MAX_NODES = 3000
 # Blue and orange stay apart for colour-blind readers, and each node also says what it is.
@@ -19,13 +19,11 @@ _FONT = "Helvetica,Arial,sans-serif"
 _LONGEST_NAME = 44
 
 
-def draw(graph: Graph, other: Graph | None, title: str, path: Path) -> None:
-    """With `other`, draw only what differs, between faint neighbours; what is gone is dashed."""
+def draw(graph: Graph, names: set[str], other: Graph | None, title: str, path: Path) -> None:
+    """Draw the named nodes between faint neighbours. Those that only `other` has are dashed."""
     picture = _Picture(title)
-    if other is None:
-        picture.add(graph, list(graph.nodes))
-    else:
-        picture.add(graph, differing_nodes(graph, other))
+    picture.add(graph, [node for node in graph.nodes if node.name in names])
+    if other is not None:
         gone = [node for node in other.nodes if node.name not in graph.node_names]
         picture.add(other, gone, style="dashed")
     write_atomically(path, picture.svg())

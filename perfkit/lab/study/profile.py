@@ -3,9 +3,9 @@
 import statistics
 from dataclasses import dataclass
 
-from perfkit.lab.ir.graph import Array, Graph, Node
+from perfkit.lab.engines import Program
+from perfkit.lab.ir.graph import Array, Node
 from perfkit.lab.models.model import Model
-from perfkit.lab.runtime.program import Program
 from perfkit.lab.runtime.reference import reference_values
 from perfkit.lab.study.accuracy import relative_error
 
@@ -28,14 +28,14 @@ class NodeProfile:
 
 
 def profile_nodes(model: Model, program: Program) -> tuple[NodeProfile, ...]:
-    graph = program.graph
+    graph = program.graph_as_run
     errors = _value_errors(model, program)
     profiles = []
     for node, seconds in zip(graph.nodes, program.time_nodes(model.inputs, RUNS), strict=True):
         inherited = max((errors.get(value, 0.0) for value in node.inputs), default=0.0)
         error = added = None
-        if _is_compared(node, model.graph):
-            error = max(errors[value] for value in node.outputs)
+        if measured := [errors[value] for value in node.outputs if value in errors]:
+            error = max(measured)
             added = 0.0 if error == inherited else error - inherited
         else:
             errors.update(dict.fromkeys(node.outputs, inherited))
@@ -45,8 +45,12 @@ def profile_nodes(model: Model, program: Program) -> tuple[NodeProfile, ...]:
 
 
 def _value_errors(model: Model, program: Program) -> dict[str, float]:
-    compared = [node for node in program.graph.nodes if _is_compared(node, model.graph)]
-    originals = {v: _original(v, model.graph) for node in compared for v in node.outputs}
+    originals = {
+        value: original
+        for node in program.graph.nodes
+        for value in node.outputs
+        if node.op != "multiclass_nms" and (original := program.counterpart(node, value))
+    }
     expected = reference_values(model.graph, model.inputs, list(originals.values()))
     errors = {}
 
@@ -56,14 +60,3 @@ def _value_errors(model: Model, program: Program) -> dict[str, float]:
 
     program.watch(model.inputs, compare)
     return errors
-
-
-def _is_compared(node: Node, original: Graph) -> bool:
-    return node.op != "multiclass_nms" and node.name in original.node_names
-
-
-def _original(value: str, original: Graph) -> str:
-    """A pass that wraps a node names its result by adding a suffix to the old name."""
-    while value not in original.types:
-        value = value.rpartition(".")[0]
-    return value

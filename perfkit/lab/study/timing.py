@@ -1,9 +1,12 @@
-"""Times several programs in random alternation, so that the machine's moods hit them alike."""
+"""Times several programs in random alternation, so that a machine's drift affects all alike."""
 
 import math
-import random
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+
+from perfkit.stats.alternation import alternate
 
 FEWEST_ROUNDS, MOST_ROUNDS = 7, 101
 SHORTEST_SAMPLE = 0.002
@@ -19,11 +22,9 @@ def interleaved_seconds(
         estimates.append(_seconds_per_call(call, 1))
     number = math.ceil(SHORTEST_SAMPLE / max(min(estimates), 1e-7))
     affordable = int(seconds_each * len(calls) / max(number * sum(estimates), 1e-7))
-    samples: list[list[float]] = [[] for _ in calls]
-    for _ in range(min(max(affordable, FEWEST_ROUNDS), MOST_ROUNDS)):
-        for index in random.sample(range(len(calls)), len(calls)):
-            samples[index].append(_seconds_per_call(calls[index], number))
-    return samples
+    samplers = [partial(_seconds_per_call, call, number) for call in calls]
+    rounds = islice(alternate(samplers), min(max(affordable, FEWEST_ROUNDS), MOST_ROUNDS))
+    return [list(samples) for samples in zip(*rounds, strict=True)]
 
 
 def _seconds_per_call(call: Callable[[], object], number: int) -> float:

@@ -1,7 +1,8 @@
 """Finds the fastest placement on this CPU that keeps a model's error within a budget."""
 
+import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +10,28 @@ import numpy as np
 from perfkit.cpu import this_cpu
 from perfkit.errors import PerfkitError
 from perfkit.files import output_path
+from perfkit.lab.engines import DEFAULT_ENGINE, load_engine
 from perfkit.lab.ir.tensor_type import Shapes
 from perfkit.lab.models.loader import load_model
 from perfkit.lab.models.model import Model
 from perfkit.lab.passes.conversions import CONVERSION_OPS, count_conversions
 from perfkit.lab.passes.placement import count_bf16_ops
-from perfkit.lab.passes.placement_file import read_placement, write_placement
+from perfkit.lab.passes.placement_file import Placement, read_placement, write_placement
+from perfkit.lab.passes.variant import Variant
 from perfkit.lab.runtime import onednn
 from perfkit.lab.runtime.threads import using_threads
 from perfkit.lab.study.input_files import with_input_file
+from perfkit.lab.study.notes import engine_notes
 from perfkit.lab.study.tuning import plot as plotting
-from perfkit.lab.study.tuning.contest import Entry, hold_contest
-from perfkit.lab.study.tuning.model_lab import ModelLab
+from perfkit.lab.study.tuning.measurer import ModelMeasurer
 from perfkit.lab.study.tuning.result import TimedPlacement, TuneResult
+from perfkit.lab.study.tuning.selection import Candidate, select_placement
+from perfkit.progress import Progress, reporting_to
 
 MAX_INPUTS = 100
-_RECORDED = ("cpu", "bf16_path", "threads", "max_error", "error", "ratio")
+_RECORDED = ("engine", "cpu", "bf16_path", "threads", "max_error", "error", "ratio")
+
+logger = logging.getLogger(__name__)
 
 
 def tune(
@@ -36,45 +43,57 @@ def tune(
     shapes: Shapes | None = None,
     threads: int = 1,
     plot: str | Path | None = None,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress | None = None,
+    engine: str = DEFAULT_ENGINE,
 ) -> TuneResult:
     """Write the placement to `out`, and time against error to `plot`, by default `out` + .svg."""
     files = [inputs] if isinstance(inputs, str | Path) else list(inputs)
     out = output_path(out)
     plot = output_path(plot or f"{out}.svg", sparing=[out, *files])
     _check(max_error, files, out, plot)
-    with using_threads(threads):
+    runner = load_engine(engine)
+    runner.means(Variant(placement=Placement("", {})))
+    with reporting_to(progress), using_threads(threads):
         loaded = load_model(model, shapes)
         if not loaded.graph.nodes:
             raise PerfkitError(f"{model} has no op to place; give a model that computes something")
-        samples = _samples(loaded, files, progress)
-        lab = ModelLab(list(samples.values()))
-        outcome = hold_contest(lab, len(samples), max_error, lab.bf16, progress)
-    winner = outcome.winner
-    placements = {entry: _described(entry, lab, entry is winner) for entry in outcome.entries}
+        samples = _samples(loaded, files)
+        measurer = ModelMeasurer(list(samples.values()), runner, threads)
+        selection = select_placement(measurer, len(samples), max_error, measurer.bf16)
+        chosen = selection.chosen
+        notes = engine_notes(runner, [measurer.program(chosen.choice)])
+    if not runner.has_bf16:
+        notes = [f"{runner.bf16_caveat}, so every node stays in fp32"]
+    placements = {
+        candidate: _described(candidate, measurer, candidate is chosen)
+        for candidate in selection.candidates
+    }
     result = TuneResult(
         model=str(model),
         cpu=this_cpu().model,
         bf16_path=onednn.bf16_path(),
         threads=threads,
         max_error=max_error,
-        kind=placements[winner].kind,
-        ratio=winner.time.ratio,
-        interval=winner.time.interval,
-        error=winner.error,
-        held_out=tuple(list(samples)[index] for index in outcome.held_out),
-        held_out_error=outcome.held_out_error,
+        kind=placements[chosen].kind,
+        ratio=chosen.time.ratio,
+        interval=chosen.time.interval,
+        error=chosen.error,
+        held_out=tuple(list(samples)[index] for index in selection.held_out),
+        held_out_error=selection.held_out_error,
         fp32_nodes=tuple(
             node.name
-            for node in lab.graph(winner.choice).nodes
+            for node in measurer.graph(chosen.choice).nodes
             if node.precision == "fp32" and node.op not in (*CONVERSION_OPS, "reorder")
         ),
         placements=tuple(sorted(placements.values(), key=lambda each: each.error)),
         out=str(out),
         plot=str(plot),
+        engine=runner.name,
+        engine_version=runner.version,
+        notes=tuple(notes),
     )
     tuned = {"model": Path(model).name} | {key: getattr(result, key) for key in _RECORDED}
-    write_placement(out, lab.precisions(winner.choice), tuned)
+    write_placement(out, measurer.precisions(chosen.choice), tuned)
     plotting.plot(result, plot)
     return result
 
@@ -97,18 +116,16 @@ def _check(max_error: float, files: list[str | Path], out: Path, plot: Path) -> 
             ) from None
 
 
-def _samples(
-    model: Model, files: list[str | Path], progress: Callable[[str], None]
-) -> dict[str, Model]:
+def _samples(model: Model, files: list[str | Path]) -> dict[str, Model]:
     """A repeat is left out, since it could pass for an input that the search never saw."""
     if not files:
-        progress("warning: without --input, the error is that on seeded data, not on yours")
+        logger.warning("without --input, the error is that on seeded data, not on yours")
         return {"": model}
     samples: dict[str, Model] = {}
     for file in files:
         sample = with_input_file(model, file)
         if twin := next((name for name, s in samples.items() if _same_inputs(s, sample)), None):
-            progress(f"warning: {file} holds the same data as {twin}, and is left out")
+            logger.warning(f"{file} holds the same data as {twin}, and is left out")
         else:
             samples[str(file)] = sample
     return samples
@@ -118,14 +135,18 @@ def _same_inputs(one: Model, other: Model) -> bool:
     return all(np.array_equal(one.inputs[n], other.inputs[n], equal_nan=True) for n in one.inputs)
 
 
-def _described(entry: Entry, lab: ModelLab, chosen: bool) -> TimedPlacement:
-    graph = lab.graph(entry.choice)
+def _described(candidate: Candidate, measurer: ModelMeasurer, chosen: bool) -> TimedPlacement:
+    graph = measurer.graph(candidate.choice)
     return TimedPlacement(
-        kind="fp32" if not entry.choice else "bf16" if entry.choice == lab.bf16 else "mixed",
+        kind="fp32"
+        if not candidate.choice
+        else "bf16"
+        if candidate.choice == measurer.bf16
+        else "mixed",
         chosen=chosen,
-        ratio=entry.time.ratio,
-        interval=entry.time.interval,
-        error=entry.error,
+        ratio=candidate.time.ratio,
+        interval=candidate.time.interval,
+        error=candidate.error,
         bf16_ops=count_bf16_ops(graph),
         conversions=count_conversions(graph),
     )

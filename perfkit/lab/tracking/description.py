@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 MAX_NODES = 100_000
 CONVERSION_OPS = ("quantize", "dequantize", "reorder")
+Attribute = bool | int | float | str | None
 
 
 class DescribedNode(BaseModel):
@@ -14,6 +15,10 @@ class DescribedNode(BaseModel):
     precision: str = ""
     rule: str | None = None
     reason: str | None = None
+    kernel: str | None = None
+    attrs: dict[str, Attribute] = {}
+    result: str | None = None
+    """The value of which `values` are samples, where fusion can make that differ."""
     seconds: list[float] = []
     values: list[float] = []
 

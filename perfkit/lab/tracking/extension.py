@@ -48,10 +48,11 @@ class LabExtension(Extension):
     def problems(self, benchmark_dir: Path) -> Iterator[tuple[str, str]]:
         if not any(b"perfkit.bench" in file.read_bytes() for file in benchmark_dir.rglob("*.py")):
             return
-        if (path := this_cpu().bf16_path) != "native":
+        if not (cpu := this_cpu()).has_fast_bf16:
+            how = "slower to multiply than fp32" if cpu.bf16_path == "native" else cpu.bf16_path
             yield (
-                f"bf16 is {path} on this CPU, and not expected to be faster",
-                "errors and counters still hold; for bf16 speed use a CPU with AVX512-BF16 or AMX",
+                f"bf16 is {how} on this CPU, and not expected to be faster",
+                "errors and counters still hold; for bf16 speed use a CPU with AMX, or AMD's Zen 4",
             )
         if any((each.name or "").startswith("nvidia-cudnn") for each in metadata.distributions()):
             yield (

@@ -19,8 +19,8 @@ def variants_figure(tradeoffs: list[Tradeoff]) -> Figure:
 
 
 def _variants_panel(axes: Axes, tradeoff: Tradeoff) -> None:
-    path = f", bf16 path {tradeoff.bf16_path}" if tradeoff.bf16_path else ""
-    title_panel(axes, tradeoff.model, tradeoff.machine + path, pad=8)
+    path = f", bf16 path {tradeoff.cpu.bf16_path}" if tradeoff.cpu else ""
+    title_panel(axes, f"{tradeoff.model} on {tradeoff.engine}", tradeoff.machine + path, pad=8)
     names, errors, times = zip(*tradeoff.points, strict=True)
     across, up = log_axis(errors), linear_axis([0, *times])
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="error against the fp32 reference")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from perfkit.lab.tracking.description import CONVERSION_OPS, DescribedNode, Description
+from perfkit.lab.tracking.description import CONVERSION_OPS, Attribute, DescribedNode, Description
 from perfkit.tracker.storage.records import Record
 
 # Rounding to bf16 moves values by up to 0.4%, and a chain of such nodes by a few times that.
@@ -23,6 +23,14 @@ class PrecisionChange(Record):
     after: str
     rule: str | None
     reason: str
+
+
+class AttributeChange(Record):
+    node: str
+    op: str
+    attribute: str
+    before: Attribute
+    after: Attribute
 
 
 class TimeChange(Record):
@@ -47,6 +55,9 @@ class GraphDifference(Record):
     """Largest first."""
     divergences: list[Divergence]
     """Where values first part, in order of execution."""
+    attribute_changes: list[AttributeChange] = []
+    """In order of execution. An NMS node's `candidates` count as an attribute."""
+    kernel_changes: list[AttributeChange] = []
 
 
 def graph_difference(before: Description, after: Description) -> GraphDifference:
@@ -62,10 +73,40 @@ def graph_difference(before: Description, after: Description) -> GraphDifference
         conversions_lost=_conversions_only_in(old, new),
         time_changes=_time_changes(before, after, computing),
         divergences=_first_divergences(computing),
+        attribute_changes=[
+            _attribute_change(now, name, was.attrs[name], value)
+            for was, now in computing
+            for name, value in now.attrs.items()
+            if was.attrs.get(name, value) != value
+        ],
+        kernel_changes=[
+            _attribute_change(now, "kernel", was.kernel, now.kernel)
+            for was, now in computing
+            if was.kernel
+            and now.kernel
+            and was.kernel != now.kernel
+            and was.precision == now.precision
+        ],
     )
 
 
+def _attribute_change(
+    node: DescribedNode, name: str, before: Attribute, after: Attribute
+) -> AttributeChange:
+    return AttributeChange(node=node.name, op=node.op, attribute=name, before=before, after=after)
+
+
 def _precision_change(was: DescribedNode, now: DescribedNode) -> PrecisionChange:
+    if (was.rule, was.reason) == (now.rule, now.reason) and was.kernel:
+        # The same was asked on both sides, so the engine decided otherwise.
+        change = {"before": was.precision, "after": now.precision}
+        return PrecisionChange(
+            node=now.name,
+            op=now.op,
+            **change,
+            rule=now.rule,
+            reason="the engine placed it otherwise",
+        )
     # A rule that was switched off is named only by the side on which it still held.
     lifted = was.rule is not None and (now.rule is None or was.precision == "fp32")
     return PrecisionChange(
@@ -137,6 +178,7 @@ def _typical(node: DescribedNode) -> float:
 
 def _first_divergences(computing: list[tuple[DescribedNode, DescribedNode]]) -> list[Divergence]:
     """The first node to differ, and the later ones of its op that part as sharply on their own."""
+    computing = [(was, now) for was, now in computing if _same_result(was, now)]
     errors = [_distance(was.values, now.values) for was, now in computing]
     floor = (
         _BEYOND_ROUNDING if max(errors, default=0) > 10 * _BEYOND_ROUNDING else _BEYOND_REORDERING
@@ -148,10 +190,19 @@ def _first_divergences(computing: list[tuple[DescribedNode, DescribedNode]]) -> 
     ]
     if not parted:
         return []
-    repositioned = {now.name for was, now in computing if was.precision != now.precision}
+    altered = {
+        now.name
+        for was, now in computing
+        if was.precision != now.precision or (was.attrs and was.attrs != now.attrs)
+    }
     first, *later = parted
-    siblings = [each for each in later if each.op == first.op and each.node in repositioned]
+    siblings = [each for each in later if each.op == first.op and each.node in altered]
     return [first, *siblings][:_MOST_LISTED]
+
+
+def _same_result(was: DescribedNode, now: DescribedNode) -> bool:
+    """A node that took in one more op gives another value, and has not diverged for that."""
+    return was.result is None or now.result is None or was.result == now.result
 
 
 def _distance(before: list[float], after: list[float]) -> float:

@@ -4,15 +4,25 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from perfkit.cpu import this_cpu
-from perfkit.lab.tracking.graph_difference import GraphDifference
-from perfkit.lab.tracking.variants import VariantRow, bf16_path_of, variant_rows
+from perfkit.cpu import cpu_of_kind, this_cpu
+from perfkit.lab.tracking.graph_difference import AttributeChange, GraphDifference
+from perfkit.lab.tracking.variants import VariantRow, variant_rows
 from perfkit.tracker.extension import TextTable
 from perfkit.tracker.formatting import format_count, format_value
 from perfkit.tracker.history.series import History
 
 _MOST_NAMED = 6
-_HEADER = ("model", "variant", "time", "memory", "error", "conversions", "converted", "candidates")
+_HEADER = (
+    "model",
+    "engine",
+    "variant",
+    "time",
+    "memory",
+    "error",
+    "conversions",
+    "converted",
+    "candidates",
+)
 
 
 def findings(graph: GraphDifference, *, is_regression: bool) -> list[str]:
@@ -21,6 +31,8 @@ def findings(graph: GraphDifference, *, is_regression: bool) -> list[str]:
         moves = Counter((change.op, change.after) for change in graph.precision_changes)
         (op, precision), count = moves.most_common(1)[0]
         found.append(f"{format_count(count, f'{op} node')} moved to {precision}")
+    for each in _distinct(graph.attribute_changes)[:2]:
+        found.append(f"{each.op}'s {each.attribute} went from {_shift(each, 'to')}")
     if graph.divergences:
         found.append(f"values first diverge at {graph.divergences[0].node}")
     if net := len(graph.conversions_gained) - len(graph.conversions_lost):
@@ -40,6 +52,10 @@ def difference_lines(graph: GraphDifference) -> Iterator[str]:
     for (op, before, after, rule), changes in runs:
         under = f" (rule {rule})" if rule else ""
         yield f"{op} {before} → {after}{under}: {_some([each.node for each in changes])}"
+    for listed in (graph.attribute_changes, graph.kernel_changes):
+        for one in _distinct(listed)[:_MOST_NAMED]:
+            nodes = _some([each.node for each in listed if _kind(each) == _kind(one)])
+            yield f"{one.op} {one.attribute} {_shift(one, '→')}: {nodes}"
     if graph.conversions_gained or graph.conversions_lost:
         gained, lost = len(graph.conversions_gained), len(graph.conversions_lost)
         yield f"conversions: {gained} gained, {lost} lost"
@@ -53,12 +69,32 @@ def difference_lines(graph: GraphDifference) -> Iterator[str]:
         yield f"{direction}: {change.node} ({change.op}), {times}"
 
 
+def _kind(change: AttributeChange) -> tuple[object, ...]:
+    return change.op, change.attribute, change.before, change.after
+
+
+def _distinct(changes: list[AttributeChange]) -> list[AttributeChange]:
+    """The first change of each kind."""
+    firsts: dict[tuple[object, ...], AttributeChange] = {}
+    for change in changes:
+        firsts.setdefault(_kind(change), change)
+    return list(firsts.values())
+
+
+def _shift(change: AttributeChange, link: str) -> str:
+    before, after = (
+        f"{each:g}" if isinstance(each, float) else f"{each:,}" if type(each) is int else str(each)
+        for each in (change.before, change.after)
+    )
+    return f"{before} {link} {after}"
+
+
 def variant_tables(history: History, machine: str) -> list[TextTable]:
-    rows = [_cells(row) for row in variant_rows(history) if row.machine == machine]
-    path = bf16_path_of(machine) or this_cpu().bf16_path
-    caveat = "" if path == "native" else "; bf16 is not expected to be faster here"
-    title = f"The newest commit on {machine}, bf16 path {path}{caveat}"
-    return [TextTable(title, _HEADER, rows, _HEADER[2:])] if rows else []
+    rows = [_cells(row) for row in variant_rows(history.series) if row.machine == machine]
+    cpu = cpu_of_kind(machine) or this_cpu()
+    caveat = "" if cpu.has_fast_bf16 else "; bf16 is not expected to be faster here"
+    title = f"The newest commit on {machine}, bf16 path {cpu.bf16_path}{caveat}"
+    return [TextTable(title, _HEADER, rows, _HEADER[3:])] if rows else []
 
 
 def _cells(row: VariantRow) -> list[str]:
@@ -71,7 +107,7 @@ def _cells(row: VariantRow) -> list[str]:
         (row.candidates, ""),
     ]
     shown = ("" if value is None else format_value(value, unit) for value, unit in figures)
-    return [row.model, row.variant, *shown]
+    return [row.model, row.engine, row.variant, *shown]
 
 
 def _some(names: Sequence[str]) -> str:

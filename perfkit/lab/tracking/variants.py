@@ -1,11 +1,10 @@
 """The newest figures of each model's variants, for suites that are built on `perfkit.bench`."""
 
-import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from perfkit.cpu import Bf16Path, Cpu
-from perfkit.tracker.history.series import History, Series
+from perfkit.tracker.history.series import Series
 
 # In the order of VariantRow's fields.
 _FIGURES = {
@@ -16,8 +15,8 @@ _FIGURES = {
     "track_nms_candidates": "candidates",
     "peakmem_inference": "memory",
 }
-# The end of `Cpu.kind`, which is the machine's name unless the user chose another.
-_CPU_KIND = re.compile(r"-(amx|avx512_bf16|avx512|avx2|arm_bf16|x86_64|aarch64|arm64)-\d+c\b")
+# A suite without `engines` has no such parameter, and runs on this one.
+_UNNAMED_ENGINE = "compiled"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +24,7 @@ class VariantRow:
     machine: str
     environment: str
     model: str
+    engine: str
     variant: str
     series: dict[str, Series]
     """The history of each figure that was measured."""
@@ -36,30 +36,35 @@ class VariantRow:
     memory: float | None
 
 
-def variant_rows(history: History) -> list[VariantRow]:
-    """By machine and model; fp32 first, then bf16. A figure is None where its last run failed."""
-    found: dict[tuple[str, str, str, str], dict[str, Series]] = defaultdict(dict)
-    for series in history.series:
+def variant_rows(all_series: Iterable[Series]) -> list[VariantRow]:
+    """By machine, model and engine, with fp32 first. A figure whose last run failed is None."""
+    found: dict[tuple[str, str, str, str, str], dict[str, Series]] = defaultdict(dict)
+    for series in all_series:
         figure = _FIGURES.get(series.name.rpartition(".")[2])
-        if figure and not series.retired and series.params.keys() == {"model", "variant"}:
-            model, variant = (series.params[name].strip("'\"") for name in ("model", "variant"))
-            found[series.key.machine, series.key.environment, model, variant][figure] = series
+        params = {"engine": _UNNAMED_ENGINE, **series.params}
+        if figure and not series.retired and params.keys() == {"model", "engine", "variant"}:
+            model, engine, variant = (
+                params[n].strip("'\"") for n in ("model", "engine", "variant")
+            )
+            found[series.key.machine, series.key.environment, model, engine, variant][figure] = (
+                series
+            )
+
+    def order(key: tuple[str, ...]) -> tuple[object, ...]:
+        *place, engine, variant = key
+        return place, engine == _UNNAMED_ENGINE, engine, variant != "fp32", variant
+
     return [
-        VariantRow(
-            *key,
-            found[key],
-            *(_newest(found[key].get(name)) for name in _FIGURES.values()),
-        )
-        for key in sorted(found, key=lambda key: (key[:3], key[3] != "fp32", key[3]))
+        VariantRow(*key, found[key], *(_newest(found[key].get(name)) for name in _FIGURES.values()))
+        for key in sorted(found, key=order)
     ]
 
 
-def bf16_path_of(cpu_kind: str) -> Bf16Path | None:
-    match = _CPU_KIND.search(cpu_kind)
-    return Cpu(model="", instruction_set=match[1], cores=0).bf16_path if match else None
-
-
 def _newest(series: Series | None) -> float | None:
-    if series is None or series.failed.max(initial=-1) > series.positions[-1]:
+    if (
+        series is None
+        or not len(series.values)
+        or series.failed.max(initial=-1) > series.positions[-1]
+    ):
         return None
     return float(series.values[-1])

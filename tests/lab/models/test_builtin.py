@@ -8,7 +8,7 @@ from perfkit.lab.ir.text import to_text
 from perfkit.lab.models.loader import builtin_names, load_model
 from perfkit.lab.models.shapes import parse_shapes
 from perfkit.lab.passes.variant import Rule
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.reference import reference_values
 from perfkit.lab.study.accuracy import Reference
 from tests.support.graphs import placed
@@ -20,9 +20,9 @@ loaded = functools.cache(load_model)
 def test_each_model_is_accurate_in_each_precision(name):
     model = loaded(name)
     reference = Reference(model)
-    assert reference.judge(Program(placed(model.graph, "fp32"))).error < 2e-5
+    assert reference.judge(Executable(placed(model.graph, "fp32"))).error < 2e-5
     for path in (None, "widened"):
-        program = Program(placed(model.graph, "bf16-wide"), bf16_path=path)
+        program = Executable(placed(model.graph, "bf16-wide"), bf16_path=path)
         assert 1e-4 < reference.judge(program).error < 0.04
 
 
@@ -61,7 +61,7 @@ def test_a_lost_bias_floods_nms_unless_the_scale_is_skipped():
     model = loaded("picodet")
     reference = Reference(model)
     skipped, flooded = (
-        reference.judge(Program(placed(model.graph, variant, rewrite=lose_bias)))
+        reference.judge(Executable(placed(model.graph, variant, rewrite=lose_bias)))
         for variant in ("bf16", "bf16-no-scale-skip")
     )
     assert skipped.nms_candidates < 500 and skipped.boxes.survived > 85
@@ -70,7 +70,7 @@ def test_a_lost_bias_floods_nms_unless_the_scale_is_skipped():
 
 def test_a_built_in_takes_another_shape():
     model = load_model("PicoDet", {"image": (2, 3, 64, 96)})
-    outputs = Program(placed(model.graph)).run(model.inputs)
+    outputs = Executable(placed(model.graph)).run(model.inputs)
     assert outputs["detections"].shape == (2, 100, 6)
     usual = loaded("picodet").graph.weights
     assert all(

@@ -10,7 +10,7 @@ from perfkit.lab.passes.pinning import origins
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.placement_file import Placement, read_placement, write_placement
 from perfkit.lab.passes.variant import FP32, Variant, parse_variant
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.reference import run_reference
 from perfkit.lab.study.accuracy import relative_error
 from tests.support.graphs import graph_of, random_graphs, seeded, sequence
@@ -55,7 +55,7 @@ def test_any_placement_is_honoured_and_keeps_the_meaning(graph, data):
             assert unfused[node.name] == precisions[node.name]
     assert all(unfused[n.name] == n.precision for n in result.nodes if n.name in precisions)
     inputs = seeded(graph)
-    outputs = Program(result).run(inputs)
+    outputs = Executable(result).run(inputs)
     assert list(outputs) == list(graph.outputs)
     for name, expected in run_reference(graph, inputs).items():
         assert relative_error(outputs[name], expected) < 0.1

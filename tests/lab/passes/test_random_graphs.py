@@ -8,7 +8,7 @@ from perfkit.lab.ir.text import to_text
 from perfkit.lab.passes.fusion import fuse
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import FP32
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.reference import run_node, run_reference
 from perfkit.lab.runtime.tensors import to_array, to_tensor
 from perfkit.lab.study.accuracy import relative_error
@@ -40,7 +40,7 @@ def test_a_variant_agrees_with_a_reference_that_rounds_alike(graph, variant, fus
             assert {result.types[v].dtype for v in node.inputs + node.outputs} == {"bfloat16"}
     inputs = seeded(graph)
     expected = rounding_reference(fuse(graph, variant) if fused else graph, marked, inputs)
-    actual = Program(result, bf16_path=bf16_path).run(inputs)
+    actual = Executable(result, bf16_path=bf16_path).run(inputs)
     assert list(actual) == list(graph.outputs)
     # Unfused, only a near tie can round the other way. A fused kernel may also round once more.
     tolerance = 1e-2 if fused and marked else 1e-3
@@ -54,7 +54,7 @@ def test_a_variant_agrees_with_a_reference_that_rounds_alike(graph, variant, fus
 @given(random_graphs())
 def test_fusion_keeps_fp32_values(graph):
     inputs = seeded(graph)
-    actual = Program(apply_variant(graph, FP32)).run(inputs)
+    actual = Executable(apply_variant(graph, FP32)).run(inputs)
     rounds = any(node.attrs.get("dtype") == "bfloat16" for node in graph.nodes)
     for name, expected in run_reference(graph, inputs).items():
         assert relative_error(actual[name], expected) < (1e-3 if rounds else 1e-5)

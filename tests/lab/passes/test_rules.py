@@ -1,7 +1,7 @@
 import pytest
 
 from perfkit.errors import PerfkitError
-from perfkit.lab.passes.conversions import converted_bytes, count_conversions
+from perfkit.lab.passes.conversions import count_conversions
 from perfkit.lab.passes.variant import Rule, parse_variant
 from tests.support.graphs import graph_of, placed, sequence
 
@@ -84,7 +84,7 @@ def test_squash_drops_pairs_and_repeats():
     assert sequence(placed(graph, "bf16-no-squash")) == "Q Q add* DQ Q relu* DQ"
     squashed = placed(graph)
     assert sequence(squashed) == "Q add* relu* DQ"
-    assert (count_conversions(squashed), converted_bytes(squashed)) == (2, 256 * (4 + 2))
+    assert count_conversions(squashed) == 2
 
 
 def test_squash_keeps_a_rounding():

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perfkit.lab.runtime import onednn, tuned_kernel
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.native.target import target_for
-from perfkit.lab.runtime.program import Program
 from perfkit.lab.runtime.reference import run_reference
 from perfkit.lab.study.accuracy import relative_error
 from tests.support.graphs import first_output, graph_of, placed, seeded
@@ -76,8 +76,8 @@ def test_any_linear_layer(activation):
 @needs_onednn
 def test_the_private_ops_are_in_use():
     graph = layer("conv2d", {"groups": 2}, [1, 8, 9, 9], [8, 4, 3, 3], "x w b r")
-    assert Program(placed(graph, "fp32")).kernels == {"y": "onednn"}
-    assert Program(placed(graph), bf16_path="widened").kernels["y"] == "onednn, widened"
+    assert Executable(placed(graph, "fp32")).kernels == {"y": "onednn"}
+    assert Executable(placed(graph), bf16_path="widened").kernels["y"] == "onednn, widened"
 
 
 @needs_onednn
@@ -91,8 +91,8 @@ def test_large_bf16_layers_go_to_onednn_for_a_matrix_unit(monkeypatch, activatio
         ("conv2d", [1, 32, 24, 24], [32, 32, 3, 3]),
     ]:
         graph = layer(op, {"activation": activation}, x, weight, operands)
-        assert Program(placed(graph)).kernels["y"].startswith("onednn")
-        assert Program(placed(graph, "fp32")).kernels["y"] == "compiled"
+        assert Executable(placed(graph)).kernels["y"].startswith("onednn")
+        assert Executable(placed(graph, "fp32")).kernels["y"] == "compiled"
         assert_agrees(graph)
 
 
@@ -100,7 +100,7 @@ def test_the_public_ops_stand_in_for_missing_private_ones(monkeypatch):
     onednn.bf16_path()  # Cached now, so that it does not remember the stand-in.
     monkeypatch.setattr(onednn, "ops", lambda: None)
     graph = layer("conv2d", {"groups": 2}, [1, 8, 9, 9], [8, 4, 3, 3], "x w b r")
-    assert Program(placed(graph)).kernels["y"] == "generic, widened"
+    assert Executable(placed(graph)).kernels["y"] == "generic, widened"
     assert_agrees(graph)
 
 

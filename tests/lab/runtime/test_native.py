@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from perfkit.lab.runtime import onednn, tuned_kernel
 from perfkit.lab.runtime.buffers import Buffers
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.native import job, layer
 from perfkit.lab.runtime.native.target import Target, target_for
-from perfkit.lab.runtime.program import Program
 from perfkit.lab.runtime.reference import run_reference
 from perfkit.lab.runtime.threads import using_threads
 from perfkit.lab.study.accuracy import relative_error
@@ -23,6 +23,7 @@ HOST = target_for(onednn.bf16_path())
 TARGETS = [HOST, Target("", 4, 16)]
 if HOST.lanes == 16:
     TARGETS.append(Target("x86-64-v3", 8, 16))
+    TARGETS.append(Target("x86-64-v3", 8, 16, absent_features=("fma", "bmi2")))
 if HOST.rounds_bf16:
     TARGETS.append(replace(HOST, multiplies_bf16=not HOST.multiplies_bf16))
 FENCE = 4096
@@ -45,7 +46,7 @@ def assert_agrees(graph, data):
         patch.setattr(Buffers, "_block", fenced_block)
         patch.setattr(job, "_LEAST_SHARE", 1)
         patch.setattr(layer, "_MOST_BAND", 1024)
-        program, inputs = Program(placed(graph, variant)), seeded(graph)
+        program, inputs = Executable(placed(graph, variant)), seeded(graph)
         (actual,) = program.run(inputs).values()
     (expected,) = run_reference(graph, inputs).values()
     assert program.kernels["y"].startswith("compiled")
@@ -99,14 +100,14 @@ def test_activations_from_tiny_to_huge_and_of_nan(op):
     sizes = np.geomspace(1e-30, 1e30, 2000)
     x = np.float32([*sizes, *-sizes, *np.linspace(-100, 100, 2001), np.nan])
     graph = graph_of(f"y = {op} x", inputs={"x": [len(x)]})
-    actual, expected = Program(graph).run({"x": x})["y"], run_reference(graph, {"x": x})["y"]
+    actual, expected = Executable(graph).run({"x": x})["y"], run_reference(graph, {"x": x})["y"]
     cancels = op in ("gelu", "hardswish", "hardsigmoid")
     np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=2e-6 if cancels else 1e-35)
 
 
 def test_softmax_gives_masked_entries_nothing():
     x = np.float32([[0, -np.inf, 0, -1e9], [-np.inf] * 4, [1e30, 0, 0, 0], [0, np.nan, 0, 0]])
-    actual = Program(graph_of("y = softmax x", inputs={"x": [4, 4]})).run({"x": x})["y"]
+    actual = Executable(graph_of("y = softmax x", inputs={"x": [4, 4]})).run({"x": x})["y"]
     np.testing.assert_equal(actual, [[0.5, 0, 0.5, 0], [np.nan] * 4, [1, 0, 0, 0], [np.nan] * 4])
 
 
@@ -116,7 +117,7 @@ def test_rounding_to_bf16_is_torchs(path):
     x = (upper[:, None] | np.uint32([0, 0x7FFF, 0x8000, 0x8001, 0xFFFF])).ravel().view(np.float32)
     x = x[~(np.abs(x) < np.finfo(np.float32).tiny)]  # The CPU's own rounding flushes subnormals.
     graph = graph_of(("y = cast x", {"dtype": "bfloat16"}), inputs={"x": [len(x)]})
-    program = Program(placed(graph), bf16_path=path)
+    program = Executable(placed(graph), bf16_path=path)
     assert "compiled" in program.kernels.values()
     np.testing.assert_equal(program.run({"x": x})["y"], torch.tensor(x).bfloat16().float().numpy())
 
@@ -125,21 +126,32 @@ def test_a_view_that_torch_returns_outlives_its_operands_buffer():
     ops = "a = relu x", ("same = cast a", {"dtype": "float32"}), "b = sigmoid x", "y = add same b"
     graph = graph_of(*ops)
     inputs = seeded(graph)
-    actual, expected = Program(graph).run(inputs)["y"], run_reference(graph, inputs)["y"]
+    actual, expected = Executable(graph).run(inputs)["y"], run_reference(graph, inputs)["y"]
     assert relative_error(actual, expected) < 1e-6
 
 
 def test_a_chain_of_any_length_takes_turns_in_two_buffers():
     ops = [f"v{index + 1} = tanh v{index}" for index in range(20)]
-    steps = Program(graph_of(*ops, inputs={"v0": [64]}))._lowered.steps
+    steps = Executable(graph_of(*ops, inputs={"v0": [64]}))._lowered.steps
     assert len({step.kernel.homes[0].data_ptr() for step in steps}) == 2
 
 
 def test_callers_of_one_program_each_get_their_own_results():
-    program = Program(graph_of("a = relu x", "y = add a a", inputs={"x": [50_000]}))
+    program = Executable(graph_of("a = relu x", "y = add a a", inputs={"x": [50_000]}))
     inputs = [{"x": np.full(50_000, number, np.float32)} for number in range(40)]
     first, second = (program.bind(each) for each in inputs[1:3])
     assert [float(call()[0][0]) for call in (first, second, first, first)] == [2, 4, 2, 2]
     with ThreadPoolExecutor(4) as pool:
         for each, outputs in zip(inputs, pool.map(program.run, inputs), strict=True):
             np.testing.assert_equal(outputs["y"], 2 * each["x"])
+
+
+@pytest.mark.parametrize(
+    "vectors", [["avx2"], ["avx2", "avx512f", "avx512bw", "avx512vl", "avx512dq"]]
+)
+def test_code_uses_no_feature_that_a_hypervisor_hides(monkeypatch, vectors):
+    flags = frozenset([*vectors, "bmi1", "f16c", "abm", "movbe", "popcnt"])
+    monkeypatch.setattr("perfkit.cpu._model_and_flags", lambda: ("Any", flags))
+    monkeypatch.delenv("ONEDNN_MAX_CPU_ISA", raising=False)
+    target = target_for.__wrapped__("widened")
+    assert (target.cpu, target.features) == ("x86-64-v3", "-fma,-bmi2")

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfkit.lab.models.model import Model
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.reference import run_reference
 from perfkit.lab.study.accuracy import Reference
 from tests.support.graphs import graph_of, placed
@@ -34,7 +34,7 @@ def test_the_tuned_kernel_keeps_the_boxes_of_the_plain_one(seed, points, thresho
     inputs = {"boxes": np.float32(boxes), "scores": np.float32(tied_scores)}
     attrs = {"score_threshold": threshold, "iou_threshold": 0.4, "top_k": top_k, "keep": keep}
     graph = nms_graph(2, 3, points, **attrs)
-    np.testing.assert_equal(Program(graph).run(inputs), run_reference(graph, inputs))
+    np.testing.assert_equal(Executable(graph).run(inputs), run_reference(graph, inputs))
 
 
 def far_boxes():
@@ -48,7 +48,7 @@ def far_boxes():
 @pytest.mark.parametrize("variant", ["fp32", "bf16", "bf16-wide", "bf16-no-orphans"])
 def test_far_boxes_are_told_apart_in_every_variant(variant):
     graph, inputs = nms_graph(1, 80, 3), far_boxes()
-    program = Program(placed(graph, variant))
+    program = Executable(placed(graph, variant))
     detections, count, candidates = program.run(inputs).values()
     assert (count[0], candidates[0]) == (3, 4)
     assert detections[0, :4, [0, 2]].T.tolist() == [[79, 3500], [79, 3507], [0, 3500.5], [-1, -1]]
@@ -58,6 +58,6 @@ def test_far_boxes_are_told_apart_in_every_variant(variant):
 
 def test_far_boxes_that_went_through_bf16_are_reported_lost_despite_a_small_error():
     graph = nms_graph(1, 80, 3, "moved = relu boxes")
-    accuracy = Reference(Model(graph, far_boxes())).judge(Program(placed(graph)))
+    accuracy = Reference(Model(graph, far_boxes())).judge(Executable(placed(graph)))
     assert accuracy.error < 0.01
     assert (accuracy.boxes.survived, accuracy.boxes.total) == (0, 3)

@@ -9,7 +9,7 @@ import torch
 
 from perfkit.lab.ir.tensor_type import DTYPES
 from perfkit.lab.passes.variant import Rule
-from perfkit.lab.runtime.program import Program
+from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.study.accuracy import relative_error
 from tests.support.graphs import first_output, graph_of, placed, seeded, sequence
 
@@ -38,7 +38,7 @@ def assert_matches_autograd(graph, function, variant, tolerance):
     x = torch.tensor(inputs["x"], dtype=torch.float64, requires_grad=True)
     y = function(x)
     y.backward(torch.tensor(inputs["g"], dtype=torch.float64))
-    program = Program(placed(graph, variant))
+    program = Executable(placed(graph, variant))
     assert sequence(program.graph).count("*") == (0 if variant == "fp32" else 2)
     actual = program.run(inputs)
     for ours, theirs in [(actual["y"], y.detach()), (actual["dx"], x.grad)]:
@@ -100,7 +100,7 @@ def test_every_cast(source, variant):
         expected = (x if "complex" in target else x.real).astype(graph.types["k"].array_dtype)
         if target == "bfloat16":
             expected[-1] = 1
-        program = Program(placed(graph, variant))
+        program = Executable(placed(graph, variant))
         np.testing.assert_array_equal(program.run({"x": x})["k"], expected, strict=True)
         joins = variant == "bf16" and {source, target} == {"float32", "bfloat16"}
         assert program.kernels["k"] == ("bf16 region" if joins else "generic")

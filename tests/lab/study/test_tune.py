@@ -9,11 +9,12 @@ from typer.testing import CliRunner
 
 import perfkit
 from perfkit.cli.main import build_app
+from perfkit.lab.engines import load_engine
 from perfkit.lab.models.loader import load_model
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import BF16, FP32
-from perfkit.lab.study.tuning.lab import ALL_FP32
-from perfkit.lab.study.tuning.model_lab import ModelLab
+from perfkit.lab.study.tuning.costs import ALL_FP32
+from perfkit.lab.study.tuning.measurer import ModelMeasurer
 from tests.support.graphs import IMAGE, document
 from tests.support.threads import one_thread  # noqa: F401
 
@@ -103,15 +104,15 @@ def test_the_rivals_are_the_real_variants(name, shapes):
         return [(node.name, node.op, node.precision, node.inputs) for node in graph.nodes]
 
     model = load_model(name, shapes)
-    lab = ModelLab([model])
-    assert essence(lab.graph(ALL_FP32)) == essence(apply_variant(model.graph, FP32))
-    assert essence(lab.graph(lab.bf16)) == essence(apply_variant(model.graph, BF16))
+    measurer = ModelMeasurer([model], load_engine("compiled"), 1)
+    assert essence(measurer.graph(ALL_FP32)) == essence(apply_variant(model.graph, FP32))
+    assert essence(measurer.graph(measurer.bf16)) == essence(apply_variant(model.graph, BF16))
 
 
 def test_every_node_and_conversion_has_a_price(folder):
-    costs = ModelLab([load_model("model.json")]).costs()
+    costs = ModelMeasurer([load_model("model.json")], load_engine("compiled"), 1).costs()
     assert list(costs.savings) == ["a", "b", "y"]
-    prices = [(c.producer, *c.readers, c.quantize > 0, c.dequantize > 0) for c in costs.crossings]
+    prices = [(c.producer, *c.readers, c.quantize > 0, c.dequantize > 0) for c in costs.conversions]
     assert prices == [
         (None, "a", True, False),
         ("a", "b", True, True),

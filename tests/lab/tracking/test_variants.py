@@ -1,9 +1,9 @@
 import pytest
 
 import perfkit
-from perfkit.cpu import Cpu, this_cpu
+from perfkit.cpu import Cpu, cpu_of_kind, this_cpu
 from perfkit.lab.tracking.tradeoffs import tradeoffs
-from perfkit.lab.tracking.variants import bf16_path_of, variant_rows
+from perfkit.lab.tracking.variants import variant_rows
 from tests.support.results import Results
 from tests.support.tracked_project import TIME, tracked_project
 
@@ -14,7 +14,7 @@ def project(tmp_path_factory):
 
 
 def test_rows_hold_the_newest_figures_with_fp32_first(project):
-    rows = variant_rows(project.results.history())
+    rows = variant_rows(project.results.history().series)
     assert [(row.model, row.variant, row.error, row.memory) for row in rows] == [
         ("net", "fp32", 1e-6, None),
         ("net", "bf16", 0.04, None),
@@ -28,8 +28,8 @@ def test_a_rule_is_judged_since_the_last_step_and_against_the_noise(project):
     [tradeoff] = tradeoffs(project.results.review(), [])
     effects = {effect.rule: effect.time for effect in tradeoff.rules}
     assert effects["scale-skip"].verdict == "within the noise"
-    assert effects["squash"].verdict == "faster"
-    assert effects["squash"].ratio == pytest.approx(0.0104 / 0.0115, rel=0.01)
+    assert effects["squash"].verdict == "slower"
+    assert effects["squash"].ratio == pytest.approx(0.0115 / 0.0104, rel=0.01)
 
 
 def test_one_run_gives_no_verdict_and_a_failed_run_no_figure(tmp_path):
@@ -40,16 +40,37 @@ def test_one_run_gives_no_verdict_and_a_failed_run_no_figure(tmp_path):
     [tradeoff] = tradeoffs(results.review(), [])
     assert tradeoff.rules[0].time.verdict == "too few runs to tell"
     assert [row.time for row in tradeoff.rows] == [None, 1.0, 2.0]
-    assert tradeoff.bf16_path is None
+    assert tradeoff.cpu is None
 
 
 @pytest.mark.parametrize("instruction_set", ["amx", "avx512_bf16", "avx512", "avx2", "arm_bf16"])
 def test_the_bf16_path_is_read_from_the_cpu_kind(instruction_set):
     for cpu in (Cpu("Some CPU", instruction_set, 8), this_cpu()):
-        assert bf16_path_of(cpu.kind) == cpu.bf16_path
+        assert cpu_of_kind(cpu.kind).bf16_path == cpu.bf16_path
+        assert cpu_of_kind(cpu.kind).has_fast_bf16 == cpu.has_fast_bf16
 
 
 def test_the_page_says_that_bf16_is_not_expected_to_be_faster_off_native(project):
     index = perfkit.report(config=project.config).index
     page = (index.parent / "variants.html").read_text()
     assert "bf16 path widened" in page and "not expected to be faster" in page
+
+
+def test_times_agree_with_their_ratio_and_the_fastest_is_marked(tmp_path):
+    params = [["'net'"], ["'fp32'", "'bf16'"]]
+    results = Results(tmp_path).describe(TIME, params=params, param_names=["model", "variant"])
+    for commit, times in enumerate([[60.0, 77.0], [61.0, 78.0], [60.5, 77.5], [76.7, 63.4]]):
+        results.write(commit, {TIME: times}, params=params)
+    [tradeoff] = tradeoffs(results.review(), [])
+    fp32, bf16 = (row.time for row in tradeoff.rows)
+    assert bf16 / fp32 == pytest.approx(tradeoff.against_fp32["bf16"].ratio)
+    assert tradeoff.fastest == ("fp32" if bf16 > fp32 else "bf16")
+
+
+def test_each_engine_has_rows_of_its_own(tmp_path):
+    params = [["'net'"], ["'fp32'"], ["'compiled'", "'onednn'"]]
+    names = ["model", "variant", "engine"]
+    results = Results(tmp_path).describe(TIME, params=params, param_names=names)
+    results.write(0, {TIME: [1.0, 2.0]}, params=params)
+    found = [(each.engine, each.rows[0].time) for each in tradeoffs(results.review(), [])]
+    assert found == [("onednn", 2.0), ("compiled", 1.0)]

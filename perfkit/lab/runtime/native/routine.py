@@ -154,7 +154,7 @@ class Writer:
         with _COMPILING:
             module = binding.parse_assembly(str(self._module))
             module.verify()
-            engine = _engine(self.target.cpu, self.target.rounds_bf16)
+            engine = _engine(self.target.cpu, self.target.features)
             engine.add_module(module)
             engine.finalize_object()
             address = engine.get_function_address(self.builder.function.name)
@@ -166,10 +166,10 @@ def index(value: Term) -> Term:
 
 
 @cache
-def _engine(cpu: str, with_bf16: bool) -> Any:
+def _engine(cpu: str, features: str) -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        cpu=cpu, features="+avx512bf16" * with_bf16, jit=True
+        cpu=cpu, features=features, jit=True
     )
     return binding.create_mcjit_compiler(binding.parse_assembly(""), machine)

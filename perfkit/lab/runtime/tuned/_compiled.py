@@ -71,6 +71,6 @@ class Plan:
     def run(self, shares: Shares, result: Tensor) -> None:
         self._calls = [Call(Job(self._site.target, shares, result), tuple(self._calls), {})]
 
-    def kernel(self, name: str, shares: Shares, result: Tensor) -> Kernel:
+    def kernel(self, name: str, shares: Shares, result: Tensor, *, paired: bool = False) -> Kernel:
         self.run(shares, result)
-        return Kernel(name, self._calls[0], (result,))
+        return Kernel(name, self._calls[0], (result,), computes_in_bf16=paired)

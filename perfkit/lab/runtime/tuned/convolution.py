@@ -38,7 +38,7 @@ _Geometry = tuple[Shape, Shape, Shape, int]
 
 @tuned("conv2d")
 def conv2d(site: Site) -> Kernel | None:
-    return _compiled(site) or _by_onednn(site)
+    return _compiled(site) or conv2d_by_onednn(site)
 
 
 def _compiled(site: Site) -> Kernel | None:
@@ -72,8 +72,8 @@ def _compiled(site: Site) -> Kernel | None:
         return plan.kernel(compiled_name(site), window_shares(site.target, layer), result)
     if is_summed:
         layer = _after_depthwise(site, plan, layer)
-    name = compiled_name(site, paired=is_paired(site.target, layer.x))
-    return plan.kernel(name, dense_shares(site.target, site.buffers, layer), result)
+    paired, shares = is_paired(site.target, layer.x), dense_shares(site.target, site.buffers, layer)
+    return plan.kernel(compiled_name(site, paired=paired), shares, result, paired=paired)
 
 
 def _after_depthwise(site: Site, plan: Plan, layer: Layer) -> Layer:
@@ -87,16 +87,16 @@ def _after_depthwise(site: Site, plan: Plan, layer: Layer) -> Layer:
     return Layer(each, ones, layer.bias, layer.result, layer.residual, layer.activation)
 
 
-def _by_onednn(site: Site) -> Kernel | None:
+def conv2d_by_onednn(site: Site) -> Kernel | None:
     ops, operands = onednn.ops(), layer_operands(site)
     if ops is None or operands is None:
         return None
     if must_widen(site):
-        return in_fp32(site, _by_onednn)
+        return in_fp32(site, conv2d_by_onednn)
     y = _fused(site, ops, *_as_evenly_padded_nchw(site, operands))
-    return Kernel(
-        "onednn", call(from_nchw, y, "NHWC") if site.attrs["data_format"] == "NHWC" else y
-    )
+    if site.attrs["data_format"] == "NHWC":
+        y = call(from_nchw, y, "NHWC")
+    return Kernel("onednn", y, computes_in_bf16=site.is_bf16)
 
 
 def _fused(

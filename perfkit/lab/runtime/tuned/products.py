@@ -29,7 +29,7 @@ _MOST_MATRICES = 128
 
 @tuned("linear")
 def linear(site: Site) -> Kernel | None:
-    return _compiled_linear(site) or _linear_by_onednn(site)
+    return _compiled_linear(site) or linear_by_onednn(site)
 
 
 def _compiled_linear(site: Site) -> Kernel | None:
@@ -44,24 +44,24 @@ def _compiled_linear(site: Site) -> Kernel | None:
     result = plan.result()
     activation = activation_formula(site)
     layer = Layer(x, weight[:, None, None], bias, as_column(result), residual, activation)
-    name = compiled_name(site, paired=is_paired(site.target, x))
-    return plan.kernel(name, dense_shares(site.target, site.buffers, layer), result)
+    paired, shares = is_paired(site.target, x), dense_shares(site.target, site.buffers, layer)
+    return plan.kernel(compiled_name(site, paired=paired), shares, result, paired=paired)
 
 
-def _linear_by_onednn(site: Site) -> Kernel | None:
+def linear_by_onednn(site: Site) -> Kernel | None:
     ops, operands, kind = onednn.ops(), layer_operands(site), site.operand_types[0]
     if ops is None or operands is None or kind.rank < 2:
         return None
     if must_widen(site):
-        return in_fp32(site, _linear_by_onednn)
+        return in_fp32(site, linear_by_onednn)
     x, bias = operands.x, operands.bias
     packed = ops.pack_linear(operands.weight, kind.size // kind.shape[-1])
     if operands.residual is not None:
         y = call(ops.linear_add, x, call(Tensor.contiguous, operands.residual), packed, bias, "add")
-        return Kernel("onednn", activated(site, y))
+        return Kernel("onednn", activated(site, y), computes_in_bf16=site.is_bf16)
     post_op = onednn.post_op(site.attrs["activation"])
     y = call(ops.linear, x, packed, bias, *(post_op or onednn.NO_POST_OP))
-    return Kernel("onednn", y if post_op else activated(site, y))
+    return Kernel("onednn", y if post_op else activated(site, y), computes_in_bf16=site.is_bf16)
 
 
 @tuned("matmul")
@@ -70,7 +70,7 @@ def matmul(site: Site) -> Kernel | None:
         return None
     left, right = site.operand_types
     if prefers_onednn(site, site.result_types[0].size * left.shape[-1]):
-        return Kernel("bf16", call(torch.matmul, *site.operands))
+        return Kernel("bf16", call(torch.matmul, *site.operands), computes_in_bf16=True)
     if max(math.prod(kind.shape[:-2]) for kind in (left, right)) > _MOST_MATRICES:
         return None
     plan = Plan(site)

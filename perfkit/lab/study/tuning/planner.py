@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 from perfkit.lab.ir.graph import Array
-from perfkit.lab.study.tuning.lab import Choice, Costs
+from perfkit.lab.study.tuning.costs import Choice, Costs
 
 # As a share of fp32's time. It keeps a node in fp32 where bf16 would gain nothing.
 _RELUCTANCE = 1e-6
@@ -27,11 +27,11 @@ class Planner:
         column[None] = len(self.nodes)
         seconds: list[float] = []
         edges = []
-        for crossing in costs.crossings:
-            producer = column[crossing.producer]
-            for reader in sorted(column[name] for name in crossing.readers):
+        for conversion in costs.conversions:
+            producer = column[conversion.producer]
+            for reader in sorted(column[name] for name in conversion.readers):
                 edges += [(reader, producer, len(seconds)), (producer, reader, len(seconds) + 1)]
-            seconds += [crossing.quantize, crossing.dequantize]
+            seconds += [conversion.quantize, conversion.dequantize]
         # An edge's conversion is needed where its first end is in bf16 and its second is not.
         self._low, self._high, self._conversion = np.array(edges, int).reshape(-1, 3).T
         savings = np.array([*costs.savings.values(), 0.0])

@@ -37,7 +37,9 @@ def _draw(result: TuneResult, axes: Axes) -> None:
     # Far beyond the budget, a point sits at the edge, so that it does not squeeze the others.
     edge = min(max(result.max_error, *errors), 5 * result.max_error) * 1.1
     name = label(Path(result.model).name, 60)
-    setting = f"{result.cpu}, {result.threads} thread(s), bf16 path {result.bf16_path}"
+    setting = (
+        f"{result.cpu}, {result.engine}, {result.threads} thread(s), bf16 path {result.bf16_path}"
+    )
     axes.set_title(f"{name}\n{setting}")
     axes.set(xlabel="worst relative error against the reference", xlim=(-0.03 * edge, edge))
     axes.set(ylabel="time ÷ fp32's, with its 95% interval")

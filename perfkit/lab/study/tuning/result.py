@@ -40,3 +40,6 @@ class TuneResult:
     placements: tuple[TimedPlacement, ...]
     out: str
     plot: str
+    engine: str
+    engine_version: str
+    notes: tuple[str, ...]

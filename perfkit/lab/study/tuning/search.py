@@ -1,29 +1,34 @@
 """Finds the choices predicted to be fastest within an error, and checks their error for real."""
 
-from collections.abc import Callable, Sequence
+import logging
+import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from perfkit.lab.ir.graph import Array
-from perfkit.lab.study.tuning.lab import Choice, Lab
+from perfkit.lab.study.tuning.costs import ALL_FP32, Choice, Measurer
 from perfkit.lab.study.tuning.planner import Planner
-from perfkit.lab.study.tuning.sensitivity import squared_errors
 
 _MOST_CORRECTION = 16.0
 # After each miss it aims this much lower, so that it cannot creep up on the limit from above.
 _CAUTION = 0.99
 _CLOSE_ENOUGH = 0.98
+SENSITIVITY_SECONDS = 75.0
+_SECONDS_BETWEEN_REPORTS = 10.0
+
+logger = logging.getLogger(__name__)
 
 
 class Search:
-    """It sees only `samples`."""
+    """Proposes choices. It measures errors only on `samples`, so that others can check it."""
 
-    def __init__(self, lab: Lab, samples: Sequence[int], progress: Callable[[str], None]) -> None:
-        self._lab, self._samples, self._progress = lab, samples, progress
+    def __init__(self, measurer: Measurer, samples: Sequence[int]) -> None:
+        self._measurer, self._samples = measurer, samples
         self._errors: dict[Choice, Array] = {}
-        progress("Timing each node in fp32 and in bf16, and each conversion")
-        self._planner = Planner(lab.costs())
+        logger.info("Timing each node in fp32 and in bf16, and each conversion")
+        self._planner = Planner(measurer.costs())
         self.fastest = self._planner.fastest()
 
     def error(self, choice: Choice) -> float:
@@ -53,10 +58,10 @@ class Search:
     def _squares(self) -> Array:
         """By output and node. No limit on error can make a node outside `fastest` worth having."""
         nodes = [node for node in self._planner.nodes if node in self.fastest]
-        self._progress(f"Measuring the error that each of {len(nodes)} nodes adds in bf16")
+        logger.info(f"Measuring the error that each of {len(nodes)} nodes adds in bf16")
         errors = self._measured(self.fastest)
         hardest = self._samples[int(errors.max(axis=1).argmax())]
-        squares = squared_errors(self._lab, nodes, hardest, self._progress)
+        squares = squared_errors(self._measurer, nodes, hardest)
         barred = np.full(errors.shape[1], np.inf)
         return np.column_stack([squares.get(node, barred) for node in self._planner.nodes])
 
@@ -70,5 +75,28 @@ class Search:
 
     def _measured(self, choice: Choice) -> Array:
         if choice not in self._errors:
-            self._errors[choice] = self._lab.errors(choice, self._samples)
+            self._errors[choice] = self._measurer.errors(choice, self._samples)
         return self._errors[choice]
+
+
+def squared_errors(measurer: Measurer, nodes: Sequence[str], sample: int) -> dict[str, Array]:
+    """Squares, because independent roundings add that way. Infinite where a node breaks an output.
+
+    Where there is no time to try each node, neighbours are tried together and share the blame.
+    """
+    floor = measurer.errors(ALL_FP32, [sample])[0] ** 2
+    found: dict[str, Array] = {}
+    start = reported = measurer.clock()
+    trials, size = 0, 1
+    while waiting := nodes[len(found) :]:
+        group = waiting[:size]
+        added = np.maximum(measurer.errors(frozenset(group), [sample])[0] ** 2 - floor, 0)
+        found.update(dict.fromkeys(group, added / len(group)))
+        trials += 1
+        spent = measurer.clock() - start
+        trials_left = max((SENSITIVITY_SECONDS - spent) * trials / max(spent, 1e-9), 1)
+        size = math.ceil((len(nodes) - len(found)) / trials_left)
+        if measurer.clock() - reported > _SECONDS_BETWEEN_REPORTS:
+            reported = measurer.clock()
+            logger.info(f"  {len(found)} of {len(nodes)}")
+    return found

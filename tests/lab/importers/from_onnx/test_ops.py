@@ -121,3 +121,19 @@ def test_integer_arithmetic_stays_exact():
     model = onnx_model("g (int64[2] x) => (int64 y) { y = Add(x, one) }", one=1)
     graph = check_against_onnxruntime(model, {"x": np.array([2**60, -3])})
     assert ops_of(graph) == ["add"]
+
+
+def test_the_sign_of_nan_is_nan():
+    text = "g (float[8] x) => (float y) { root = Sqrt(x) y = Sign(root) }"
+    check_against_onnxruntime(onnx_model(text, 17))
+
+
+@pytest.mark.parametrize("op", ["ReduceL2", "ReduceLogSum"])
+def test_a_reduction_of_integers_that_ends_in_a_root_or_a_logarithm(op):
+    text = f"g (int32[3,5] x) => (int32 y) {{ y = {op}<axes=[1]>(x) }}"
+    check_against_onnxruntime(onnx_model(text, 17))
+
+
+def test_batch_normalization_of_a_vector():
+    statistics = {name: abs(normal(1)) + offset for offset, name in enumerate("sbmv")}
+    check_against_onnxruntime(one_node("BatchNormalization(x, s, b, m, v)", [5], **statistics))

@@ -11,7 +11,7 @@ from perfkit.lab.importers.from_onnx.registry import onnx_op
 _UNARY = {
     name: name.lower()
     for name in (
-        *("Abs", "Neg", "Sign", "Sqrt", "Reciprocal", "Exp", "Expm1", "Log", "Log1p", "Erf"),
+        *("Abs", "Neg", "Sqrt", "Reciprocal", "Exp", "Expm1", "Log", "Log1p", "Erf"),
         *("Floor", "Ceil", "Round", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan"),
         *("Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh", "Not"),
         *("Relu", "Sigmoid", "HardSwish", "Softplus", "Mish"),
@@ -52,6 +52,13 @@ for op_type, op in _SAME_OPERANDS.items():
 for op_type, op in {"Sum": "add", "Max": "maximum", "Min": "minimum"}.items():
     onnx_op(op_type)(partial(_chained, op))
 onnx_op("Pow")(compound.power)
+
+
+@onnx_op("Sign")
+def sign(emit: Emitter, x: Value) -> Value:
+    """The sign of NaN is NaN here, and 0 in torch."""
+    signs = emit("sign", x)
+    return emit("where", emit("equal", x, x), signs, x) if "float" in x.dtype else signs
 
 
 @onnx_op("Mean")

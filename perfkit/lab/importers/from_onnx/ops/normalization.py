@@ -21,7 +21,10 @@ def batch_normalization(
     training_mode: int = 0,
 ) -> Value:
     require(not training_mode, "training mode is not supported; export the model for inference")
-    return emit("batch_norm", x, *(emit.cast(s, x.dtype) for s in statistics), epsilon=epsilon)
+    # A vector is a batch of one channel.
+    batch = emit.reshape(x, (*x.shape, 1)) if x.rank == 1 else x
+    y = emit("batch_norm", batch, *(emit.cast(s, x.dtype) for s in statistics), epsilon=epsilon)
+    return emit.reshape(y, x.shape)
 
 
 @onnx_op("LayerNormalization")

@@ -40,6 +40,8 @@ def reduction(
         x = emit("multiply", x, x) if first == "square" else emit(first, x)
     if axes or not noop_with_empty_axes:
         x = compound.reduce(emit, op, x, axes, bool(keepdims))
+    if last and "float" not in x.dtype:
+        return emit.cast(emit(last, emit.cast(x, "float64")), x.dtype)
     return emit(last, x) if last else x
 
 

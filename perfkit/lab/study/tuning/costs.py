@@ -1,4 +1,4 @@
-"""What the search may ask of a machine. Tests answer with simulated ones."""
+"""The measurements that the search works from. Tests supply those of simulated machines."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ ALL_FP32: Choice = frozenset()
 
 
 @dataclass(frozen=True)
-class Crossing:
+class ConversionCost:
     """A value, and the seconds that it takes to convert where its readers' precision differs.
 
     None stands for what is always fp32: an input, an output, a node with no bf16 kernel.
@@ -30,16 +30,18 @@ class Costs:
 
     fp32_seconds: float
     savings: Mapping[str, float]
-    crossings: Sequence[Crossing]
+    conversions: Sequence[ConversionCost]
 
 
-class Lab(Protocol):
+class Measurer(Protocol):
+    """Measures the time and the error of choices."""
+
     def costs(self) -> Costs: ...
 
     def errors(self, choice: Choice, samples: Sequence[int]) -> Array:
         """A row for each of these sample inputs, with a column for each output."""
 
-    def race(self, choices: Sequence[Choice], sample: int) -> list[list[float]]:
+    def time_side_by_side(self, choices: Sequence[Choice], sample: int) -> list[list[float]]:
         """Build each afresh, and give its seconds in each round of a random alternation."""
 
     def clock(self) -> float: ...

@@ -1,12 +1,13 @@
-"""Races the search's proposals against fp32 and bf16, and confirms the winner afresh."""
+"""Times the search's proposals beside fp32 and bf16, and confirms the fastest in a new run."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from perfkit.errors import PerfkitError
-from perfkit.lab.study.tuning.lab import ALL_FP32, Choice, Lab
+from perfkit.lab.study.tuning.costs import ALL_FP32, Choice, Measurer
 from perfkit.lab.study.tuning.search import Search
 from perfkit.stats.paired import Estimate, ratio_estimate
 
@@ -16,10 +17,12 @@ _ATTEMPTS, _ATTEMPTS_FOR_THE_PLOT = 8, 3
 _MOST_TIGHTENINGS = 3
 _MARGIN = 0.95
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
-class Entry:
-    """Its time against fp32, and its worst error on any sample."""
+class Candidate:
+    """A placement, with its time against fp32 and its worst error on any sample."""
 
     choice: Choice
     time: Estimate
@@ -27,51 +30,53 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """The winner's time is from the fresh run, as is that of a bf16 within the budget."""
+class Selection:
+    """The chosen placement's time is from the fresh run, as is that of a bf16 within the budget."""
 
-    winner: Entry
-    entries: tuple[Entry, ...]
+    chosen: Candidate
+    candidates: tuple[Candidate, ...]
     held_out: Sequence[int]
     held_out_error: float | None
 
 
-def hold_contest(
-    lab: Lab, samples: int, budget: float, bf16: Choice, progress: Callable[[str], None]
-) -> Outcome:
+def select_placement(measurer: Measurer, samples: int, budget: float, bf16: Choice) -> Selection:
     """The last third of the samples, if there are several, is kept from the search."""
     split = samples - math.ceil(samples / 3) if samples > 1 else 1
     searched, held_out = range(split), range(split, samples)
-    if (floor := lab.errors(ALL_FP32, range(samples)).max(initial=0)) > budget:
+    if (floor := measurer.errors(ALL_FP32, range(samples)).max(initial=0)) > budget:
         raise PerfkitError(
             f"even fp32 has an error of {floor:.2e} against the reference; raise --max-error"
         )
-    search = Search(lab, searched, progress)
+    search = Search(measurer, searched)
 
     @cache
     def unseen_error(choice: Choice) -> float:
-        return float(lab.errors(choice, held_out).max(initial=0)) if held_out else 0.0
+        return float(measurer.errors(choice, held_out).max(initial=0)) if held_out else 0.0
 
-    proposals = _proposals(search, budget, unseen_error, progress)
+    proposals = _proposals(search, budget, unseen_error)
     choices = list(dict.fromkeys([ALL_FP32, bf16, search.fastest, *proposals]))
     errors = {choice: max(search.error(choice), unseen_error(choice)) for choice in choices}
-    progress(f"Timing {len(choices)} placements side by side")
-    times = _against_fp32(dict(zip(choices, lab.race(choices, searched[0]), strict=True)))
+    logger.info(f"Timing {len(choices)} placements side by side")
+    times = _against_fp32(
+        dict(zip(choices, measurer.time_side_by_side(choices, searched[0]), strict=True))
+    )
     eligible = [choice for choice in choices if errors[choice] <= budget]
     leader = min(eligible, key=lambda choice: times[choice].ratio)
     finalists = [choice for choice in eligible if choice in (ALL_FP32, bf16, leader)]
-    winner = ALL_FP32
+    chosen = ALL_FP32
     if len(finalists) > 1:
-        progress("Confirming the fastest in a fresh paired run")
-        seconds = dict(zip(finalists, lab.race(finalists, samples - 1), strict=True))
+        logger.info("Confirming the fastest in a fresh paired run")
+        seconds = dict(
+            zip(finalists, measurer.time_side_by_side(finalists, samples - 1), strict=True)
+        )
         times |= _against_fp32(seconds)
-        winner = _confirmed(leader, bf16, seconds)
-    entries = {choice: Entry(choice, times[choice], errors[choice]) for choice in choices}
-    return Outcome(
-        entries[winner],
-        tuple(entries.values()),
+        chosen = _confirmed(leader, bf16, seconds)
+    candidates = {choice: Candidate(choice, times[choice], errors[choice]) for choice in choices}
+    return Selection(
+        candidates[chosen],
+        tuple(candidates.values()),
         held_out,
-        unseen_error(winner) if held_out else None,
+        unseen_error(chosen) if held_out else None,
     )
 
 
@@ -79,7 +84,6 @@ def _proposals(
     search: Search,
     budget: float,
     unseen_error: Callable[[Choice], float],
-    progress: Callable[[str], None],
 ) -> list[Choice]:
     limit = budget
     found = search.within(limit, _ATTEMPTS)
@@ -87,7 +91,7 @@ def _proposals(
         if found and unseen_error(found[0]) <= budget:
             break
         if found:
-            progress(
+            logger.info(
                 f"An input held out had an error of {unseen_error(found[0]):.2e}; aiming lower"
             )
         # A broken output, or no choice at all, does not tell how far off it was.

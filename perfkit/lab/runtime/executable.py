@@ -1,4 +1,4 @@
-"""The tuned program: a graph lowered once, and then run as often as one likes."""
+"""A graph that is lowered once to torch calls and compiled loops, and then run many times."""
 
 import threading
 import time
@@ -17,12 +17,20 @@ from perfkit.lab.runtime.codegen import FILE_NAME, GeneratedFunction
 from perfkit.lab.runtime.lowering import lower
 from perfkit.lab.runtime.reference import KERNEL_ERRORS, blaming
 from perfkit.lab.runtime.tensors import to_array, to_tensor
+from perfkit.lab.runtime.tuned_kernel import KernelChoice, choose_kernel
 
 
-class Program:
-    def __init__(self, graph: Graph, *, bf16_path: Bf16Path | None = None) -> None:
+class Executable:
+    def __init__(
+        self,
+        graph: Graph,
+        *,
+        bf16_path: Bf16Path | None = None,
+        choose: KernelChoice = choose_kernel,
+    ) -> None:
         self.graph = graph
-        self._lowered = lower(graph, bf16_path or onednn.bf16_path())
+        self._lowered = lower(graph, bf16_path or onednn.bf16_path(), choose)
+        self.steps = self._lowered.steps
         self._generated = GeneratedFunction(graph, self._lowered, probed=False)
         self._running = threading.RLock()  # Every run uses the same buffers.
         self._loaded: Sequence[Tensor] | None = None
@@ -58,7 +66,11 @@ class Program:
             for name, result in zip(node.outputs, results, strict=True):
                 see(node, name, to_array(result.clone()))
 
-        self._execute(self._probed, self._tensors(inputs), probe)
+        self.probe(inputs, probe)
+
+    def probe(self, inputs: Mapping[str, Array], after: Callable[..., object]) -> None:
+        """Run once, and call `after` with each node's index and results."""
+        self._execute(self._probed, self._tensors(inputs), after)
 
     def time_nodes(self, inputs: Mapping[str, Array], runs: int) -> list[list[float]]:
         """For each node, in order, its seconds in each of `runs` whole inferences."""
