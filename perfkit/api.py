@@ -9,6 +9,7 @@ from __future__ import annotations
 import logging
 import math
 import os
+import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -25,12 +26,14 @@ from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.review import review
 from perfkit.tracker.alerts.triage import (
     ALERT_ACTIONS,
+    alerts_before,
     alerts_to_decide,
     decide,
     find_series,
     muted_benchmarks,
 )
 from perfkit.tracker.budget import parse_budget
+from perfkit.tracker.health import Notice, notices
 from perfkit.tracker.history.source import find_source, load_history
 from perfkit.tracker.project import Project, load_project
 from perfkit.tracker.selection import Selection
@@ -62,6 +65,10 @@ class AlertsResult:
     masked: list[Alert]
     """The worsenings that coincide with an event, such as an edit of the benchmark."""
     warnings: list[str]
+    health: list[Notice]
+    """What is wrong with each machine's measuring."""
+    tags: dict[str, str]
+    """The tag of each of the alerts' commits that has one."""
 
 
 @dataclass(frozen=True)
@@ -226,26 +233,41 @@ def history(
 
 
 def alerts(
+    git_range: str | None = None,
     *,
     config: Path | str | None = None,
     results: Path | str | None = None,
     csv: Path | str | None = None,
     bench: str | None = None,
 ) -> AlertsResult:
-    """List the changes in a history, in both directions. Nothing is written."""
+    """List the changes in a history, or in a range of it. Nothing is written."""
     source = find_source(config=config, results=results, csv=csv)
     loaded = load_history(source, bench=bench)
     with Store(source.store_path) as store:
-        now = review(loaded, store)
+        now = review(loaded, store).within(git_range)
+    health, tags = notices(loaded, time.time()), loaded.timeline.tags
+    named = {
+        at
+        for each in (*now.alerts, *now.masked)
+        for at in (each.good, each.bad, each.culprit, each.fixed_by)
+    }
     return AlertsResult(
-        len(loaded.series), loaded.points, now.alerts, now.incidents, now.masked, loaded.warnings
+        series=len(loaded.series),
+        points=loaded.points,
+        alerts=now.alerts,
+        incidents=now.incidents,
+        masked=now.masked,
+        warnings=[*loaded.warnings, *(str(each) for each in health if not each.shown_after)],
+        health=health,
+        tags={commit: tag for commit, tag in tags.items() if commit in named},
     )
 
 
 def triage(
     action: Action,
-    target: str,
+    target: str | None = None,
     *,
+    before: str | None = None,
     commit: str | None = None,
     machine: str | None = None,
     note: str | None = None,
@@ -254,28 +276,42 @@ def triage(
     results: Path | str | None = None,
     csv: Path | str | None = None,
 ) -> TriageResult:
-    """Accept, dismiss or reopen an id; mute or unmute a series; exclude or include its `commit`."""
+    """Accept, dismiss or reopen an id; mute or unmute a series; exclude or include its `commit`.
+
+    With `before`, accept or dismiss every undecided regression that precedes that commit.
+    """
+    from perfkit.tracker.report.directory import mark_outdated
+
     if action not in get_args(Action):
         raise PerfkitError(f"{action!r} is no action; choose from {', '.join(get_args(Action))}")
+    if before is not None and (action not in ("accept", "dismiss") or commit):
+        raise PerfkitError("--before goes only with accept or dismiss, and with no other commit")
+    if before is None and target is None:
+        raise PerfkitError(f"{action} needs an id or a series; `perfkit alerts` lists them")
     source = find_source(config=config, results=results, csv=csv)
     loaded = load_history(source)
     with Store(source.store_path, write=True) as store:
         old = review(loaded, store)
-        if action not in ALERT_ACTIONS:
-            chosen, keys = [], find_series(old, target, machine)
+        if before is not None:
+            chosen, keys = alerts_before(old, before, target, machine), []
+        elif action not in ALERT_ACTIONS:
+            chosen, keys = [], find_series(old, target or "", machine)
         elif commit or machine:
             raise PerfkitError(f"{action} takes only an id; leave out the commit and machine")
         else:
-            chosen = alerts_to_decide(old, action, target)
-            keys = [alert.series for alert in chosen]
+            chosen, keys = alerts_to_decide(old, action, target or ""), []
         decide(store, old, action, chosen or keys, commit=commit, note=note, by=by)
         new = review(loaded, store, previous=old).alerts
-    ids, named = {alert.id for alert in chosen}, set(keys)
+    ids, named = {alert.id for alert in chosen}, {*keys, *(alert.series for alert in chosen)}
+    stale = "Decisions have been made since this report was built; run perfkit report."
+    if named and source.project:
+        mark_outdated(source.project.reports_dir, stale, stale)
     concerned = [each for each in new if (each.id in ids if ids else each.series in named)]
     return TriageResult(action, concerned, sorted(named))
 
 
 def report(
+    git_range: str | None = None,
     *,
     config: Path | str | None = None,
     results: Path | str | None = None,
@@ -290,7 +326,9 @@ def report(
     loaded = load_history(source, bench=bench)
     directory = Path(out or (source.project.reports_dir if source.project else "reports"))
     with Store(source.store_path) as store:
-        index = write_report(source, review(loaded, store), store, directory.resolve())
+        index = write_report(
+            source, review(loaded, store).within(git_range), store, directory.resolve()
+        )
     return ReportResult(index, loaded.warnings)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from perfkit.cli.alerts import GitRange
 from perfkit.cli.options import Bench, Config, Csv, Json, Results
 from perfkit.cli.output import print_json, say, warn
 
@@ -14,6 +15,7 @@ Out = Annotated[
 
 
 def report(
+    git_range: GitRange = None,
     results: Results = None,
     csv: Csv = None,
     config: Config = None,
@@ -24,7 +26,7 @@ def report(
     """Write the report: a static site, figures and a Markdown summary."""
     from perfkit import api
 
-    written = api.report(config=config, results=results, csv=csv, bench=bench, out=out)
+    written = api.report(git_range, config=config, results=results, csv=csv, bench=bench, out=out)
     for warning in written.warnings:
         warn(warning)
     if json:

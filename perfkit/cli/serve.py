@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from perfkit.cli.options import Config, Json, NoBuild, Queue, Results, Workers
+from perfkit.cli.options import Config, Json, NoBuild, Python, Queue, Results, Workers
 from perfkit.cli.output import print_json, say
 
 Host = Annotated[str, typer.Option(help="The address to bind. Any but loopback needs a token.")]
@@ -28,6 +28,7 @@ def serve(
     token: Token = None,
     allow_host: AllowHost = None,
     no_build: NoBuild = False,
+    python: Python = None,
     queue: Queue = None,
     machine: Workers = None,
     json: Json = False,
@@ -50,6 +51,7 @@ def serve(
         token=token,
         allowed_hosts=allow_host or (),
         no_build=no_build,
+        python=python,
         queue=queue,
         machine=machine,
         ready=announce,

@@ -29,13 +29,19 @@ def triage(
         ),
     ],
     target: Annotated[
-        str,
+        str | None,
         typer.Argument(
             help="An alert's or incident's id, or its start. "
             "A series may also be a benchmark's name or a regular expression."
         ),
-    ],
+    ] = None,
     commit: Annotated[str | None, typer.Argument(help="The commit of the point.")] = None,
+    before: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMIT", help="Decide on every undecided regression before this commit."
+        ),
+    ] = None,
     note: Annotated[str | None, typer.Option("--note", "-m", help="Why.")] = None,
     by: Annotated[str | None, typer.Option(help="Who decides.  [default: your login]")] = None,
     machine: Annotated[str | None, typer.Option(help="Only this machine's series.")] = None,
@@ -47,10 +53,12 @@ def triage(
     """Accept, dismiss or reopen an alert, mute a series, or exclude a bad point."""
     from perfkit import api
     from perfkit.cli.alert_table import print_alerts
+    from perfkit.tracker.formatting import format_count
 
     done = api.triage(
         action,
         target,
+        before=before,
         commit=commit,
         machine=machine,
         note=note,
@@ -61,6 +69,9 @@ def triage(
     )
     if json:
         print_json({**vars(done), "series": [key._asdict() for key in done.series]})
+        return
+    if before:
+        say(f"{_DONE[action]} {format_count(len(done.alerts), 'regression')} before {before}")
         return
     for key in done.series:
         say(f"{_DONE[action]} {key.benchmark}" + (f" on {key.machine}" if key.machine else ""))

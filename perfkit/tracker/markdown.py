@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from perfkit.tracker.formatting import printable
+
 
 def code(text: str) -> str:
     """A code span: inside one, markup, links and @mentions mean nothing."""
-    text = " ".join(text.split())
+    text = printable(" ".join(text.split()))
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text or not text else ""
     return f"{fence}{padding}{text}{padding}{fence}"

@@ -13,9 +13,13 @@ from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.review import Review, record, remember, review
+from perfkit.tracker.formatting import format_moment
+from perfkit.tracker.health import unfinished
+from perfkit.tracker.history.series import with_nights
 from perfkit.tracker.history.source import Source, load_history
 from perfkit.tracker.notify import notify
 from perfkit.tracker.project import Project
+from perfkit.tracker.report.directory import mark_outdated, read_manifest
 from perfkit.tracker.report.site import write_report
 from perfkit.tracker.storage.records import Bisection, SeriesKey
 from perfkit.tracker.storage.store import Store
@@ -35,6 +39,10 @@ def recorded_night(project: Project, store: Store, machine: str, budget: float) 
         pid=os.getpid(),
     )
     store.put(NIGHTS, night)
+    # A night that is killed cannot write its report, so the last one is told of it now.
+    notice = unfinished(night, machine)
+    started = f"A nightly started at {format_moment(night.started_at)}, and has not ended."
+    mark_outdated(project.reports_dir, str(notice), started, notice.shown_after)
     try:
         yield night
     except BaseException as error:
@@ -46,6 +54,7 @@ def recorded_night(project: Project, store: Store, machine: str, budget: float) 
             store.put(NIGHTS, night.model_copy(update=ended))
             if isinstance(error, Exception):
                 now = review(load_history(Source.of(project)), store)
+                remember(store, now)
                 write_report(Source.of(project), now, store, project.reports_dir)
                 _notify(project, store, now)
         raise
@@ -61,6 +70,7 @@ def close_night(
     with store.transaction():
         store.put(NIGHTS, night.model_copy(update={"ended_at": time.time()}))
         remember(store, judged, by_nightly=True)
+    judged = review(with_nights(judged.history, store.all(NIGHTS)), store, previous=judged)
     index = write_report(Source.of(project), judged, store, project.reports_dir)
     # This comes late, since an alert is new only once, and a night killed earlier told nobody.
     new = record(store, judged)
@@ -75,9 +85,17 @@ def record_bisection(project: Project, series: SeriesKey, bisection: Bisection) 
         added = add_evidence(store, series, bisection.good, bisection.bad, bisection, "command")
         now = review(load_history(source), store)
         remember(store, now)
-    return [
-        alert for alert in now.alerts if added.id in (each.id for each in now.log(alert).evidence)
-    ]
+        concerned = [
+            alert
+            for alert in now.alerts
+            if added.id in (each.id for each in now.log(alert).evidence)
+        ]
+        if concerned and read_manifest(project.reports_dir).files:
+            try:
+                write_report(source, now, store, project.reports_dir)
+            except (PerfkitError, OSError) as error:
+                _log.warning("the report was not rebuilt: %s", error)
+    return concerned
 
 
 def _notify(project: Project, store: Store, judged: Review) -> None:

@@ -58,8 +58,21 @@ class Settings(BaseModel):
     reports_dir: str = "reports"
     notify: tuple[str, ...] = ()
     """apprise URLs."""
+    notify_failed_nights: bool = True
+    aliases: dict[str, str] = {}
+    """The present name of each renamed benchmark, by its former name."""
     report_url: str | None = None
     """Where the report is published, for links in notifications."""
+
+    def later_names(self, benchmark: str) -> list[str]:
+        """The names that the aliases give a benchmark in turn. Each alias applies at most once."""
+        names, unused = [benchmark], dict(self.aliases)
+        while found := next(
+            ((old, new) for old in unused if (new := _renamed(names[-1], old, unused[old]))), None
+        ):
+            del unused[found[0]]
+            names.append(found[1])
+        return names[1:]
 
     def declaration(self, benchmark: str, attributes: Mapping[str, Any]) -> Declaration:
         """The benchmark function's own `perfkit` attribute, overridden by each matching rule."""
@@ -71,6 +84,15 @@ class Settings(BaseModel):
 
 
 UNDECLARED = Declaration()
+
+
+def _renamed(benchmark: str, former: str, present: str) -> str | None:
+    """A `*` stands for the same text in both names. Two bare names keep the parameters."""
+    pattern = re.escape(former).replace(r"\*", "(.*?)", 1)
+    parameters = "()" if "(" in former + present else r"(\(.*\)|)"
+    if not (found := re.fullmatch(pattern + parameters, benchmark)):
+        return None
+    return (present.replace("*", found[1], 1) if "*" in former else present) + found.groups()[-1]
 
 
 def _declared_in_suite(benchmark: str, declared: Any) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from perfkit.web.jobs import JobQueue, JobRunner, QueueFull
 from perfkit.web.live import LiveReport
 from perfkit.web.routes.alerts import alert_routes
 from perfkit.web.routes.common import ErrorBody, problems
+from perfkit.web.routes.health import health_routes
 from perfkit.web.routes.jobs import job_routes
 from perfkit.web.routes.pages import page_routes
 from perfkit.web.routes.series import series_routes
@@ -72,7 +73,13 @@ def create_app(live: LiveReport, access: Access, runner: JobRunner | None) -> Fa
 
     # The guard checks the token; this only puts it in the description.
     described = [Depends(HTTPBearer(auto_error=False))] if access.token else []
-    routers = series_routes(live), alert_routes(live), triage_routes(live), job_routes(live, queue)
+    routers = (
+        health_routes(live),
+        series_routes(live),
+        alert_routes(live),
+        triage_routes(live),
+        job_routes(live, queue),
+    )
     for router in routers:
         app.include_router(
             router, prefix="/api/v1", dependencies=described, responses=problems(401, 403, 422)

@@ -14,7 +14,8 @@ _RESPONSE_HEADERS = {
     "X-Content-Type-Options": "nosniff",
     # Or any site could load the data files as scripts, and read them.
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Cache-Control": "no-cache",
+    # Back would otherwise show a page as it was before a decision.
+    "Cache-Control": "no-store",
 }
 
 

@@ -54,7 +54,9 @@ class JobQueue:
             jobs = store.all(JOBS)
             unfinished = [job for job in jobs if not job.is_finished]
             for job in unfinished:
-                if all(getattr(job, name) == task[name] for name in task.keys() - {"by"}):
+                if all(
+                    getattr(job, name) == task[name] for name in task.keys() - {"by", "next_alerts"}
+                ):
                     return job
             if len(unfinished) >= MAX_UNFINISHED:
                 raise QueueFull(f"{MAX_UNFINISHED} jobs are queued; wait for one, or cancel one")
@@ -86,6 +88,7 @@ class JobRunner:
     no_build: bool
     fleet_url: str | None
     machine: str | None
+    python: str | None
 
     def run_next(self, stopping: threading.Event) -> None:
         if self._next():
@@ -141,7 +144,12 @@ class JobRunner:
                 problem = f"the bisection ended without an answer, after: {last}"
             self.jobs.change(job, state="failed", problem=problem)
         else:
-            self.jobs.change(job, state="done", result=result)
+            if result.verdict != "no-change" or not job.next_alerts:
+                self.jobs.change(job, state="done", result=result)
+            else:
+                following, *others = job.next_alerts
+                line = f"{job.benchmark} did not change; going on to {following['benchmark']}"
+                self.jobs.change(job, line, state="queued", next_alerts=others, **following)
 
     def _command(self, job: Job) -> list[str]:
         machine = self.fleet_url and (self.machine or job.machine)
@@ -150,6 +158,8 @@ class JobRunner:
             f"--budget={job.budget:f}s",
             job.benchmark and f"--bench={Selection.exactly(job.benchmark).pattern}",
             machine and f"--machine={machine}",
+            job.environment and f"--environment={job.environment}",
+            self.python and f"--python={self.python}",
             "--no-build" if self.no_build else None,
         ]
         command = [sys.executable, "-P", "-m", "perfkit", "bisect", "--json", job.good, job.bad]

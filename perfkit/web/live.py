@@ -11,12 +11,14 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.review import Review, review
+from perfkit.tracker.health import outcome
+from perfkit.tracker.history.series import with_nights
 from perfkit.tracker.history.source import Source, load_history
 from perfkit.tracker.project import load_project
 from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.report.site import ReportFiles
 from perfkit.tracker.storage.store import Store
-from perfkit.tracker.storage.tables import RUNS
+from perfkit.tracker.storage.tables import NIGHTS, RUNS, Night
 
 Stamp = tuple[int, int] | None
 
@@ -27,12 +29,19 @@ class Snapshot:
     site: ReportFiles
     store_stamp: Stamp
     begun_at: float
+    running: list[Night]
     _made: dict[str, bytes] = field(default_factory=dict)
     _making: dict[str, threading.Lock] = field(default_factory=dict)
 
     @property
     def contents(self) -> ReportData:
         return self.site.contents
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the store has changed, or a night was killed, which leaves no trace there."""
+        is_killed = any(outcome(night) != "running" for night in self.running)
+        return is_killed or self.store_stamp != _stamp(self.source.store_path)
 
     def file(self, path: str) -> bytes | None:
         """Made once, however many ask for it at once."""
@@ -57,10 +66,12 @@ class LiveReport:
 
     def current(self) -> Snapshot:
         """Up to date with the store, unless another thread is just then making it so."""
-        is_behind = self._snapshot.store_stamp != _stamp(self.store_path)
+        is_behind = self._snapshot.is_behind
         if is_behind and self._rebuilding.acquire(blocking=False):
             try:
                 self._rebuild()
+            except PerfkitError as error:
+                self.problem = str(error)
             finally:
                 self._rebuilding.release()
         return self._snapshot
@@ -83,7 +94,7 @@ class LiveReport:
             source = Source(source.path, load_project(source.project.config_path))
         detected = _read_in_child(source)
         with self._rebuilding:
-            self._snapshot = _take(source, detected, None)
+            self._snapshot = _take(source, detected, self._snapshot.contents)
         self._inputs = inputs
 
     def _rebuild(self) -> None:
@@ -115,10 +126,10 @@ def _take(source: Source, detected: Review, previous: ReportData | None) -> Snap
     # Noted first, so that a write during the reading leaves the snapshot marked as behind.
     begun_at, stamp = time.monotonic(), _stamp(source.store_path)
     with Store(source.store_path) as store:
-        contents = ReportData(
-            source, review(detected.history, store, previous=detected), store, previous
-        )
-    return Snapshot(source, ReportFiles(contents, live=True), stamp, begun_at)
+        now = review(with_nights(detected.history, store.all(NIGHTS)), store, previous=detected)
+        contents = ReportData(source, now, store, previous.links if previous else {}, previous)
+    running = [night for night in contents.nights if outcome(night) == "running"]
+    return Snapshot(source, ReportFiles(contents, live=True), stamp, begun_at, running)
 
 
 def _inputs_of(source: Source) -> object:

@@ -21,6 +21,7 @@ def serve(
     token: str | None,
     allowed_hosts: Iterable[str],
     no_build: bool,
+    python: str | None,
     queue: str | None,
     machine: str | None,
     ready: Callable[[str], None],
@@ -40,7 +41,9 @@ def serve(
 
         connect(url).redis.close()  # A wrong URL is told now, and not by the first job.
     jobs = JobQueue(source.store_path)
-    runner = JobRunner(jobs, project.config_path, no_build, url, machine) if project else None
+    runner = (
+        JobRunner(jobs, project.config_path, no_build, url, machine, python) if project else None
+    )
     with _listen(host, port) as listener:
         app = create_app(LiveReport(source), access, runner)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)

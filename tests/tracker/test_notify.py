@@ -7,15 +7,16 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import perfkit
-from perfkit.tracker.notify import notify
+from perfkit.tracker.notify import Message, notify
 from perfkit.tracker.project import load_project
+from perfkit.tracker.storage.tables import NIGHTS, Night
 from tests.support.results import Results, noisy
 
 
 class Inbox(BaseHTTPRequestHandler):
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        is_down = self.path in self.server.down
+        is_down = any(text in self.path + message["message"] for text in self.server.down)
         if not is_down:
             self.server.messages.append((self.path, message))
         self.send_response(500 if is_down else 200)
@@ -96,3 +97,33 @@ def test_without_apprise_the_remedy_is_named(inbox, night, monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
     assert night() == []
     assert "pip install apprise" in night(inbox.url)[0]
+
+
+def test_a_refused_incident_holds_back_no_other(results, inbox, night):
+    results.extend({"track_a": [3], "track_b": [3]}, start=2)
+    inbox.down.add("track_a")
+    assert len(night(inbox.url)) == 1
+    assert ["2 → 3" in message["message"] for _, message in inbox.messages] == [True]
+
+
+@pytest.mark.parametrize(("title_limit", "body_limit"), [(250, 1024), (0, 280), (0, 160)])
+@pytest.mark.parametrize("length", [120, 5000])
+def test_a_message_is_cut_to_fit_and_keeps_its_last_line(title_limit, body_limit, length):
+    message = Message(
+        "id", "t" * 300, ["\x1b" + "x" * length] * 30, ["Report", "Triage: accept id"]
+    )
+    title, body = message.fitted(title_limit, body_limit)
+    assert len(body if title_limit else f"{title}\r\n{body}") <= body_limit
+    assert body.endswith("Triage: accept id")
+    assert "\x1b" not in body
+
+
+def test_a_run_of_failed_nights_is_told_once(results, inbox, night):
+    perfkit.triage("mute", "track_", results=results.path)
+    for at, problem in enumerate(["no branch", "no branch", None, "no disk"], start=1_700_200_000):
+        with results.store() as store:
+            store.put(NIGHTS, Night(machine="box", started_at=at, ended_at=at, problem=problem))
+        night(inbox.url)
+    assert [
+        message["message"].splitlines()[0].split(". ")[-1] for _, message in inbox.messages
+    ] == ["no branch", "no disk"]

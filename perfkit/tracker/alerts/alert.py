@@ -40,6 +40,8 @@ class Alert(SeriesRecord):
     """Whether its series is no longer measured."""
     event: str | None = None
     """What else changed between the two commits."""
+    latest_environment: str = ""
+    """The environment's present name; `environment` keeps its first."""
     cause: Cause = "commit"
     packages: list[PackageChange] = []
     """The packages that changed with it."""
@@ -69,12 +71,6 @@ class Alert(SeriesRecord):
     def values(self) -> tuple[float, float | None]:
         """The values before and after, from the same measurement as `ratio`."""
         return self.paired or (self.before, self.after)
-
-    @property
-    def rank(self) -> tuple[bool, bool, int, float]:
-        """A sort key that puts the worst first."""
-        urgency = ("confirmed", "suspected", "accepted", "fixed", "dismissed").index(self.status)
-        return not self.is_open, self.kind != "regression", urgency, -self.size
 
 
 @dataclass(frozen=True)

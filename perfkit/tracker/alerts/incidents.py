@@ -2,23 +2,31 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from statistics import median
 
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.identity import fresh_id, releases
+from perfkit.tracker.history.series import History
 from perfkit.tracker.storage.tables import StoredAlert
 
+_FOLDED_COMMITS = 2
 
-def group(alerts: list[Alert], stored: Mapping[str, StoredAlert]) -> list[Incident]:
+
+def group(
+    alerts: list[Alert], stored: Mapping[str, StoredAlert], history: History
+) -> list[Incident]:
     """The incidents keep the alerts' order, so the worst comes first."""
     culprits: dict[tuple[str, str], set[str]] = defaultdict(set)
     for alert in alerts:
         if alert.culprit:
             culprits[alert.kind, alert.bad].add(alert.culprit)
     groups: dict[tuple[str, str], list[Alert]] = defaultdict(list)
+    usual = _usual_commits(alerts, history)
     for alert in alerts:
         # One benchmark is bisected for all that moved with it, unless their culprits differ.
-        named = culprits.get((alert.kind, alert.bad), ())
-        blamed = alert.culprit or (next(iter(named)) if len(named) == 1 else alert.bad)
+        bad = usual.get(alert.id, alert.bad)
+        named = culprits.get((alert.kind, bad), ())
+        blamed = alert.culprit or (next(iter(named)) if len(named) == 1 else bad)
         if alert.cause == "environment":
             blamed = str(sorted(releases(alert.packages)))
         groups[alert.kind, blamed].append(alert)
@@ -39,6 +47,30 @@ def group(alerts: list[Alert], stored: Mapping[str, StoredAlert]) -> list[Incide
         )
         for key, (worst, *others) in groups.items()
     ]
+
+
+def _usual_commits(alerts: list[Alert], history: History) -> dict[str, str]:
+    """For a noisy step that lies just beside those of its benchmark's other cases, their commit.
+
+    Noise moves a step by a point or two, which would split one change into several incidents.
+    """
+    families: dict[tuple[str, ...], dict[int, list[Alert]]] = defaultdict(lambda: defaultdict(list))
+    for alert in alerts:
+        if alert.shape == "step" and alert.cause == "commit" and alert.bad in history.position_of:
+            family = alert.kind, alert.benchmark.partition("(")[0], alert.machine
+            families[family][history.position_of[alert.bad]].append(alert)
+    usual = {}
+    for steps in families.values():
+        for position, own in steps.items():
+            near = range(position - _FOLDED_COMMITS, position + _FOLDED_COMMITS + 1)
+            most = max((steps.get(at, []) for at in near), key=len)
+            if len(most) > len(own):
+                size, moved = median(each.size for each in most), {each.series for each in most}
+                for alert in own:
+                    is_alike = size / 2 < alert.size < size * 2 and alert.series not in moved
+                    if is_alike and not history.series_by_key[alert.series].declaration.exact:
+                        usual[alert.id] = most[0].bad
+    return usual
 
 
 def _inherited_ids(

@@ -78,6 +78,9 @@ class Reconciler:
         self._history = history
         self._reviewed = reviewed
         self._series = reviewed.series
+        # Ids come from the benchmark's first name, so that they survive a rename.
+        names = (*self._series.former_benchmarks, self._series.key.benchmark)
+        self._first_key = self._series.key._replace(benchmark=names[0])
         self._records = records
         self._logs = logs
         self._candidates: list[Candidate] = []
@@ -114,7 +117,7 @@ class Reconciler:
         }
         known = recognise(self._history, self._series, found, stored, cleared) if stored else {}
         for index, (alert, change) in enumerate(zip(found, changes, strict=True)):
-            alert_id = known.get(index) or fresh_id(stored, self._series.key, alert.bad, alert.kind)
+            alert_id = known.get(index) or fresh_id(stored, self._first_key, alert.bad, alert.kind)
             alert = alert.model_copy(update={"id": alert_id})
             candidate = Candidate(alert, self._log(alert_id), change.good, change.bad, change)
             self._candidates.append(candidate)
@@ -179,6 +182,7 @@ class Reconciler:
             interval=change.interval,
             muted=self._reviewed.muted,
             retired=series.retired,
+            latest_environment=series.environment,
             event="; ".join(each.text for each in events) or None,
             cause="environment" if packages else "commit",
             packages=packages,
@@ -203,7 +207,7 @@ class Reconciler:
         if culprit and (at := self._history.locate(culprit)) is not None:
             low, high = min(at, at if low is None else low), max(at, at if high is None else high)
         is_regression = step is not None and step.verdict == "regression"
-        may_raise = is_regression and low is not None and high is not None
+        may_raise = is_regression
         ends = (evidence.good, evidence.bad)
         targets = [
             each
@@ -220,7 +224,7 @@ class Reconciler:
                 if changed & releases(each.alert.packages) and not self._had_ended(each, evidence)
             ]
             # `bisect --package` may try releases that the project does not use.
-            may_raise = may_raise and evidence.source != "command"
+            may_raise = (may_raise or _is_suspicion(evidence)) and evidence.source != "command"
         elif culprit:
             targets = self._holding(evidence) or targets or self._holding(evidence, LOCATION_SLACK)
         elif not targets and low is not None and high is not None:
@@ -228,8 +232,8 @@ class Reconciler:
             may_raise = may_raise and not is_explained
         for candidate in targets:
             self._link(candidate, evidence)
-        if may_raise and not targets:
-            self._raise(evidence, low or 0, high or 0)
+        if may_raise and not targets and low is not None and high is not None:
+            self._raise(evidence, low, high)
 
     def _link(self, candidate: Candidate, evidence: Evidence) -> None:
         candidate.log.evidence.append(evidence)
@@ -316,7 +320,7 @@ class Reconciler:
         self._narrow(candidate)
         taken = {*self._records.alerts, *(each.alert.id for each in self._candidates)}
         packages = sorted(releases(evidence.packages)) if evidence.is_environment else []
-        alert_id = fresh_id(taken, series.key, candidate.alert.bad, "regression", *packages)
+        alert_id = fresh_id(taken, self._first_key, candidate.alert.bad, "regression", *packages)
         candidate.alert = candidate.alert.model_copy(update={"id": alert_id})
         self._candidates.append(candidate)
 
@@ -346,7 +350,8 @@ class Reconciler:
             log.recovery = self._paired_recovery(candidate) if is_proven else None
         if candidate.change is None:
             self._narrow(candidate)
-            if not (log.recovered_at or log.decisions or alert.status == "confirmed"):
+            is_settled = log.recovered_at or log.decisions or alert.status == "confirmed"
+            if candidate.in_history and not is_settled:
                 # Later points did not bear it out. A paired run may still confirm it.
                 candidate.alert = candidate.alert.model_copy(update={"status": "dismissed"})
         candidate.is_masked = bool(alert.event) and not (
@@ -404,3 +409,16 @@ class Reconciler:
             if (is_undone and low >= end) or (spans_it and rules_out(ends, run.ratio)):
                 return later
         return None
+
+
+def _is_suspicion(evidence: Evidence) -> bool:
+    """Whether a benchmark got worse with new packages, whose old ones could not be rebuilt."""
+    run = evidence.comparison
+    return bool(
+        run
+        and run.verdict == "inconclusive"
+        and run.packages
+        and run.before
+        and run.after
+        and run.note
+    )

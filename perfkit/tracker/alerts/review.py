@@ -1,6 +1,7 @@
 """A history's alerts and incidents as they stand now."""
 
 import time
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ import numpy as np
 
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.incidents import group
+from perfkit.tracker.alerts.ranking import ranked, suite_wide
 from perfkit.tracker.alerts.reconcile import Candidate, Reconciler, SeriesRecords, SeriesReview
 from perfkit.tracker.alerts.status import AlertLog, Pending, is_cleared, pending, proof
 from perfkit.tracker.detection.detect import detect
@@ -45,9 +47,36 @@ class Review:
     stored: dict[str, StoredAlert]
     evidence: list[Evidence]
     """The whole log, oldest first."""
+    git_range: str | None = None
 
     def log(self, alert: Alert) -> AlertLog:
         return self.candidates[alert.id].log
+
+    def position(self, alert: Alert) -> float:
+        """Where among the commits an alert's change arrived, as exactly as is known."""
+        at = self.history.locate(alert.culprit or "")
+        return self.candidates[alert.id].high if at is None else at
+
+    def within(self, git_range: str | None) -> "Review":
+        """The review with only those alerts whose change may lie in a range of commits."""
+        if git_range is None:
+            return self
+        span = self.history.timeline.span(git_range)
+
+        def is_inside(alert: Alert) -> bool:
+            high = self.position(alert)
+            low = high if alert.culprit else self.candidates[alert.id].low
+            return bisect_right(span, high) > min(bisect_right(span, low), bisect_left(span, high))
+
+        incidents = [
+            replace(
+                each, alerts=alerts, good=alerts[0].good, bad=alerts[0].bad, status=alerts[0].status
+            )
+            for each in self.incidents
+            if (alerts := list(filter(is_inside, each.alerts)))
+        ]
+        alerts, masked = (list(filter(is_inside, each)) for each in (self.alerts, self.masked))
+        return replace(self, alerts=alerts, incidents=incidents, masked=masked, git_range=git_range)
 
     def pending(self) -> list[Pending]:
         """The measurements that regressions still need: the open ones first, worst first."""
@@ -107,7 +136,7 @@ class Review:
 
 def review(history: History, store: Store, *, previous: Review | None = None) -> Review:
     """Review a history without writing. A `previous` review of it saves detecting again."""
-    previous = previous if previous and previous.history is history else None
+    previous = previous if previous and previous.history.series is history.series else None
     with store.transaction("DEFERRED"):
         evidence = previous.evidence if previous else []
         evidence = evidence + store.all(EVIDENCE, len(evidence))
@@ -129,10 +158,16 @@ def review(history: History, store: Store, *, previous: Review | None = None) ->
     met = {each.id for each in stored.values() if each.raised}
     met |= {alert_id for alert_id, log in logs.items() if log.decisions}
     blameless = _given_back(found, reviewed) - met
-    found = sorted((each for each in found if each.id not in blameless), key=lambda each: each.rank)
+    found = [each for each in found if each.id not in blameless]
+    common = suite_wide(found, reviewed)
+    found = [
+        each.model_copy(update={"suite_wide": True}) if each.id in common else each
+        for each in found
+    ]
+    found = ranked(found, history, candidates)
     alerts = [each for each in found if not candidates[each.id].is_masked]
     masked = [each for each in found if candidates[each.id].is_masked and each.kind == "regression"]
-    incidents = group(alerts, stored)
+    incidents = group(alerts, stored, history)
     return Review(history, reviewed, alerts, incidents, masked, candidates, stored, evidence)
 
 

@@ -5,6 +5,7 @@ Each is appended to the log in one transaction, so any number of processes may t
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -74,15 +75,43 @@ def alerts_to_decide(review: Review, action: Action, target: str) -> list[Alert]
             raise PerfkitError(f"{target} is fixed, so there is nothing to {action}")
     decided = [each for each in alerts if review.log(each).decisions and not each.is_undecided]
     if action == "reopen":
-        return decided or alerts
+        return [each for each in decided if each.status == decided[0].status] or alerts
     undecided = [each for each in alerts if each.is_undecided]
     # With nothing left undecided, the decision revises the incident's status as a whole.
     return undecided or [each for each in alerts if each.status == alerts[0].status]
 
 
+def alerts_before(review: Review, ref: str, target: str | None, machine: str | None) -> list[Alert]:
+    """The undecided regressions that arrived before a commit, in all series or those named."""
+    limit, keys = (
+        review.history.timeline.find(ref),
+        set(find_series(review, target or ".", machine)),
+    )
+    return [
+        alert
+        for alert in review.alerts
+        if alert.kind == "regression" and alert.is_undecided and alert.series in keys
+        if review.position(alert) < limit
+    ]
+
+
+def muted_benchmarks(store: Store, machine: str) -> set[str]:
+    """Name the benchmarks that are muted on this machine or, if it has no say, on any other."""
+    latest: dict[str, bool] = {}
+    for decision in sorted(store.all(DECISIONS), key=lambda each: each.machine == machine):
+        if decision.action in ("mute", "unmute"):
+            latest[decision.benchmark] = decision.action == "mute"
+    return {name for name, is_muted in latest.items() if is_muted}
+
+
 def find_alerts(review: Review, target: str) -> list[Alert]:
     """The alert, or the incident's alerts, whose id begins so."""
-    by_id = {alert.id: [alert] for alert in (*review.alerts, *review.masked)}
+    by_id: dict[str, list[Alert]] = defaultdict(list)
+    for alert in (*review.alerts, *review.masked):
+        # An old notification may name an incident that has since merged with another.
+        stored = review.stored.get(alert.id)
+        for name in {alert.id, *(stored.incidents if stored else ())}:
+            by_id[name].append(alert)
     by_id |= {incident.id: incident.alerts for incident in review.incidents}
     return by_id[_complete(target, by_id, "alert or incident", "`perfkit alerts` lists them")]
 
@@ -120,12 +149,3 @@ def _complete(prefix: str, names: Iterable[str], what: str, remedy: str) -> str:
     if len(matches) > 1:
         raise PerfkitError(f"{prefix!r} may be {' or '.join(matches[:3])}; give more of it")
     return matches[0]
-
-
-def muted_benchmarks(store: Store, machine: str) -> set[str]:
-    """Name the benchmarks that are muted on this machine or, if it has no say, on any other."""
-    latest: dict[str, bool] = {}
-    for decision in sorted(store.all(DECISIONS), key=lambda each: each.machine == machine):
-        if decision.action in ("mute", "unmute"):
-            latest[decision.benchmark] = decision.action == "mute"
-    return {name for name, is_muted in latest.items() if is_muted}

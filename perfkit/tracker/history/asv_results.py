@@ -4,15 +4,16 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from perfkit.errors import PerfkitError
-from perfkit.tracker.formatting import format_commit
 from perfkit.tracker.history.group_series import series_of
-from perfkit.tracker.history.grouping import CommitResult, ResultGroup, find_groups
+from perfkit.tracker.history.grouping import CommitResult, find_groups
+from perfkit.tracker.history.machines import add_nights, find_machines
 from perfkit.tracker.history.result_file import ResultFile, ResultReader, read_json
 from perfkit.tracker.history.series import History
 from perfkit.tracker.history.suite import SuiteInfo
@@ -20,13 +21,17 @@ from perfkit.tracker.history.timeline import arrange
 from perfkit.tracker.project import Project
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.settings import first_problem
-from perfkit.tracker.storage.tables import CommitRun
+from perfkit.tracker.storage.tables import CommitRun, Night
 
 _DAMAGE = (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
 
 def read_results(
-    directory: Path, project: Project | None, runs: list[CommitRun], bench: Selection
+    directory: Path,
+    project: Project | None,
+    runs: list[CommitRun],
+    nights: list[Night],
+    bench: Selection,
 ) -> History:
     warnings: list[str] = []
     reader = ResultReader()
@@ -35,8 +40,8 @@ def read_results(
     for run in sorted(runs, key=lambda run: run.started_at):
         runs_of[run.commit, run.machine, run.environment].append(run)
 
-    timeline = arrange(_dates(files, runs), project, warnings)
-    position_of = {commit.hash: position for position, commit in enumerate(timeline.commits)}
+    timeline = arrange(_dates(files, runs), project, directory, warnings)
+    position_of = timeline.position_of
     results = [
         CommitResult(
             position_of[file.commit],
@@ -47,20 +52,15 @@ def read_results(
         for file in files
         if file.commit in position_of
     ]
-    groups = find_groups(results)
-    problems = {each.file.commit: each.problem for each in results if each.problem}
-    problems |= {each[-1].commit: each[-1].problem for each in runs_of.values() if each[-1].problem}
-    warnings += _ending_in_failure(groups)
+    latest = (each[-1] for each in runs_of.values() if each[-1].commit in position_of)
+    groups = find_groups(results, [(position_of[run.commit], run) for run in latest if run.problem])
+    machines = add_nights(find_machines(groups, list(position_of)), nights)
+    groups = [
+        replace(each, retired=each.retired or machines[each.machine].retired) for each in groups
+    ]
     suite = SuiteInfo.of(read_entries(directory, warnings), project, timeline, warnings)
-    cases = {index: case for case, index in reader.cases.items() if bench.matches(str(case))}
-    series = [each for group in groups for each in series_of(group, cases, suite)]
-    return History(
-        timeline,
-        sorted(series, key=lambda each: each.key),
-        warnings,
-        _last_measured(groups),
-        {commit: problem for commit, problem in problems.items() if commit in position_of},
-    )
+    series = [each for group in groups for each in series_of(group, reader.cases, suite, bench)]
+    return History(timeline, sorted(series, key=lambda each: each.key), warnings, machines)
 
 
 def _read_files(directory: Path, reader: ResultReader, warnings: list[str]) -> list[ResultFile]:
@@ -121,22 +121,3 @@ def _dates(files: list[ResultFile], runs: list[CommitRun]) -> dict[str, tuple[fl
     for file in sorted(files, key=lambda file: -file.started_at):
         dates[file.commit] = ((file.header.date or 0) / 1000, file.started_at)
     return dates
-
-
-def _ending_in_failure(groups: list[ResultGroup]) -> list[str]:
-    """Such commits raise no alert for each benchmark, and must not pass unseen."""
-    return [
-        f"on {group.machine}, the newest commit {format_commit(last.file.commit)} could not be "
-        f"measured: {last.problem}"
-        for group in groups
-        if (last := group.results[-1]).problem and not group.retired
-    ]
-
-
-def _last_measured(groups: list[ResultGroup]) -> dict[str, float]:
-    latest: dict[str, float] = {}
-    for group in groups:
-        started = max(each.file.started_at for each in group.results)
-        if not group.retired and started > latest.get(group.machine, 0):
-            latest[group.machine] = started
-    return latest

@@ -18,7 +18,7 @@ from perfkit.errors import PerfkitError
 
 MAX_MEBIBYTES = 512
 _REQUIRED = ("benchmark", "commit", "value")
-_LABELS = ("benchmark", "commit", "date", "machine", "environment", "unit")
+_LABELS = ("benchmark", "commit", "date", "machine", "environment", "unit", "perfkit")
 _MAX_TITLE_LINES = 50
 _NO_VALUE = ("", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none")
 _TYPOGRAPHY = str.maketrans("−", "-", " \t\u00a0\u202f'’")

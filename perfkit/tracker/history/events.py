@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from perfkit.tracker.formatting import format_packages
 from perfkit.tracker.history.grouping import CommitResult
 from perfkit.tracker.history.series import Event
+from perfkit.tracker.settings import Declaration
 from perfkit.tracker.storage.records import Fingerprint, PackageChange
 
 _LASTING_RUNS = 3
@@ -91,6 +92,22 @@ def number_events(
         fewer, more = (new_sample, old_sample) if new < old else (old_sample, new_sample)
         if old > 0 and new > 0 and (declared or fewer * _CALIBRATION_SLACK < more):
             yield Event(int(positions[index]), "benchmark", f"number {old:.0f} → {new:.0f}")
+
+
+def order_events(
+    positions: NDArray[np.int32],
+    values: NDArray[np.float64],
+    ties: list[range],
+    declaration: Declaration,
+) -> Iterator[Event]:
+    """Among commits whose order is unknown, a step cannot be blamed on any one of them."""
+    for tie in ties:
+        start, stop = np.searchsorted(positions, (tie.start, tie.stop)).tolist()
+        if stop - start > 1 and np.ptp(values[start:stop]) > 0:
+            # In an exact series, the steps into and out of the tie depend on its order too.
+            edge = int(declaration.exact)
+            for position in positions[start + 1 - edge : stop + edge].tolist():
+                yield Event(position, "order", "commits of one date, whose order is unknown")
 
 
 def _versions(fingerprint: Fingerprint) -> dict[str, str]:

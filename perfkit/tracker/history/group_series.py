@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perfkit.tracker.history import events
 from perfkit.tracker.history.grouping import CommitResult, ResultGroup
@@ -16,9 +17,15 @@ from perfkit.tracker.storage.records import Fingerprint, SeriesKey
 _Account = tuple[list[Event], dict[str, list[Event]], list[int]]
 
 
-def series_of(group: ResultGroup, cases: Mapping[int, Case], suite: SuiteInfo) -> Iterator[Series]:
+def series_of(
+    group: ResultGroup, cases: Mapping[Case, int], suite: SuiteInfo, bench: Selection
+) -> Iterator[Series]:
+    """`cases` gives the numbers by which the group's files know each case."""
     files = [each.file for each in group.results]
-    all_cases = np.concatenate([file.cases for file in files])
+    all_cases, former = _under_present_names(
+        np.concatenate([file.cases for file in files]), cases, suite
+    )
+    selected = {index: case for case, index in cases.items() if bench.matches(str(case))}
     all_positions = np.repeat(
         np.array([each.position for each in group.results], np.int32),
         [len(file.cases) for file in files],
@@ -36,12 +43,17 @@ def series_of(group: ResultGroup, cases: Mapping[int, Case], suite: SuiteInfo) -
     setups = frozenset(
         (machine, file.environment)
         for file in files
-        for machine in (file.machine, group.machine, *cpus)
+        for machine in (
+            file.machine,
+            group.machine,
+            *cpus,
+            *(f"{file.machine} ({cpu})" for cpu in cpus),
+        )
     )
-    unmeasured = frozenset(each.position for each in group.results if each.problem)
+    environments = tuple(reversed(dict.fromkeys(f.environment + group.suffix for f in files[::-1])))
 
     for rows in np.split(order, np.flatnonzero(np.diff(all_cases[order])) + 1):
-        case = cases.get(int(all_cases[rows[0]])) if len(rows) else None
+        case = selected.get(int(all_cases[rows[0]])) if len(rows) else None
         if case is None:
             continue
         benchmark = str(case)
@@ -58,6 +70,9 @@ def series_of(group: ResultGroup, cases: Mapping[int, Case], suite: SuiteInfo) -
             failed &= ~np.isin(positions, not_run)
         found = [
             *run_events,
+            *events.order_events(
+                positions[finite], values[finite], suite.timeline.ties, declaration
+            ),
             *events.edit_events(positions, all_versions[rows]),
             *events.number_events(
                 positions[finite],
@@ -73,7 +88,7 @@ def series_of(group: ResultGroup, cases: Mapping[int, Case], suite: SuiteInfo) -
             values[finite],
             failed=positions[failed],
             invalid=frozenset(positions[failed & ~missing].tolist()),
-            unmeasured=unmeasured,
+            unmeasured=group.unmeasured,
             name=case.name,
             params=suite.params(case.name, case.arguments),
             unit=suite.unit(case.name),
@@ -84,7 +99,28 @@ def series_of(group: ResultGroup, cases: Mapping[int, Case], suite: SuiteInfo) -
             latest_machine=files[-1].machine,
             latest_environment=files[-1].environment,
             setups=setups,
+            environments=environments,
+            former_benchmarks=tuple(former.get(cases[case], ())),
+            title=str(suite.attribute(case.name, "pretty_name") or ""),
         )
+
+
+def _under_present_names(
+    indices: NDArray[np.int32], cases: Mapping[Case, int], suite: SuiteInfo
+) -> tuple[NDArray[np.int32], dict[int, list[str]]]:
+    """Renumber the cases that have an alias. Also returns the former names of each present one."""
+    former: dict[int, list[str]] = {}
+    if not (suite.project and suite.project.settings.aliases):
+        return indices, former
+    measured = set(np.unique(indices).tolist())
+    index_of = {str(case): index for case, index in cases.items() if index in measured}
+    present = np.arange(len(cases), dtype=np.int32)
+    for name, index in index_of.items():
+        later = [each for each in suite.project.settings.later_names(name) if each in index_of]
+        if later and later[-1] != name:
+            present[index] = index_of[later[-1]]
+            former.setdefault(index_of[later[-1]], []).append(name)
+    return present[indices], former
 
 
 class _Runs:

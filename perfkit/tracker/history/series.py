@@ -1,7 +1,8 @@
 """A history in memory: commits in order, and one series a benchmark, machine and environment."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,9 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfkit.tracker.git import Commit
+from perfkit.tracker.history.machines import Machine, add_nights
 from perfkit.tracker.history.timeline import Timeline
 from perfkit.tracker.settings import UNDECLARED, Declaration
 from perfkit.tracker.storage.records import PackageChange, SeriesKey
+from perfkit.tracker.storage.tables import Night
+
+EventKind = Literal["dependency", "threads", "benchmark", "machine", "order"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Event:
 
     position: int
     """The first commit measured after it, as an index into `History.commits`."""
-    kind: Literal["dependency", "threads", "benchmark", "machine"]
+    kind: EventKind
     text: str
     packages: tuple[PackageChange, ...] = ()
 
@@ -36,17 +41,19 @@ class Series:
     """The positions at which the benchmark ran and gave no usable value."""
     name: str = ""
     """The benchmark without its parameters."""
+    title: str = ""
+    """The suite's `pretty_name` for it."""
     params: dict[str, str] = field(default_factory=dict)
     """Each parameter's name, and its value as asv prints it."""
     unit: str = ""
     declaration: Declaration = UNDECLARED
     events: tuple[Event, ...] = ()
     retired: bool = False
-    """No longer measured: its environment or its benchmark was dropped."""
+    """No longer measured: its machine, environment or benchmark was dropped."""
     invalid: frozenset[int] = frozenset()
     """Those of the failed positions at which the value was NaN or infinite, not missing."""
-    unmeasured: frozenset[int] = frozenset()
-    """The positions at which every benchmark failed, as when the commit did not build."""
+    unmeasured: Mapping[int, str] = field(default_factory=dict)
+    """Why its machine got no value at all, by position, as when a commit did not build."""
     watched_from: int = 0
     """Changes up to this position raise no alert, as `regressions_first_commits` asks."""
     latest_machine: str = ""
@@ -56,6 +63,13 @@ class Series:
     """Each machine and environment name under which some of it was measured."""
     former_benchmarks: tuple[str, ...] = ()
     """The names that its benchmark had before it was renamed or gained a parameter."""
+    environments: tuple[str, ...] = ()
+    """Its environment's names, oldest first."""
+
+    @property
+    def environment(self) -> str:
+        """The name to show for its environment: the newest, where the key keeps the first."""
+        return self.environments[-1] if self.environments else self.key.environment
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +77,7 @@ class History:
     timeline: Timeline
     series: list[Series]
     warnings: list[str] = field(default_factory=list)
-    last_measured: dict[str, float] = field(default_factory=dict)
-    """When each machine last measured anything, in seconds since the epoch, where it is known."""
-    failed_commits: dict[str, str] = field(default_factory=dict)
-    """Why nothing could be measured, by commit."""
+    machines: dict[str, Machine] = field(default_factory=dict)
 
     @property
     def commits(self) -> list[Commit]:
@@ -90,6 +101,15 @@ class History:
         found = (each for each in self.series_of(key.benchmark) if key[1:] in each.setups)
         return min(found, key=lambda series: series.retired, default=None)
 
+    def environment_to_name(self, series: Series) -> str:
+        """The `--environment` that a command needs to measure a series, or "" if it needs none."""
+        peers = {
+            each.latest_environment
+            for each in self.series_of(series.key.benchmark)
+            if each.key.machine == series.key.machine and not each.retired
+        }
+        return series.latest_environment if len(peers) > 1 and not series.retired else ""
+
     def series_of(self, benchmark: str) -> list[Series]:
         """A benchmark's series on every machine."""
         return self._by_benchmark.get(benchmark, [])
@@ -109,3 +129,8 @@ class History:
     @property
     def points(self) -> int:
         return sum(len(series.values) for series in self.series)
+
+
+def with_nights(history: History, nights: list[Night]) -> History:
+    """The same series with other nights, which saves reading and detecting them again."""
+    return replace(history, machines=add_nights(history.machines, nights))

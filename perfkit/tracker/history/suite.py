@@ -56,6 +56,7 @@ class SuiteInfo:
     entries: dict[str, dict[str, Any]]
     """benchmarks.json, by name."""
     project: Project | None
+    timeline: Timeline
     first_positions: dict[re.Pattern[str], int]
 
     @staticmethod
@@ -64,7 +65,7 @@ class SuiteInfo:
     ) -> "SuiteInfo":
         entries = {name: entry for name, entry in entries.items() if isinstance(entry, dict)}
         if project is None:
-            return SuiteInfo(entries, None, {})
+            return SuiteInfo(entries, None, timeline, {})
         first_positions = {}
         for pattern, ref in project.config.regressions_first_commits.items():
             position = len(timeline.commits) if ref is None else timeline.position_at(ref)
@@ -72,7 +73,7 @@ class SuiteInfo:
                 warnings.append(f"regressions_first_commits names {ref}, which is unknown here")
             else:
                 first_positions[pattern] = position
-        return SuiteInfo(entries, project, first_positions)
+        return SuiteInfo(entries, project, timeline, first_positions)
 
     def attribute(self, name: str, attribute: str) -> Any:
         return self.entries.get(name, {}).get(attribute)

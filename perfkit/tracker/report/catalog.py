@@ -4,10 +4,14 @@ import hashlib
 import json
 import string
 from collections import defaultdict
+from functools import cached_property
+from urllib.parse import quote
 
 import numpy as np
 
+from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.history.series import History, Series
+from perfkit.tracker.report.commits import commit_key
 from perfkit.tracker.storage.records import SeriesKey
 
 _SPARK_POINTS = 40
@@ -23,32 +27,55 @@ class Catalog:
         """A benchmark's series share a data file, so that they can be overlaid."""
         environments = defaultdict(set)
         for series in history.series:
-            file = _digest(series.name or series.key.benchmark)
-            self.ids[series.key] = f"{file}-{_digest(series.key)}"
-            self.files[file].append(series)
+            self.ids[series.key] = _series_id(series.key, series.name)
+            self.files[self.ids[series.key].partition("-")[0]].append(series)
             environments[series.key.benchmark, series.key.machine].add(series.key.environment)
+        self._series = history.series_by_key
         self._several_machines = len({key.machine for key in self.ids}) > 1
         self._in_several_environments = {at for at, names in environments.items() if len(names) > 1}
         self._sparks: dict[Series, str] = {}
 
+    @cached_property
+    def moved(self) -> dict[str, str]:
+        """The present id for each that a series had under another benchmark or environment name."""
+        former = {
+            _series_id(SeriesKey(benchmark, key.machine, environment), name): self.ids[key]
+            for key, series in sorted(self._series.items(), key=lambda item: not item[1].retired)
+            for benchmark, name in [
+                (key.benchmark, series.name),
+                *((old, old.partition("(")[0]) for old in series.former_benchmarks),
+            ]
+            for environment in {key.environment, *series.environments}
+        }
+        return {old: former[old] for old in former.keys() - self.ids.values()}
+
     def find(self, series_id: str) -> Series | None:
+        series_id = self.moved.get(series_id, series_id)
         family = self.files.get(series_id.partition("-")[0], [])
         return next((series for series in family if self.ids[series.key] == series_id), None)
 
-    def link(self, key: SeriesKey) -> str:
-        return f"series.html#id={self.ids[key]}"
+    def link(self, key: SeriesKey, commit: str | None = None) -> str:
+        pinned = f"&at={quote(commit_key(commit), safe='')}" if commit else ""
+        return f"series.html#id={self.ids[key]}{pinned}"
 
     def place(self, key: SeriesKey) -> str:
         """The machine and the environment, as far as they tell series apart."""
         machine = [key.machine] if self._several_machines else []
         is_ambiguous = (key.benchmark, key.machine) in self._in_several_environments
-        return " · ".join([*machine, key.environment] if is_ambiguous else machine)
+        return " · ".join([*machine, self._series[key].environment] if is_ambiguous else machine)
+
+    def places(self, alerts: list[Alert]) -> list[str]:
+        return list(dict.fromkeys(self.place(alert.series) for alert in alerts))
 
     def spark(self, series: Series) -> str:
         """The sparkline's heights, one base-36 digit a point."""
         if series not in self._sparks:
             self._sparks[series] = _spark(series)
         return self._sparks[series]
+
+
+def _series_id(key: SeriesKey, name: str) -> str:
+    return f"{_digest(name or key.benchmark)}-{_digest(key)}"
 
 
 def _digest(name: object) -> str:

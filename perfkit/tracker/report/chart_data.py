@@ -1,5 +1,7 @@
 """The data file of one benchmark: its series over the commits at which any was measured."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,9 +9,12 @@ from numpy.typing import NDArray
 
 from perfkit.tracker.alerts.reconcile import SeriesReview
 from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.formatting import format_commit
+from perfkit.tracker.history.annotations import annotations
 from perfkit.tracker.history.series import Series
 from perfkit.tracker.report.catalog import Catalog
 from perfkit.tracker.report.commits import commit_key
+from perfkit.tracker.report.incident_log import describe
 from perfkit.tracker.report.marks import Mark, Marks
 from perfkit.tracker.report.table_data import noise
 
@@ -24,13 +29,16 @@ def benchmark_data(file: str, review: Review, catalog: Catalog, marks: Marks) ->
     """The file names its own commits, so it stays true beside files of another build."""
     family = catalog.files[file]
     marked = [marks.of(series) for series in family]
-    mark_positions = np.array([mark.at for each in marked for mark in each], np.int32)
+    mark_positions = np.array(
+        [at for each in marked for mark in each for at in (mark.at, mark.start) if at is not None],
+        np.int32,
+    )
     axis = np.unique(np.concatenate([mark_positions, *(series.positions for series in family)]))
     commits = review.history.commits
     return {
         "commits": [commit_key(commits[position].hash) for position in axis.tolist()],
         "series": [
-            _series_data(series, review.series[series.key], own_marks, axis, catalog)
+            _series_data(series, review, own_marks, axis, catalog)
             for series, own_marks in zip(family, marked, strict=True)
         ],
     }
@@ -38,22 +46,28 @@ def benchmark_data(file: str, review: Review, catalog: Catalog, marks: Marks) ->
 
 def _series_data(
     series: Series,
-    reviewed: SeriesReview,
+    review: Review,
     marks: list[Mark],
     axis: NDArray[np.int32],
     catalog: Catalog,
 ) -> dict[str, Any]:
-    key = series.key
+    key, reviewed = series.key, review.series[series.key]
+    excluded = [mark.at for mark in marks if mark.type == "excluded"]
+
+    def index(position: float | None) -> int | None:
+        return None if position is None else min(int(axis.searchsorted(position)), len(axis) - 1)
+
     label = [", ".join(series.params.values()), catalog.place(key)]
     return {
         "id": catalog.ids[key],
         **key._asdict(),
         "label": " · ".join(filter(None, label)) or key.benchmark,
+        "title": series.title,
         "about": _about(reviewed),
         "traits": [
             *series.params.items(),
             ("machine", key.machine),
-            ("environment", key.environment),
+            ("environment", series.environment),
         ],
         "unit": "" if series.unit == "unit" else series.unit,
         "retired": series.retired,
@@ -69,19 +83,40 @@ def _series_data(
             }
             for level in reviewed.levels
         ],
-        "marks": [{**vars(mark), "at": int(axis.searchsorted(mark.at))} for mark in marks],
+        "marks": [
+            {**vars(mark), "at": index(mark.at), "start": index(mark.start)} for mark in marks
+        ],
+        "anchors": [{**run, "at": index(run["at"])} for run in _anchor_runs(reviewed, review)],
+        "annotations": {index(at): cell for at, cell in annotations(series, excluded).items()},
     }
+
+
+def _anchor_runs(reviewed: SeriesReview, review: Review) -> Iterator[dict[str, Any]]:
+    """Each night's paired ratio, drawn from the series' level at its anchor."""
+    for evidence in review.anchor_runs(reviewed.series.key):
+        run, start, at = evidence.ends, *map(review.history.locate, (evidence.good, evidence.bad))
+        if run is None or run.ratio is None or at is None or not reviewed.levels:
+            continue
+        levels = [each for each in reviewed.levels if start is not None and each.start <= start]
+        level = (levels or reviewed.levels[:1])[-1].level
+        heights = [level * ratio for ratio in (run.ratio, *(run.interval or (run.ratio,) * 2))]
+        if all(map(math.isfinite, heights)):
+            text = f"Paired against {format_commit(evidence.good)}: {describe(run)}"
+            yield {"at": at, "heights": heights, "text": text}
 
 
 def _about(reviewed: SeriesReview) -> str:
     series, spread = reviewed.series, noise(reviewed)
+    former = [*series.former_benchmarks, *series.environments[:-1][-3:]]
+    mutes = [each for each in reviewed.decisions if each.action == "mute" and reviewed.muted]
     facts = [
         series.key.machine,
-        series.latest_environment or series.key.environment,
+        series.environment,
+        f"formerly {', '.join(former)}" if former else "",
         _DIRECTIONS[series.declaration.better],
         "exact" if series.declaration.exact else "",
         "" if spread is None else f"noise ±{spread:.1%}",
-        "muted" if reviewed.muted else "",
+        *(f"muted by {each.by}" + (f": {each.note}" if each.note else "") for each in mutes[-1:]),
         "retired" if series.retired else "",
     ]
     return " · ".join(filter(None, facts))

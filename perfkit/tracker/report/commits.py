@@ -43,6 +43,7 @@ class CommitLookup:
 
     def __init__(self, history: History, project: Project | None) -> None:
         self._known = {commit.hash: commit for commit in history.commits}
+        self._tags = history.timeline.tags
         self._repository = project.repository_at_hand() if project else None
         prefix = (project and project.config.show_commit_url) or ""
         self._url_prefix = prefix if re.match(r"https?://", prefix, re.IGNORECASE) else None
@@ -54,7 +55,7 @@ class CommitLookup:
         date = utc(commit.date).isoformat(timespec="seconds") if commit.date else ""
         return ShownCommit(
             hash=commit.hash,
-            short=format_commit(commit.hash),
+            short=self._tags.get(commit.hash) or format_commit(commit.hash),
             url=self._url_prefix and self._url_prefix + quote(commit.hash, safe=""),
             author=commit.author,
             subject=_shortened(commit.subject),

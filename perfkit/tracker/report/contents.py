@@ -1,38 +1,56 @@
-"""All that a report tells, gathered from the history, its review and the store."""
+"""All that a report shows, gathered from the history, its review and the store."""
 
+import time
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
-from perfkit.tracker.alerts.alert import Incident
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.extension import ExtraPage, extension
-from perfkit.tracker.formatting import format_count
+from perfkit.tracker.formatting import format_open
+from perfkit.tracker.health import notices
 from perfkit.tracker.history.source import Source
 from perfkit.tracker.report.catalog import Catalog
 from perfkit.tracker.report.commits import CommitLookup
-from perfkit.tracker.report.health import assess
 from perfkit.tracker.report.incident_view import IncidentView
+from perfkit.tracker.report.links import IncidentLink, incident_links
 from perfkit.tracker.report.marks import Marks
 from perfkit.tracker.storage.store import Store
-from perfkit.tracker.storage.tables import NIGHTS, RUNS, CommitRun, Decision
+from perfkit.tracker.storage.tables import RUNS, CommitRun, Night
+
+
+@dataclass(frozen=True)
+class RunFailure:
+    commit: str
+    machine: str
+    benchmark: str | None
+    """None where nothing could be measured."""
+    reason: str
 
 
 class ReportData:
-    """Reads the store at once, and needs it no longer. A `previous` one saves work."""
+    """It reads the store at once, and needs it no longer. A `previous` one saves work."""
 
     def __init__(
-        self, source: Source, review: Review, store: Store, previous: "ReportData | None" = None
+        self,
+        source: Source,
+        review: Review,
+        store: Store,
+        earlier_links: Mapping[str, IncidentLink],
+        previous: "ReportData | None" = None,
     ) -> None:
         self.project = source.project
         self.review = review
         self.history = history = review.history
-        same = previous if previous and previous.history is history else None
+        same = previous if previous and previous.history.series is history.series else None
         self.catalog: Catalog = same.catalog if same else Catalog(history)
         self.commits: CommitLookup = same.commits if same else CommitLookup(history, self.project)
         self._runs: list[CommitRun] = same._runs if same else store.all(RUNS)
-        self.health = assess(history, self._runs, store.all(NIGHTS))
+        self.notices = notices(history)
+        self.links = incident_links(review, earlier_links)
         self.incidents = {
-            incident.id: IncidentView(incident, self.commits, review)
+            incident.id: IncidentView(incident, review, self.commits, source)
             for incident in review.incidents
         }
         self.open = [view for view in self.incidents.values() if view.incident.is_open]
@@ -44,35 +62,78 @@ class ReportData:
         return self.project.config.project if self.project and has_name else "perfkit"
 
     @property
-    def headline(self) -> str:
+    def finding(self) -> str:
+        """What is open, counted as `perfkit alerts` counts it."""
         if not self.history.series:
             return "Nothing has been measured yet"
-        if not self.open:
-            return "No open regression"
-        counts = Counter(view.incident.status for view in self.open)
-        (status, count), *others = sorted(counts.items())
-        rest = "".join(f", {count} {status}" for status, count in others)
-        return format_count(count, f"{status} regression") + rest
+        finding = format_open(self.review.incidents) if self.open else "No open regression"
+        return f"{finding} in {self.review.git_range}" if self.review.git_range else finding
+
+    @property
+    def certainty(self) -> str:
+        """`2 confirmed, 5 suspected`."""
+        counts = Counter(
+            "suspected with the whole suite"
+            if each.suite_wide and each.status == "suspected"
+            else each.status
+            for each in self.review.alerts
+            if each.is_open
+        )
+        return ", ".join(f"{count:,} {status}" for status, count in counts.items())
+
+    @property
+    def headlines(self) -> list[tuple[float, str]]:
+        """Each headline with the time from which it holds, since a stopped machine outranks all."""
+        stopped = sorted(
+            (each.shown_after, each.machine) for each in self.notices if each.is_stopped
+        )
+        headlines = {0.0: self.finding}
+        names: dict[str, None] = {}
+        for after, machine in stopped:
+            names[machine] = None
+            where = " and ".join(names) if len(names) < 3 else f"{len(names)} machines"
+            headlines[after] = f"Measuring has stopped on {where}"
+        return list(headlines.items())
+
+    @property
+    def headline(self) -> str:
+        return [text for after, text in self.headlines if after <= time.time()][-1]
+
+    @property
+    def last_measured(self) -> float | None:
+        times = (each.last_measured for each in self.history.machines.values())
+        return max(filter(None, times), default=None)
 
     @cached_property
     def settled(self) -> list[IncidentView]:
         """The incidents that are not open, newest first."""
-        incidents = [view for view in self.incidents.values() if not view.incident.is_open]
-        positions = self.history.position_of
-        return sorted(incidents, key=lambda view: -positions.get(view.incident.bad, -1))
+        views = [view for view in self.incidents.values() if not view.incident.is_open]
+        return sorted(views, key=lambda view: -self.review.position(view.worst))
 
-    def decisions(self, incident: Incident) -> list[Decision]:
-        """Oldest first. One decision on the incident is stored with each of its alerts."""
-        made = {
-            (each.at, each.action): each
-            for alert in incident.alerts
-            for each in self.review.log(alert).decisions
-        }
-        return sorted(made.values(), key=lambda decision: decision.at)
+    @cached_property
+    def nights(self) -> list[Night]:
+        """Newest first."""
+        every = (night for each in self.history.machines.values() for night in each.nights)
+        return sorted(every, key=lambda night: -night.started_at)
+
+    @cached_property
+    def failures(self) -> list[RunFailure]:
+        """Newest first. Only a commit's latest run counts, since a rerun may have mended it."""
+        ordered = sorted(self._runs, key=lambda run: run.started_at)
+        latest = {(run.commit, run.machine, run.environment): run for run in ordered}
+        return [
+            RunFailure(run.commit, run.machine, benchmark, reason)
+            for run in sorted(latest.values(), key=lambda run: -run.started_at)
+            for benchmark, reason in [(None, run.problem), *run.failures.items()]
+            if reason
+        ]
 
     @cached_property
     def marks(self) -> Marks:
-        return Marks(self.review, self.health.failures)
+        reasons = {
+            (each.commit, each.machine, each.benchmark): each.reason for each in self.failures
+        }
+        return Marks(self.review, reasons)
 
     @cached_property
     def extra_pages(self) -> list[ExtraPage]:

@@ -1,5 +1,6 @@
 """The output directory, which the report may share with files that are not its own."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterable
@@ -12,8 +13,10 @@ from pydantic import BaseModel, ValidationError
 
 from perfkit.errors import PerfkitError
 from perfkit.files import ignored_directory, write_atomically
+from perfkit.tracker.report.links import IncidentLink
 
 INDEX = "index.html"
+OUTDATED = "data/outdated.js"
 _BOOKKEEPING = ".perfkit-report"
 _SIGNATURE = b'<meta name="generator" content="perfkit">'
 
@@ -23,9 +26,13 @@ class Manifest(BaseModel):
 
     version: Literal[1] = 1
     files: set[str] = set()
+    incidents: dict[str, IncidentLink] = {}
+    """What each incident's page was about, by which a later report keeps its link alive."""
 
 
-def replace_report(out: Path, files: Iterable[tuple[str, bytes]]) -> Path:
+def replace_report(
+    out: Path, files: Iterable[tuple[str, bytes]], incidents: dict[str, IncidentLink] | None = None
+) -> Path:
     """Build every file aside, then move each into place. A failed build changes nothing."""
     if out.exists() and not out.is_dir():
         raise PerfkitError(f"{out} is a file; give --out a directory")
@@ -33,7 +40,9 @@ def replace_report(out: Path, files: Iterable[tuple[str, bytes]]) -> Path:
     staging = bookkeeping / "staging"
     with FileLock(bookkeeping / "lock"):
         try:
-            _install(_stage(files, staging), staging, out)
+            _install(
+                Manifest(files=_stage(files, staging), incidents=incidents or {}), staging, out
+            )
         finally:
             shutil.rmtree(staging, ignore_errors=True)
     return out / INDEX
@@ -48,28 +57,46 @@ def _stage(files: Iterable[tuple[str, bytes]], staging: Path) -> set[str]:
     return names
 
 
-def _install(names: set[str], staging: Path, out: Path) -> None:
+def _install(new: Manifest, staging: Path, out: Path) -> None:
     manifest = out / _BOOKKEEPING / "manifest.json"
-    earlier = _listed_in(manifest)
+    earlier, names = read_manifest(out).files, new.files
     # A copied report often loses its hidden manifest; its front page still says whose it is.
     if earlier or not _is_signed(out / INDEX):
         _refuse_to_overwrite(out, names - earlier)
     # Listed before they arrive, so that a kill in between leaves no file without an owner.
-    write_atomically(manifest, Manifest(files=earlier | names).model_dump_json())
+    write_atomically(manifest, new.model_copy(update={"files": earlier | names}).model_dump_json())
     # A page must not arrive before what it links to.
     for name in sorted(names, key=lambda name: (name == INDEX, "/" not in name, name)):
         (out / name).parent.mkdir(exist_ok=True)
         os.replace(staging / name, out / name)
     for name in earlier - names:
         _remove(out / name, out)
-    write_atomically(manifest, Manifest(files=names).model_dump_json())
+    write_atomically(manifest, new.model_dump_json())
 
 
-def _listed_in(manifest: Path) -> set[str]:
+def read_manifest(out: Path) -> Manifest:
     try:
-        return Manifest.model_validate_json(manifest.read_bytes()).files
-    except (FileNotFoundError, ValidationError):
-        return set()
+        return Manifest.model_validate_json((out / _BOOKKEEPING / "manifest.json").read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValidationError):
+        return Manifest()
+
+
+def mark_outdated(out: Path, text: str, markdown: str, shown_after: float = 0) -> bool:
+    """Put a notice on the pages and the summary of a report, until it is next built.
+
+    Returns whether there is a report. One that cannot be written is left as it is.
+    """
+    with suppress(OSError):
+        if OUTDATED not in read_manifest(out).files:
+            return False
+        notice = json.dumps({"text": text, "after": shown_after}).replace("<", "\\u003c")
+        line = f"perfkitData.outdated.push({notice});\n"
+        with FileLock(out / _BOOKKEEPING / "lock"):
+            if line not in (script := (out / OUTDATED).read_text("utf-8")):
+                write_atomically(out / OUTDATED, script + line)
+                summary = (out / "summary.md").read_text("utf-8")
+                write_atomically(out / "summary.md", f"> **{markdown}**\n\n{summary}")
+    return True
 
 
 def _is_signed(page: Path) -> bool:

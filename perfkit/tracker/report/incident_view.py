@@ -7,10 +7,19 @@ from functools import cached_property
 
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.alerts.status import explanation, proof
 from perfkit.tracker.extension import extension
-from perfkit.tracker.formatting import format_commit, format_count
+from perfkit.tracker.formatting import (
+    format_caveat,
+    format_commit,
+    format_count,
+    format_packages,
+)
+from perfkit.tracker.history.source import Source
+from perfkit.tracker.project import CONFIG_NAMES
 from perfkit.tracker.report.commits import CommitLookup, ShownCommit
-from perfkit.tracker.storage.records import Bisection, Comparison, Why
+from perfkit.tracker.report.incident_log import Entry, timeline
+from perfkit.tracker.storage.records import Bisection, Comparison, PackageChange, Why
 from perfkit.tracker.storage.tables import Evidence
 
 _DIRECTIONS = {"seconds": ("slower", "faster"), "bytes": ("larger", "smaller")}
@@ -19,8 +28,9 @@ _DIRECTIONS = {"seconds": ("slower", "faster"), "bytes": ("larger", "smaller")}
 @dataclass(frozen=True)
 class IncidentView:
     incident: Incident
-    commits: CommitLookup
     review: Review
+    commits: CommitLookup
+    source: Source
 
     @property
     def path(self) -> str:
@@ -31,7 +41,15 @@ class IncidentView:
         return self.incident.alerts[0]
 
     @property
+    def recorded(self) -> Alert | None:
+        """The worst alert as the history alone shows it, if it does."""
+        candidate = self.review.candidates[self.worst.id]
+        return candidate.alert if candidate.in_history else None
+
+    @property
     def title(self) -> str:
+        if self.incident.cause == "environment":
+            return format_packages(self.packages, 2) or "A change of packages"
         if self.blamed and self.blamed.subject:
             return self.blamed.subject
         return self.worst.benchmark.partition("(")[0] or self.worst.benchmark
@@ -39,16 +57,16 @@ class IncidentView:
     @property
     def direction(self) -> str:
         """`slower`, `smaller`, `higher` and so on."""
-        if self.worst.after is None:
+        before, after = self.worst.values
+        if after is None:
             return "gives no value"
         rose, fell = _DIRECTIONS.get(self.worst.unit, ("higher", "lower"))
-        return rose if self.worst.after > self.worst.before else fell
+        return rose if after > before else fell
 
     @property
     def state(self) -> str:
         """The status, unless something else says better why nobody need act."""
-        is_undecided = self.incident.status in ("suspected", "confirmed")
-        if self.incident.is_open or not is_undecided:
+        if self.incident.is_open or not self.worst.is_undecided:
             return self.incident.status
         if self.incident.kind == "improvement":
             return "improvement"
@@ -60,21 +78,23 @@ class IncidentView:
         incident = self.incident
         if incident.culprit:
             return self.commits[incident.culprit]
+        is_suspect = incident.cause == "commit" and self.worst.shape != "creep"
         is_alone = self.commits.is_parent(incident.good, incident.bad)
-        return self.commits[incident.bad] if is_alone and self.worst.shape != "creep" else None
+        return self.commits[incident.bad] if is_suspect and is_alone else None
 
     @cached_property
-    def _found(self) -> list[Evidence]:
-        return [each for alert in self.incident.alerts for each in self.review.log(alert).current]
+    def timeline(self) -> list[Entry]:
+        return timeline(self.incident, self.review)
 
     @cached_property
     def bisection(self) -> Bisection | None:
-        """The one that says most: with an extension's details, else with a culprit."""
-        made = [each.bisection for each in self._found if each.bisection]
+        """The one that says most: with an extension's details, with a culprit, or the newest."""
+        found = (explanation(alert, self.review.log(alert)) for alert in self.incident.alerts)
+        made = [each.bisection for each in found if each and each.bisection]
+        # What one benchmark's bisection failed to find says nothing of another's change.
+        tried = [each.bisection for each in self.review.log(self.worst).current if each.bisection]
         return max(
-            made,
-            key=lambda each: (bool(each.why and each.why.graph), bool(each.culprit)),
-            default=None,
+            made or tried[-1:], key=lambda each: bool(each.why and each.why.graph), default=None
         )
 
     @property
@@ -82,41 +102,128 @@ class IncidentView:
         return self.bisection.why if self.bisection else None
 
     @property
+    def packages(self) -> list[PackageChange]:
+        return (self.why.packages if self.why else []) or self.incident.packages
+
+    @property
     def why_line(self) -> str:
-        if self.why:
-            return _in_a_line(self.why, self.worst.kind == "regression")
-        if self.bisection and self.bisection.candidates:
-            return f"Narrowed to {format_count(len(self.bisection.candidates), 'commit')}."
-        return f"Also changed here: {self.worst.event}" if self.worst.event else ""
+        worst, line = self.worst, ""
+        if self.incident.cause == "environment":
+            is_shown = proof(worst, self.review.log(worst))
+            verb = "The packages did it" if is_shown else "The packages changed here"
+            line = f"{verb}: {format_packages(self.packages, 5)}."
+        elif self.why:
+            line = _in_a_line(self.why, worst.kind == "regression")
+        elif self.bisection and self.bisection.candidates:
+            line = f"Narrowed to {format_count(len(self.bisection.candidates), 'commit')}."
+        elif worst.event:
+            line = f"Also changed here: {worst.event}."
+        return f"{line} {self._caveat()}".strip()
+
+    @property
+    def proof(self) -> tuple[Evidence, Comparison] | None:
+        """The paired run that the worst alert's figures come from."""
+        log = self.review.log(self.worst)
+        runs = [(each, each.step) for each in log.evidence if each.step]
+        return next(
+            (
+                pair
+                for pair in runs[::-1]
+                if self.worst.paired and pair[1].ratio == self.worst.ratio
+            ),
+            None,
+        )
 
     @property
     def paired_runs(self) -> list[tuple[str, Comparison]]:
-        """The best-sampled runs, one a benchmark, and then the check of the culprit."""
-        ends = [each.ends for each in self._found if each.ends]
-        runs = [
-            ("The bad end against the good.", run)
-            for run in sorted(ends, key=lambda run: -run.pairs)[:3]
-        ]
-        check = self.bisection.confirmation if self.bisection else None
-        if check and check not in ends:
+        """The worst alerts' newest runs that settled anything, then the check of the culprit."""
+        runs = []
+        for alert in self.incident.alerts:
+            made = [
+                each for each in self.review.log(alert).evidence if each.ends and each.ends.after
+            ]
+            settled = [each for each in made if each.ends and each.ends.verdict != "inconclusive"]
+            for each in (settled or made)[-1:]:
+                good, bad = self.commits[each.good].short, self.commits[each.bad].short
+                heading = f"{bad} against {good}."
+                if each.is_environment:
+                    heading = f"The new packages against the old, at {bad}."
+                runs.append((heading, each.ends))
+        runs = runs[:3]
+        check = self.bisection.confirmation if self.bisection and self.bisection.culprit else None
+        if check not in (run for _, run in runs):
             runs.append(("The culprit against its parent.", check))
-        return [(heading, run) for heading, run in runs if run.before and run.after]
+        return [(heading, run) for heading, run in runs if run and run.before and run.after]
 
     @property
     def commands(self) -> list[tuple[str, str]]:
-        incident = self.incident
-        good, bad = format_commit(incident.good), format_commit(incident.bad)
-        bench = ["--bench", _readable_pattern(self.worst.benchmark)]
-        culprit = incident.culprit and format_commit(incident.culprit)
-        ends = [f"{culprit}~1", culprit] if culprit else [good, bad]
-        commands = [("Measure both sides in alternation:", ["compare", *ends, *bench])]
-        if not self.blamed:
-            commands.append(("Find the commit:", ["bisect", good, bad, *bench]))
+        """Commands that run as they stand, in the folder of the configuration."""
+        incident, project = self.incident, self.source.project
+        where = ["--csv" if self.source.is_csv else "--results", self.source.path.name]
+        config = []
+        if project and project.config_path.name not in CONFIG_NAMES:
+            config = ["--config", project.config_path.name]
+        is_own = project is not None and project.results_dir == self.source.path
+        commands = [
+            (purpose, [*words, "--bench", _readable_pattern(self.worst.benchmark), *config])
+            for purpose, words in self._measuring_commands()
+            if not self.source.is_csv
+        ]
         if incident.is_open:
+            words = [
+                "triage",
+                "accept",
+                incident.id,
+                "--note",
+                "why",
+                *(config if is_own else where),
+            ]
             commands.append(
-                ("Keep the change:", ["triage", "accept", incident.id, "--note", "why"])
+                ("Keep the change:" if is_own else f"Keep the change, beside {where[1]}:", words)
             )
         return [(purpose, shlex.join(["perfkit", *words])) for purpose, words in commands]
+
+    def _measuring_commands(self) -> list[tuple[str, list[str]]]:
+        incident = self.incident
+        is_unbuilt = self.worst.latest_environment.startswith("source-tree")
+        options = ["--no-build"] if is_unbuilt else []
+        history = self.review.history
+        if environment := history.environment_to_name(history.series_by_key[self.worst.series]):
+            options += ["--environment", environment]
+        good, bad = format_commit(incident.good), format_commit(incident.bad)
+        if incident.cause == "environment":
+            # Only an environment that perfkit builds can be given another version of a package.
+            return [
+                (
+                    f"Measure both releases of {each.name}:",
+                    ["compare", old, new, "--package", each.name, "--at", bad, *options],
+                )
+                for each in self.packages[:3]
+                if (old := each.before or "")[:1].isdigit()
+                and (new := each.after or "")[:1].isdigit()
+                if each.name != "python" and not is_unbuilt
+            ]
+        culprit = incident.culprit and format_commit(incident.culprit)
+        ends = [f"{culprit}~1", culprit] if culprit else [good, bad]
+        commands = [("Measure both sides in alternation:", ["compare", *ends, *options])]
+        if not self.blamed:
+            commands.append(("Find the commit:", ["bisect", good, bad, *options]))
+        return commands
+
+    def _caveat(self) -> str:
+        worst, log = self.worst, self.review.log(self.worst)
+        if caveat := format_caveat(worst, in_full=True):
+            return caveat
+        if worst.kind != "regression" or any(
+            each.step and each.step.verdict != "inconclusive" for each in log.evidence
+        ):
+            return ""
+        if worst.status == "dismissed" and not log.decisions:
+            return "Later values did not bear it out, and no paired run has settled it."
+        is_exact = self.review.series[worst.series].series.declaration.exact
+        if worst.status == "fixed" and not is_exact and worst.shape != "failure":
+            return "The values came back, and no paired run has told whether it was real."
+        return ""
 
 
 def _readable_pattern(benchmark: str) -> str:
@@ -127,6 +234,8 @@ def _readable_pattern(benchmark: str) -> str:
 
 def _in_a_line(why: Why, is_regression: bool) -> str:
     findings = extension().findings(why.graph, is_regression=is_regression) if why.graph else []
+    if why.packages:
+        findings.append(f"it brings {format_packages(why.packages, 3)}")
     if not findings:
         more = f" and {len(why.files) - 3} more" if len(why.files) > 3 else ""
         findings.append(f"changed {', '.join(why.files[:3]) or 'no file'}{more}")

@@ -1,15 +1,15 @@
 """What happened to a series, commit by commit: steps, events, failures and excluded points."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.formatting import format_change
+from perfkit.tracker.formatting import format_change, format_values, last_line
 from perfkit.tracker.history.series import Series
-from perfkit.tracker.report.health import RunFailure
 from perfkit.tracker.storage.records import SeriesKey
 
 
@@ -22,60 +22,71 @@ class Mark:
     text: str
     status: str | None = None
     incident: str | None = None
+    start: int | None = None
+    """For a step, the position before it."""
+    values: str | None = None
 
 
 class Marks:
-    def __init__(self, review: Review, failures: list[RunFailure]) -> None:
+    def __init__(self, review: Review, reasons: Mapping[tuple[str, str, str | None], str]) -> None:
+        """`reasons` says why a benchmark failed, by commit, machine and name."""
         self._review = review
-        self._steps: dict[SeriesKey, list[tuple[Alert, str]]] = defaultdict(list)
-        for incident in review.incidents:
-            for alert in incident.alerts:
-                self._steps[alert.series].append((alert, incident.id))
-        self._reasons = {(each.commit, each.benchmark): each.reason for each in failures}
+        self._reasons = reasons
+        self._alerts: dict[SeriesKey, list[Alert]] = defaultdict(list)
+        for alert in review.alerts:
+            self._alerts[alert.series].append(alert)
 
     def of(self, series: Series) -> list[Mark]:
-        """Oldest first. `at` is a position in the history."""
-        events = [
-            Mark(event.position, "event", "◆", "neutral", event.text) for event in series.events
-        ]
+        """A series' marks, oldest first. `at` is a position in the history."""
         marks = [
-            *self._step_marks(series),
-            *events,
+            *self._steps(series),
+            *(Mark(each.position, "event", "◆", "neutral", each.text) for each in series.events),
             *self._failures(series),
             *self._excluded(series),
         ]
         return sorted(marks, key=lambda mark: mark.at)
 
-    def _step_marks(self, series: Series) -> Iterator[Mark]:
-        positions = self._review.history.position_of
-        for alert, incident in self._steps.get(series.key, ()):
-            if alert.bad in positions:
-                sign = "▲" if alert.kind == "regression" else "▽"
-                text = f"{alert.kind.capitalize()}: {format_change(alert)}"
-                tone = "neutral" if alert.status == "dismissed" else alert.kind
-                status = alert.status if alert.kind == "regression" else None
-                yield Mark(positions[alert.bad], "step", sign, tone, text, status, incident)
+    def _steps(self, series: Series) -> Iterator[Mark]:
+        review, last = self._review, len(self._review.history.commits) - 1
+        for alert in self._alerts.get(series.key, ()):
+            is_regression, candidate = alert.kind == "regression", review.candidates[alert.id]
+            yield Mark(
+                at=min(max(math.ceil(candidate.high), 0), last),
+                type="step",
+                sign="▲" if is_regression else "▽",
+                tone="neutral" if alert.status == "dismissed" else alert.kind,
+                text=f"{alert.kind.capitalize()}: {format_change(alert)}",
+                status=alert.status if is_regression else None,
+                incident=review.incident_of[alert.id].id,
+                start=min(max(math.floor(candidate.low), 0), last),
+                values=format_values(alert) + (", paired" if alert.paired else ""),
+            )
 
     def _failures(self, series: Series) -> Iterator[Mark]:
-        history = self._review.history
+        commits = self._review.history.commits
         reasons = {}
         for position in series.failed.tolist():
             unknown = (
                 "the value was not finite" if position in series.invalid else "no reason was kept"
             )
-            reasons[position] = self._reasons.get(
-                (history.commits[position].hash, series.name), unknown
+            run = commits[position].hash, series.latest_machine, series.name
+            reasons[position] = self._reasons.get(run, unknown)
+        if series.unmeasured:
+            end = (
+                max(series.positions[-1], series.failed.max(initial=0))
+                if series.retired
+                else math.inf
             )
-        for commit, problem in history.failed_commits.items():
-            position = history.position_of[commit]
-            is_within = position > series.positions[0] and not series.retired
-            if is_within and position not in series.positions:
-                reasons[position] = problem
+            reasons |= {
+                at: why for at, why in series.unmeasured.items() if series.positions[0] < at <= end
+            }
         for position, reason in reasons.items():
-            last_line = reason.strip().rpartition("\n")[2][:200]
-            yield Mark(position, "failure", "✕", "regression", f"Failed: {last_line}")
+            yield Mark(position, "failure", "✕", "regression", f"Failed: {last_line(reason)}")
 
     def _excluded(self, series: Series) -> Iterator[Mark]:
-        positions = self._review.history.position_of
-        for commit in self._review.series[series.key].excluded & positions.keys():
-            yield Mark(positions[commit], "excluded", "∅", "neutral", "Excluded from detection")
+        reviewed, positions = self._review.series[series.key], self._review.history.position_of
+        latest = {each.commit: each for each in reviewed.decisions}
+        for commit in reviewed.excluded & positions.keys():
+            by, note = latest[commit].by, latest[commit].note
+            text = f"Excluded from detection by {by}" + (f": {note}" if note else "")
+            yield Mark(positions[commit], "excluded", "∅", "neutral", text)

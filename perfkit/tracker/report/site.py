@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 
 from perfkit.plotting import render
 from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.formatting import printable
 from perfkit.tracker.history.source import Source
 from perfkit.tracker.report.chart_data import benchmark_data
 from perfkit.tracker.report.commits import commit_key
 from perfkit.tracker.report.contents import ReportData
-from perfkit.tracker.report.directory import replace_report
+from perfkit.tracker.report.directory import OUTDATED, read_manifest, replace_report
+from perfkit.tracker.report.links import IncidentLink, successor
 from perfkit.tracker.report.summary import summary
 from perfkit.tracker.report.table_data import table_entries
 from perfkit.tracker.report.templating import templates
@@ -27,8 +29,9 @@ Maker = Callable[[], bytes]
 
 def write_report(source: Source, review: Review, store: Store, out: Path) -> Path:
     """Write the whole site into `out`, and return the path of its front page."""
-    files = ReportFiles(ReportData(source, review, store)).files
-    return replace_report(out, ((path, make()) for path, make in files.items()))
+    contents = ReportData(source, review, store, read_manifest(out).incidents)
+    files = ((path, make()) for path, make in ReportFiles(contents).files.items())
+    return replace_report(out, files, contents.links)
 
 
 class ReportFiles:
@@ -52,6 +55,11 @@ class ReportFiles:
             yield path, partial(self._page, path, path, **values.get(path, {}))
         for view in contents.incidents.values():
             yield view.path, partial(self._page, "incident.html", view.path, view=view)
+        for name in contents.links.keys() - contents.incidents.keys():
+            path = f"incidents/{name}.html"
+            yield path, partial(self.moved_page, path, contents.links[name])
+        yield OUTDATED, partial(_script, "outdated", [])
+        yield "data/moved.js", lambda: _script("moved", contents.catalog.moved)
         yield "data/catalog.js", self._table
         yield "data/commits.js", self._commits
         for file in contents.catalog.files:
@@ -60,6 +68,17 @@ class ReportFiles:
         for name, draw in self._figures.items():
             for kind in ("svg", "png"):
                 yield f"figures/{name}.{kind}", partial(render, draw, kind)
+
+    def moved_page(self, path: str, link: IncidentLink | None = None) -> bytes:
+        """The page that stands in for an incident that is gone, or for any that is unknown."""
+        review = self.contents.review
+        return self._page(
+            "moved.html",
+            path,
+            link=link,
+            successor=link and successor(review, link),
+            series=link and review.history.find_series(link.series),
+        )
 
     def _page(self, template: str, path: str, **values: object) -> bytes:
         page = templates().get_template(template)
@@ -109,4 +128,4 @@ def _script(name: str, data: object) -> bytes:
 
 
 def _encoded(text: str) -> bytes:
-    return text.encode(errors="replace")
+    return printable(text).encode(errors="replace")

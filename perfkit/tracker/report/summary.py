@@ -5,7 +5,13 @@ import re
 import time
 from urllib.parse import quote
 
-from perfkit.tracker.formatting import format_blame, format_change, format_moment, format_range
+from perfkit.tracker.formatting import (
+    format_blame,
+    format_change,
+    format_moment,
+    format_range,
+    printable,
+)
 from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.report.incident_view import IncidentView
 
@@ -16,15 +22,17 @@ _MENTION = re.compile(r"[@#](?=\w)")
 
 
 def summary(contents: ReportData) -> str:
-    health = contents.health
     site = _published_at(contents)
-    blocks = [f"## {_text(contents.title)}: {contents.headline}"]
+    blocks = [f"## {_text(contents.title)}: {_text(contents.headline)}"]
+    due = (notice for notice in contents.notices if notice.shown_after <= time.time())
+    blocks += [f"> **{_text(each.headline)}** {_text(each.advice)}".rstrip() for each in due]
+    facts = [_text(contents.finding)] * (contents.finding != contents.headline)
+    facts += filter(None, [contents.certainty])
+    if contents.last_measured:
+        facts.append(f"Last measured {format_moment(contents.last_measured)}")
     if not contents.history.series:
-        blocks.append("Run `perfkit nightly` to measure the newest commits.")
-    if health.last_run:
-        blocks.append(f"Last run {format_moment(health.last_run)}.")
-    due = (notice for notice in health.notices if notice.shown_after <= time.time())
-    blocks += [f"> **{notice.headline}** {notice.advice}".rstrip() for notice in due]
+        facts.append("Run `perfkit nightly` to measure the newest commits")
+    blocks += [". ".join(facts) + "."] * bool(facts)
     if contents.open:
         header = "| Change | Status | Commit | Benchmark | Why |\n|---:|---|---|---|---|"
         rows = (_row(view, site) for view in contents.open[:_MOST_INCIDENTS])
@@ -46,7 +54,12 @@ def _row(view: IncidentView, site: str) -> str:
     incident, worst = view.incident, view.worst
     interval = f" ({format_range(worst.interval)})" if worst.interval else ""
     blamed = view.blamed
-    commit = format_blame(incident.good, incident.bad, blamed.hash if blamed else None)
+    commit = format_blame(
+        incident.good,
+        incident.bad,
+        blamed.hash if blamed else None,
+        view.review.history.timeline.tags,
+    )
     others = f" and {len(incident.alerts) - 1} more" if len(incident.alerts) > 1 else ""
     cells = [
         f"[{format_change(worst)}]({site}{view.path}){interval}",
@@ -60,5 +73,5 @@ def _row(view: IncidentView, site: str) -> str:
 
 def _text(text: str) -> str:
     """Users' text on one line, where it can neither format, link nor mention anyone."""
-    escaped = _MARKUP.sub(r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
+    escaped = _MARKUP.sub(r"\\\g<0>", html.escape(printable(" ".join(text.split())), quote=False))
     return _MENTION.sub(r"\g<0>&#8203;", escaped)

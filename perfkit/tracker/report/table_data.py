@@ -13,18 +13,23 @@ from perfkit.tracker.storage.records import SeriesKey
 
 def table_entries(review: Review, catalog: Catalog) -> list[dict[str, Any]]:
     """Series with an open regression come first, and retired ones last."""
-    standing = [alert for alert in review.alerts if alert.status != "dismissed"]
-    positions = review.history.position_of
-    last_step = _last_of_each(sorted(standing, key=lambda alert: positions.get(alert.bad, -1)))
-    worst_open = _last_of_each(alert for alert in reversed(standing) if alert.is_open)
+    worst_open = _last_of_each(alert for alert in reversed(review.alerts) if alert.is_open)
+    rank = {alert.id: index for index, alert in enumerate(review.alerts)}
+    # A failure that has ended, like a dismissed step, says nothing of today's value.
+    standing = [
+        alert
+        for alert in review.alerts
+        if alert.status != "dismissed" and not (alert.shape == "failure" and alert.fixed_by)
+    ]
+    shown = _last_of_each(sorted(standing, key=review.position)) | worst_open
 
-    def urgency(key: SeriesKey) -> tuple[object, ...]:
+    def urgency(key: SeriesKey) -> tuple[bool, int]:
         if key in worst_open:
-            return (False, worst_open[key].rank)
-        return (True, review.series[key].series.retired)
+            return False, rank[worst_open[key].id]
+        return True, review.series[key].series.retired
 
     return [
-        _entry(review.series[key], last_step.get(key), worst_open.get(key), catalog)
+        _entry(review.series[key], shown.get(key), worst_open.get(key), catalog)
         for key in sorted(review.series, key=urgency)
     ]
 
@@ -54,6 +59,14 @@ def _entry(
     return {
         "id": catalog.ids[series.key],
         "benchmark": series.key.benchmark,
+        "title": series.title,
+        "keywords": " ".join(
+            [
+                series.key.machine,
+                *series.former_benchmarks,
+                *(series.environments or [series.key.environment]),
+            ]
+        ),
         "place": catalog.place(series.key),
         "spark": catalog.spark(series),
         "latest": latest,

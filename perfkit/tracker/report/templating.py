@@ -8,7 +8,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from perfkit.tracker import formatting
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_moment, format_range, format_tick, utc
+from perfkit.tracker.health import outcome
 from perfkit.tracker.report.axis import linear_axis, log_axis, spread
+from perfkit.tracker.report.incident_log import SOURCES
 
 
 @cache
@@ -23,8 +25,13 @@ def templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(zip=zip, details_template=extension().details_template)
+    environment.globals.update(
+        zip=zip, sources=SOURCES, details_template=extension().details_template
+    )
     environment.filters.update(
+        before_and_after=formatting.format_values,
+        caveat=formatting.format_caveat,
+        outcome=outcome,
         count=formatting.format_count,
         interval=format_range,
         ratio=formatting.format_ratio,

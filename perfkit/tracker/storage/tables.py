@@ -115,6 +115,10 @@ class StoredAlert(SeriesRecord):
     raised: bool = False
     """Whether a nightly has already counted it as a new confirmed regression."""
 
+    @property
+    def incidents(self) -> list[str]:
+        return [*self.former_incidents, self.incident] if self.incident else self.former_incidents
+
 
 class Evidence(SeriesRecord):
     """A paired comparison or a bisection of one series between two commits."""
@@ -202,6 +206,9 @@ class Job(Record):
     machine: str | None = None
     """The machine that measured the alert. With a queue, its workers take the job."""
     by: str | None = None
+    environment: str = ""
+    next_alerts: list[dict[str, str]] = []
+    """The fields that the job takes on for each further alert, if this one proves to be noise."""
     state: JobState = "queued"
     queued_at: float
     ended_at: float | None = None

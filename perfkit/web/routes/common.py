@@ -1,14 +1,28 @@
 """What the routes share."""
 
+import base64
+from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Depends, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f-]{4,64}$")]
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 Offset = Annotated[int, Query(ge=0, le=1_000_000_000)]
 DEFAULT_LIMIT = 500
+
+
+def _login_name(request: Request) -> str | None:
+    """The user name that a browser sent with the token."""
+    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
+    with suppress(ValueError):
+        if scheme.lower() == "basic":
+            return base64.b64decode(credentials).partition(b":")[0].decode()[:100] or None
+    return None
+
+
+LoginName = Annotated[str | None, Depends(_login_name)]
 
 
 class Body(BaseModel):

@@ -4,16 +4,19 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from perfkit.errors import PerfkitError
+from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.review import remember
+from perfkit.tracker.alerts.triage import find_alerts
 from perfkit.tracker.git import Repository, git
+from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import Job
 from perfkit.web.jobs import JobQueue
 from perfkit.web.live import LiveReport
-from perfkit.web.routes.alerts import find_alert
-from perfkit.web.routes.common import WRITE_PROBLEMS, Body, Id, problems
+from perfkit.web.routes.common import WRITE_PROBLEMS, Body, Id, LoginName, problems
 
 MAX_BUDGET_SECONDS = 4 * 3600
+_MOST_ALERTS = 10
 _REF = r"^[0-9A-Za-z][0-9A-Za-z_./~^+-]{0,199}$"
 
 
@@ -23,7 +26,7 @@ class _Budgeted(Body):
 
 
 class BisectAlert(_Budgeted):
-    alert: Id
+    alert: Id = Field(description="An alert's id, or an incident's to try its alerts in turn.")
 
 
 class BisectRange(_Budgeted):
@@ -52,22 +55,23 @@ def job_routes(live: LiveReport, queue: JobQueue) -> APIRouter:
         return JobList(jobs=queue.all())
 
     @router.post("/jobs", status_code=202, responses=WRITE_PROBLEMS | problems(429))
-    def add_job(request: BisectAlert | BisectRange) -> Job:
-        """Queue a bisection of an alert or of a range. One that is already queued is returned."""
+    def add_job(request: BisectAlert | BisectRange, login: LoginName) -> Job:
+        """Queue a bisection of an alert, an incident or a range, unless it is queued already."""
         contents = live.current().contents
         repository = contents.project.repository_at_hand() if contents.project else None
+        request.by = request.by or login
         if isinstance(request, BisectRange):
             task = dict(request) | _admitted(repository, request.good, request.bad)
             if request.benchmark and not contents.history.series_of(request.benchmark):
                 raise PerfkitError("no series has this benchmark; /api/v1/series lists them")
             return queue.add(**task, alert=None)
-        alert = find_alert(contents, request.alert)
-        task = dict(request) | _admitted(repository, alert.good, alert.bad)
-        # The alert is stored, so that it keeps its id until the result arrives.
+        alerts = find_alerts(contents.review, request.alert)
+        alerts = [each for each in alerts if each.status != "dismissed"] or alerts
+        first, *others = (_task(each, contents, repository) for each in alerts[:_MOST_ALERTS])
+        # The alerts are stored, so that they keep their ids until the result arrives.
         with Store(live.store_path, write=True) as store:
             remember(store, contents.review)
-        machine = contents.history.series_by_key[alert.series].latest_machine
-        return queue.add(**task, benchmark=alert.benchmark, machine=machine)
+        return queue.add(**dict(request) | first, next_alerts=others)
 
     @router.get("/jobs/{id}", responses=problems(404))
     def get_job(id: str) -> Job:
@@ -83,6 +87,16 @@ def job_routes(live: LiveReport, queue: JobQueue) -> APIRouter:
         return queue.change(find(id), state="cancelled")
 
     return router
+
+
+def _task(alert: Alert, contents: ReportData, repository: Repository | None) -> dict[str, str]:
+    series = contents.history.series_by_key[alert.series]
+    return _admitted(repository, alert.good, alert.bad) | {
+        "alert": alert.id,
+        "benchmark": alert.benchmark,
+        "machine": series.latest_machine,
+        "environment": contents.history.environment_to_name(series),
+    }
 
 
 def _admitted(repository: Repository | None, good: str, bad: str) -> dict[str, str]:

@@ -13,7 +13,10 @@ def page_routes(live: LiveReport) -> APIRouter:
     @router.api_route("/{path:path}", methods=["GET", "HEAD"])
     def page(path: str) -> Response:
         path = path or "index.html"
-        content = live.current().file(path)
+        snapshot = live.current()
+        content = snapshot.file(path)
+        if content is None and path.endswith(".html"):
+            return Response(snapshot.site.moved_page(path), 404, media_type="text/html")
         if content is None:
             raise HTTPException(404, "the report has no such page; start from the front page")
         # Browsers would save Markdown rather than show it.

@@ -15,6 +15,8 @@ class SeriesSummary(BaseModel):
     benchmark: str
     machine: str
     environment: str
+    latest_environment: str
+    title: str = Field(description="The suite's `pretty_name`, if any.")
     unit: str
     better: Direction
     exact: bool
@@ -70,6 +72,8 @@ def _summary(series: Series, contents: ReportData) -> SeriesSummary:
     return SeriesSummary(
         id=contents.catalog.ids[series.key],
         **series.key._asdict(),
+        latest_environment=series.environment,
+        title=series.title,
         unit=series.unit,
         better=series.declaration.better,
         exact=series.declaration.exact,

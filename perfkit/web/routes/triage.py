@@ -11,7 +11,7 @@ from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import Action
 from perfkit.web.live import LiveReport
-from perfkit.web.routes.common import WRITE_PROBLEMS, Body, Id
+from perfkit.web.routes.common import WRITE_PROBLEMS, Body, Id, LoginName
 
 MAX_NOTE_CHARACTERS = 2000
 
@@ -34,9 +34,10 @@ def triage_routes(live: LiveReport) -> APIRouter:
     writing = threading.Lock()
 
     @router.post("/triage", responses=WRITE_PROBLEMS)
-    def triage(request: Triage) -> Triaged:
+    def triage(request: Triage, login: LoginName) -> Triaged:
         """Accept, dismiss or reopen; mute or unmute a series; exclude or include a point."""
         contents = live.current().contents
+        request.by = request.by or login
         with writing, Store(live.store_path, write=True) as store:
             concerned = _carry_out(request, contents, store)
         alerts = live.fresh().contents.review.alerts

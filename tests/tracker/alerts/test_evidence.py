@@ -140,3 +140,15 @@ def test_an_upgrade_without_a_new_commit_is_one_alert_when_the_history_catches_u
     [alert] = tracked.measure(noisy((3, 3)), start=12, **NEW).regressions()
     assert (alert.id, alert.status, alert.cause) == (first.id, "confirmed", "environment")
     assert (tracked.record(), needs(tracked)) == ([], [])
+
+
+def test_new_packages_whose_old_ones_cannot_be_rebuilt_stay_suspected(tracked):
+    tracked.measure(noisy((1, 12)), **OLD)
+    series = tracked.review().history.series[0].key
+    unpaired = {"verdict": "inconclusive", "note": "not rebuilt", "pairs": 0, "interval": None}
+    tracked.add(11, 11, comparison(3, packages=UPGRADE, **unpaired), "nightly", series)
+    tracked.record()
+    [first] = tracked.regressions()
+    assert (first.status, first.cause, first.packages) == ("suspected", "environment", UPGRADE)
+    [alert] = tracked.measure(noisy((3, 3)), start=12, **NEW).regressions()
+    assert (alert.id, alert.is_open) == (first.id, True)

@@ -103,8 +103,8 @@ def test_a_damaged_list_of_benchmarks_costs_no_values(results):
 def test_a_commit_without_any_value_is_one_warning_and_no_alerts(results):
     review = results.extend({"time_x": [1, 1, None], "time_y": [1, 1, None]}).review()
     assert review.alerts == []
-    assert list(review.history.failed_commits) == [commit(2)]
-    assert commit(2)[:8] in review.history.warnings[0]
+    [warning] = perfkit.alerts(results=results.path).warnings
+    assert commit(2)[:8] in warning
 
 
 def test_a_directory_one_level_off_names_the_right_one(results):

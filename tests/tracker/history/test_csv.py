@@ -125,3 +125,35 @@ def test_names_that_differ_in_letter_case_alone_are_pointed_out(read):
     assert ("Load", "c", 2) in points(history)
     assert "'load' and 'Load'" in history.warnings[0]
     assert read(CLEAN).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("units", "values", "events"),
+    [
+        (("ms", "us"), [2000, 2000], 0),
+        (("Seconds", "ms"), [2000, 2000], 0),
+        (("MB", "kB"), [2000, 2000], 0),
+        (("", "ms"), [2, 2000], 0),
+        (("boxes", "ms"), [2, 2000], 1),
+    ],
+)
+def test_a_change_of_unit_is_converted_or_is_an_event(read, units, values, events):
+    [series] = read("benchmark,commit,value,unit\nx,a,2,{}\nx,b,2000,{}\n".format(*units)).series
+    assert (series.values.tolist(), len(series.events)) == (pytest.approx(values), events)
+
+
+@pytest.mark.parametrize(
+    ("days", "is_sorted"),
+    [
+        ([7, 8, 9, 1, 2, 3], True),
+        ([9, 1, 2, 3, 4], True),
+        ([1, 2, 3, 7, 8, 9, 4, 5, 6], True),
+        ([5, 6, 7, 8, 9, 1, 2, 3, 4, 5, 6], True),
+        ([1, 4, 5, 2, 6, 7], False),
+    ],
+)
+def test_pasted_exports_go_by_date_and_a_stray_date_stays(read, days, is_sorted):
+    rows = "".join(f"x,c{day},{day},2024-01-0{day}\n" for day in days)
+    history = read("benchmark,commit,value,date\n" + rows)
+    assert history.series[0].values.tolist() == (sorted(set(days)) if is_sorted else days)
+    assert bool(history.warnings) == is_sorted

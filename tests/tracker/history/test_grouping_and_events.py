@@ -1,7 +1,11 @@
 """What splits or joins a history, and what is blamed on no commit."""
 
+import json
+
 import pytest
 
+import perfkit
+from perfkit.tracker.report.catalog import Catalog
 from perfkit.tracker.storage.records import Fingerprint
 from perfkit.tracker.storage.tables import RUNS, CommitRun
 from tests.support.results import DAY, START, Results, commit, noisy
@@ -101,7 +105,7 @@ def test_a_commit_that_did_not_build_is_marked(results):
     results.extend({"time_x": [1, 1]})
     store_runs(results, [2], problem="no wheel")
     history = results.history()
-    assert history.failed_commits == {commit(2): "no wheel"}
+    assert history.machines["box"].failing == [(commit(2), "no wheel")]
     assert history.position_of[commit(2)] == 2
 
 
@@ -136,7 +140,7 @@ def test_an_environment_dropped_long_ago_is_out_of_the_way(results):
     assert retired == {"virtualenv-py3.11": False, "virtualenv-py3.8": True}
     assert [alert.is_open for alert in review.alerts] == [False]
     assert review.history.warnings == []
-    assert review.history.last_measured["box"] > START + 19 * DAY
+    assert review.history.machines["box"].last_measured > START + 19 * DAY
 
 
 def test_a_benchmark_that_left_the_suite_is_retired(results):
@@ -173,3 +177,50 @@ def test_another_cpu_under_one_name_starts_another_history(results, told_by):
     lengths = {series.key.machine: len(series.values) for series in review.history.series}
     assert lengths == {"box": 20, "box (Xeon)": 6}
     assert review.alerts == review.masked == []
+
+
+def test_plain_asv_and_the_nightly_word_one_cpu_differently(results):
+    results.extend(BEFORE, cpu="Intel(R) Xeon(R) Processor").extend(AFTER, start=20, cpu="xeon")
+    store_runs(results, range(20, 26), cpu="xeon-avx2-2c")
+    assert [(each.machine, each.is_open) for each in results.review().alerts] == [("box", True)]
+
+
+def test_a_series_goes_by_its_newest_environment_and_keeps_its_key(results):
+    results.extend(BEFORE, python="3.8").extend(AFTER, start=20, python="3.12")
+    [series], [alert] = results.history().series, results.review().alerts
+    assert (series.key.environment, series.environment) == ("virtualenv-py3.8", "virtualenv-py3.12")
+    assert alert.latest_environment == "virtualenv-py3.12"
+
+
+def test_backfilling_a_newer_environment_leaves_the_series_as_it_was(results):
+    results.extend(BEFORE, python="3.8").extend(AFTER, start=20, python="3.12")
+    [before] = results.history().series
+    for index in range(20):
+        results.write(index, {"time_x": 5}, python="3.12", measured=30 + index)
+    backfilled, after = results.history().series
+    assert (after.key, after.values.tolist()) == (before.key, before.values.tolist())
+    assert (after.retired, backfilled.retired, len(backfilled.values)) == (False, True, 20)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "aliases"),
+    [
+        ("time_a", "time_b", {"time_a": "time_b"}),
+        ("time_a(1)", "time_b(1)", {"time_a": "time_b"}),
+        ("time_a", "time_a(1)", {"time_a": "time_a(1)"}),
+        ("time_a(1)", "time_a(1, 2)", {"time_a(*)": "time_a(*, 2)"}),
+        ("old.time_a(1)", "new.time_b(1)", {"new.time_a": "new.time_b", "old.*": "new.*"}),
+    ],
+)
+def test_an_alias_keeps_a_series_and_its_decisions_through_a_rename(results, old, new, aliases):
+    config = results.path.with_name("asv.conf.json")
+    config.write_text(json.dumps({"repo": ".", "perfkit": {"aliases": aliases}}))
+    results.extend({old: noisy((1, 10), (2, 5))})
+    [first] = results.review(config=config).alerts
+    perfkit.triage("accept", first.id, config=config)
+    perfkit.triage("mute", first.id, config=config)
+    now = results.extend({new: noisy((2, 5))}, start=15).review(config=config)
+    [series], [alert] = now.history.series, now.alerts
+    assert (series.key.benchmark, len(series.values)) == (new, 20)
+    assert (alert.id, alert.status, alert.muted) == (first.id, "accepted", True)
+    assert Catalog(now.history).find(Catalog(results.history()).ids[first.series]) is series

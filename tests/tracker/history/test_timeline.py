@@ -105,4 +105,21 @@ def test_asvs_thresholds_and_first_commits_are_honoured(checkout):
     assert flagged(regressions_first_commits={"time_": "v1"}) == [12]
     assert flagged(regressions_first_commits={"time_": hashes[5][:8]}) == [6, 12]
     assert flagged(regressions_first_commits={"time_": None}) == []
+    assert flagged(regressions_first_commits={"time_x@main": None}) == []
+    assert flagged(regressions_thresholds={"time_x@main": 0.2}, branches=["main"]) == [6]
+    assert flagged(regressions_thresholds={"time_x@other": 0.2}) == [6, 12]
     assert flagged(regressions_first_commits={"other": None}) == [6, 12]
+
+
+@pytest.mark.parametrize("has_repository", [True, False])
+def test_commits_of_one_date_are_ordered_by_git_or_not_judged(checkout, has_repository):
+    results = checkout.results.describe("track_x", perfkit={"exact": True})
+    for day, measured, value in ((0, 0, 1), (1, 2, 1), (1, 1, 2), (2, 3, 2)):
+        results.write(day, {"track_x": value}, hash=checkout.commit("Change"), measured=measured)
+    if not has_repository:
+        (checkout.root / ".git").rename(checkout.root / "away")
+    now = results.review()
+    assert [each.status for each in now.alerts] == ["confirmed"] * has_repository
+    assert ["share their date" in each for each in now.history.warnings] == [True] * (
+        not has_repository
+    )

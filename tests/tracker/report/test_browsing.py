@@ -35,7 +35,7 @@ def open_series(page):
 
 
 def test_the_front_page_leads_to_the_guilty_line_and_on_to_the_series(page, project):
-    expect(page.locator("h1")).to_have_text("1 confirmed regression")
+    expect(page.locator("h1:visible")).to_have_text("2 open regressions in 1 incident")
     expect(page.locator(".incident")).to_contain_text("values first diverge at head.<scale>")
 
     page.locator(".incident").click()
@@ -108,12 +108,12 @@ def test_a_link_to_no_series_says_so(page, index):
 
 
 def test_the_stale_warning_appears_when_an_old_report_is_opened(page):
-    warning = page.get_by_text("nothing has run")
+    warning = page.get_by_text("Nothing has run on")
     expect(warning).to_be_hidden()
     page.clock.set_fixed_time(time.time() + 3.5 * 86_400)
     page.reload()
     expect(warning).to_be_visible()
-    expect(page.locator("time.age")).to_have_text("3 days ago")
+    expect(page.locator("h1:visible")).to_contain_text("Measuring has stopped")
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(page):

@@ -25,7 +25,7 @@ function catalogRow(entry) {
   return element(
     "tr",
     {},
-    element("td", {}, link, " ", state, element("small", {}, entry.place)),
+    element("td", {}, link, " ", state, element("small", {}, [entry.title, entry.place].filter(Boolean).join(" · "))),
     element("td", {}, sparkline(entry.spark)),
     element("td", { class: "number wide-only" }, entry.latest_text),
     element("td", change, entry.change_text || "–"),
@@ -48,30 +48,32 @@ function startCatalog(entries) {
   let view, matching;
 
   function addRows() {
-    const shown = rows.childElementCount;
-    rows.append(...matching.slice(shown, shown + ROWS_A_PAGE).map(catalogRow));
+    rows.append(...matching.slice(rows.childElementCount, Number(view.rows) || ROWS_A_PAGE).map(catalogRow));
     const left = matching.length - rows.childElementCount;
     byId("more").hidden = left === 0;
     byId("more").textContent = `Show more (${left.toLocaleString("en")} left)`;
   }
 
   function show() {
-    const wanted = (entry) =>
-      (view.retired || !entry.retired) &&
-      matchesWords(`${entry.benchmark} ${entry.place} ${entry.state}`, view.q ?? "");
-    matching = sorted(entries.filter(wanted), view.sort, view.down);
+    const found = entries.filter(({ benchmark, title, keywords, state }) =>
+      matchesWords(`${benchmark} ${title} ${keywords} ${state}`, view.q ?? ""),
+    );
+    matching = sorted(found.filter((entry) => view.retired || !entry.retired), view.sort, view.down);
     for (const header of headers) {
       const order = view.down ? "descending" : "ascending";
       header.ariaSort = header.dataset.column === view.sort ? order : null;
     }
     byId("count").textContent = `${matching.length.toLocaleString("en")} series`;
-    byId("no-match").hidden = matching.length > 0;
+    const hidden = view.q ? found.length - matching.length : 0;
+    byId("no-match").hidden = matching.length + hidden > 0;
+    byId("retired-matches").hidden = hidden === 0;
+    byId("retired-matches").firstChild.textContent = `${hidden.toLocaleString("en")} retired series ${hidden === 1 ? "matches" : "match"}.`;
     rows.replaceChildren();
     addRows();
   }
 
   function change(fields) {
-    writeView(Object.assign(view, fields));
+    writeView(Object.assign(view, { rows: "" }, fields));
     show();
   }
 
@@ -91,7 +93,11 @@ function startCatalog(entries) {
   }
   byId("search").addEventListener("input", ({ target }) => change({ q: target.value }));
   byId("retired").addEventListener("change", ({ target }) => change({ retired: target.checked ? "1" : "" }));
-  byId("more").addEventListener("click", addRows);
+  byId("more").addEventListener("click", () => {
+    writeView(Object.assign(view, { rows: rows.childElementCount + ROWS_A_PAGE }));
+    addRows();
+  });
+  byId("retired-matches").querySelector("button").addEventListener("click", () => byId("retired").click());
   addEventListener("hashchange", restore);
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === byId("search")) return;

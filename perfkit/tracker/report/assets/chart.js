@@ -17,7 +17,7 @@ function formatValue(value, unit, digits = 4) {
   const text =
     size < 1e-3 || size >= 1e9
       ? Number(scaled.toPrecision(digits)).toExponential()
-      : scaled.toLocaleString("en", { maximumSignificantDigits: Number.isInteger(scaled) ? 9 : digits });
+      : scaled.toLocaleString("en", { maximumSignificantDigits: Math.max(digits, Math.floor(Math.log10(size)) + 1) });
   return `${text} ${suffix}`.trim();
 }
 
@@ -49,6 +49,14 @@ function valueRange(scale, low, high) {
   return [floor, high + margin];
 }
 
+// Round values, about evenly spaced on a logarithmic axis, however little or much it spans.
+function logTicks(low, high) {
+  const spaced = [0.1, 0.3, 0.5, 0.7, 0.9].map((share) => low * (high / low) ** share);
+  const rounded = (digits) => [...new Set(spaced.map((value) => Number(value.toPrecision(digits))))];
+  const within = (ticks) => ticks.filter((tick) => low <= tick && tick <= high);
+  return [1, 2, 3].map(rounded).map(within).find((ticks) => ticks.length >= 4) ?? spaced;
+}
+
 class HistoryChart {
   // `listeners.zoom(first, last)` and `listeners.point(index)` hear what the pointer does.
   constructor(holder, commits, listeners = {}) {
@@ -65,6 +73,7 @@ class HistoryChart {
   // `view` is {series, first, last, scale, selected}; the first series is the page's own.
   show(view) {
     this.view = view;
+    byId("anchor-key").hidden = view.series[0].anchors.length === 0;
     this.plot?.destroy();
     const drawable = (value) => (view.scale === "log" && value <= 0 ? null : value);
     const columns = view.series.map((series) => series.column.map(drawable));
@@ -90,7 +99,7 @@ class HistoryChart {
       cursor: { show: Boolean(this.listeners.point), y: false, drag: { setScale: false, dist: 5 } },
       scales: {
         x: { time: false, range: () => [view.first - 0.5, view.last + 0.5] },
-        y: { distr: view.scale === "log" ? 3 : 1, range: (_, low, high) => valueRange(view.scale, low, high) },
+        y: { distr: view.scale === "log" ? 3 : 1, range: (_, ...ends) => valueRange(view.scale, ...this.withAnchors(ends)) },
       },
       axes: [
         {
@@ -105,6 +114,7 @@ class HistoryChart {
           ...axis,
           grid: { stroke: line, width: 1 },
           space: 44,
+          ...(view.scale === "log" && { splits: (_, __, low, high) => logTicks(low, high), filter: (_, ticks) => ticks }),
           size: (_, labels) => 16 + 6.6 * Math.max(4, ...(labels ?? []).map((text) => text.length)),
           values: (_, ticks) => ticks.map((value) => (value == null ? "" : formatValue(value, own.unit))),
         },
@@ -124,16 +134,22 @@ class HistoryChart {
       ],
       hooks: {
         drawAxes: [(plot) => drawNoiseBand(plot, own, accent), (plot) => this.drawSelection(plot, quiet)],
-        draw: [(plot) => drawMarks(plot, own, tones)],
+        draw: [(plot) => drawMarks(plot, own, tones), (plot) => drawAnchorRuns(plot, own, themeColour("series-1"))],
         setSelect: [(plot) => this.dragged(plot)],
         setCursor: [(plot) => this.listeners.point?.(plot.cursor.idx)],
       },
     };
   }
 
+  withAnchors([low, high]) {
+    const { series, first, last } = this.view;
+    const values = series[0].anchors.filter(({ at }) => first <= at && at <= last).map(({ heights }) => heights[0]);
+    return low == null ? [] : [Math.min(low, ...values.filter((value) => value > 0)), Math.max(high, ...values)];
+  }
+
   commitLabel(index) {
     const commit = this.commits[index];
-    return commit ? `${commit.short}\n${commit.day ?? ""}` : "";
+    return commit ? `${commit.short.slice(-14)}\n${commit.day ?? ""}` : "";
   }
 
   drawSelection(plot, colour) {

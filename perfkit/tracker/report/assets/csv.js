@@ -8,18 +8,22 @@ function csvCell(value) {
   return `"${text.replaceAll('"', '""')}"`;
 }
 
-function downloadCsv(shown, commits) {
-  const header = ["benchmark", "machine", "environment", "commit", "date", "value", "unit", "subject"];
+// The last column carries the events, failures and exclusions, so that the file gives the same steps.
+function csvText(shown, commits) {
+  const header = ["benchmark", "machine", "environment", "commit", "date", "value", "unit", "subject", "perfkit"];
   const rows = commits.flatMap(({ hash, date = "", subject = "" }, index) =>
     shown
-      .filter((series) => series.column[index] != null)
-      .map(({ benchmark, machine, environment, column, unit }) => [
-        benchmark, machine, environment, hash, date, column[index], unit, subject,
+      .filter((series) => series.column[index] != null || series.annotations[index])
+      .map(({ benchmark, machine, environment, column, unit, annotations }) => [
+        benchmark, machine, environment, hash, date, column[index] ?? "", unit, subject, annotations[index] ?? "",
       ]),
   );
-  const lines = [header.join(","), ...rows.map((row) => row.map(csvCell).join(","))];
+  return `${[header.join(","), ...rows.map((row) => row.map(csvCell).join(","))].join("\r\n")}\r\n`;
+}
+
+function downloadCsv(shown, commits) {
   // Without the byte order mark, Excel does not read the file as UTF-8.
-  const file = new Blob([`\ufeff${lines.join("\r\n")}\r\n`], { type: "text/csv" });
+  const file = new Blob([`\ufeff${csvText(shown, commits)}`], { type: "text/csv" });
   const name = shown[0].benchmark.replace(/[^\w.]+/g, "-").replace(/^[-.]+|[-.]+$/g, "").slice(0, 100);
   element("a", { href: URL.createObjectURL(file), download: `${name || "series"}.csv` }).click();
 }

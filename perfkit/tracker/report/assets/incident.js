@@ -6,14 +6,12 @@ const COMMITS_EACH_SIDE = 40;
 async function showHistory(holder) {
   const { commits, series } = await loadBenchmark(holder.dataset.series);
   const own = series.find(({ id }) => id === holder.dataset.series);
-  const [good, bad] = [holder.dataset.good, holder.dataset.bad].map((hash) =>
-    commits.findIndex((commit) => commit.hash === hash),
-  );
+  const { start: good, at: bad } = own.marks.find(({ incident }) => incident === holder.dataset.incident) ?? {};
   const { first, last } = extentOf([own]);
   new HistoryChart(holder, commits).show({
     series: [own],
-    first: Math.max(good - COMMITS_EACH_SIDE, first),
-    last: bad < 0 ? last : Math.min(bad + COMMITS_EACH_SIDE, last),
+    first: good == null ? first : Math.max(good - COMMITS_EACH_SIDE, first),
+    last: bad == null ? last : Math.min(bad + COMMITS_EACH_SIDE, last),
     selected: bad,
   });
 }

@@ -54,3 +54,23 @@ function drawMarks(plot, series, colours) {
   }
   ctx.restore();
 }
+
+// Each night's paired run against the anchor: a ring at its ratio, and a bar for its interval.
+function drawAnchorRuns(plot, series, colour) {
+  const { ctx, bbox } = plot;
+  const y = (value) => plot.valToPos(Math.min(Math.max(value, plot.scales.y.min), plot.scales.y.max), "y", true);
+  ctx.save();
+  ctx.strokeStyle = colour;
+  ctx.lineWidth = 1.5 * uPlot.pxRatio;
+  ctx.setLineDash([]);
+  for (const { at, heights } of series.anchors) {
+    const [x, [middle, low, high]] = [plot.valToPos(at, "x", true), heights.map(y)];
+    if (x < bbox.left || x > bbox.left + bbox.width) continue;
+    ctx.beginPath();
+    ctx.arc(x, middle, 3.5 * uPlot.pxRatio, 0, 2 * Math.PI);
+    ctx.moveTo(x, low);
+    ctx.lineTo(x, high);
+    ctx.stroke();
+  }
+  ctx.restore();
+}

@@ -4,6 +4,8 @@
 const ROOT = document.body.dataset.root;
 const byId = (id) => document.getElementById(id);
 
+const printable = (text) => text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
+
 // Children that are strings become text nodes, so users' text is never read as markup.
 function element(tag, attributes = {}, ...children) {
   const isDrawn = ["svg", "polyline", "line"].includes(tag);
@@ -11,7 +13,7 @@ function element(tag, attributes = {}, ...children) {
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.filter((child) => child));
+  node.append(...children.filter((child) => child).map((child) => (typeof child === "string" ? printable(child) : child)));
   return node;
 }
 
@@ -41,7 +43,7 @@ function matchesWords(text, query) {
 const pill = (tone, text) => element("span", { class: `pill ${tone}` }, text);
 
 // A long name wraps after a dot or before a bracket, rather than within a word.
-const breakable = (name) => name.split(/(?<=\.)(?!\d)|(?=\()/).flatMap((part) => [part, element("wbr")]);
+const breakable = (name) => printable(name).split(/(?<=\.)(?!\d)|(?=\()/).flatMap((part) => [part, element("wbr")]);
 
 // A static report is read long after it was built, so ages are worked out here.
 function showAges() {
@@ -54,9 +56,22 @@ function showAges() {
     time.title = time.textContent;
     time.textContent = unit ? words.format(-Math.floor(age / units[unit]), unit) : "just now";
   }
-  for (const notice of document.querySelectorAll("[data-shown-after]")) {
-    notice.hidden = now < Number(notice.dataset.shownAfter);
+}
+
+function showTimed() {
+  const now = Date.now() / 1000;
+  for (const part of document.querySelectorAll("[data-shown-after], [data-shown-until]")) {
+    part.hidden = now < Number(part.dataset.shownAfter ?? 0) || now >= Number(part.dataset.shownUntil ?? Infinity);
   }
+}
+
+// What has happened since a static report was built: a decision, or a night that has not ended.
+function showOutdated(notices) {
+  for (const { text, after } of notices) {
+    const tone = after ? "notice failed" : "notice";
+    byId("main").prepend(element("p", { class: tone, role: "note", "data-shown-after": after }, element("strong", {}, text)));
+  }
+  showTimed();
 }
 
 function offerCopying() {
@@ -76,4 +91,7 @@ document.querySelector(".skip").addEventListener("click", (event) => {
   byId("main").focus();
 });
 showAges();
+showTimed();
+setInterval(showTimed, 60000);
+loadData("outdated").then(showOutdated, () => {});
 offerCopying();

@@ -1,6 +1,7 @@
 // A series' page: it ties the chart, its controls and the URL together.
 "use strict";
 
+const CONTEXT_POINTS = 8;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 class SeriesPage {
@@ -21,18 +22,23 @@ class SeriesPage {
   describe() {
     document.title = `${this.own.benchmark} · ${document.title}`;
     byId("title").append(...breakable(this.own.benchmark));
-    byId("about").textContent = this.own.about;
-    listMarks(this.own, this.commits);
+    byId("about").textContent = printable(this.own.about);
+    Object.assign(byId("pretty-name"), { textContent: printable(this.own.title), hidden: !this.own.title });
+    listMarks(this.own, this.commits, (first, last) => this.zoomRound(first, last));
   }
 
   // Commits are named by hash in the URL, so that a link outlives the next night's run.
   restore() {
     const fields = readView();
+    const gone = [];
     const indexOf = (key, otherwise) => {
       const index = this.commits.findIndex((commit) => commit.key === key);
+      if (key && index < 0) gone.push(`commit ${key}`);
       return index < 0 ? otherwise : index;
     };
-    const overlaid = (fields.with ?? "").split(".").flatMap((id) => this.others.filter((series) => series.id === id));
+    const wanted = (fields.with ?? "").split(".").filter(Boolean);
+    const overlaid = wanted.flatMap((id) => this.others.filter((series) => series.id === (perfkitData.moved[id] ?? id)));
+    if (overlaid.length < wanted.length) gone.push("an overlaid series");
     const series = [this.own, ...overlaid.slice(0, MAX_OVERLAYS)];
     const whole = extentOf(series);
     const first = indexOf(fields.from, whole.first);
@@ -43,6 +49,8 @@ class SeriesPage {
       selected: indexOf(fields.at, null),
       scale: ["log", "zero"].includes(fields.scale) ? fields.scale : "",
     };
+    byId("gone").hidden = gone.length === 0;
+    byId("gone").textContent = `The link names ${[...new Set(gone)].join(" and ")}, which this chart does not have, so the view may differ. A commit may have been rebased, or never measured here.`;
     this.draw();
   }
 
@@ -51,8 +59,8 @@ class SeriesPage {
     writeView({
       id: this.own.id,
       with: series.slice(1).map(({ id }) => id).join("."),
-      from: first !== this.whole.first && this.commits[first].key,
-      to: last !== this.whole.last && this.commits[last].key,
+      from: this.isZoomed && this.commits[first].key,
+      to: this.isZoomed && this.commits[last].key,
       at: this.commits[selected]?.key,
       scale,
     });
@@ -103,6 +111,14 @@ class SeriesPage {
     this.change({ first: start, last: start + span });
   }
 
+  zoomRound(first, last) {
+    const before = this.own.at.filter((index) => index < first).slice(-CONTEXT_POINTS);
+    const after = this.own.at.filter((index) => index > last).slice(0, CONTEXT_POINTS);
+    this.view.selected = last;
+    this.zoomTo(before[0] ?? first, after.at(-1) ?? last);
+    byId("chart").focus();
+  }
+
   zoomBy(factor) {
     const { first, last, selected } = this.view;
     const span = Math.ceil((last - first) * factor);
@@ -124,10 +140,10 @@ class SeriesPage {
     const current = () => this.view.selected ?? this.newest;
     const showAll = () => this.zoomTo(0, Infinity);
     const keys = {
-      ArrowLeft: () => this.select(current() - 1),
-      ArrowRight: () => this.select(current() + 1),
-      Home: () => this.select(0),
-      End: () => this.select(Infinity),
+      ArrowLeft: () => this.select(this.own.at.findLast((index) => index < current()) ?? current()),
+      ArrowRight: () => this.select(this.own.at.find((index) => index > current()) ?? current()),
+      Home: () => this.select(this.own.at[0]),
+      End: () => this.select(this.newest),
       "+": () => this.zoomBy(0.5),
       "-": () => this.zoomBy(2),
       0: showAll,
@@ -158,7 +174,11 @@ class SeriesPage {
 }
 
 async function openSeries() {
-  const { id = "" } = readView();
+  // A series keeps its old ids when its benchmark or its environment gets another name.
+  const moved = await loadData("moved");
+  const view = readView();
+  const id = Object.hasOwn(moved, view.id) ? moved[view.id] : (view.id ?? "");
+  writeView({ ...view, id });
   const benchmark = /^[0-9a-f]+-[0-9a-f]+$/.test(id) ? await loadBenchmark(id).catch(() => null) : null;
   const own = benchmark?.series.find((series) => series.id === id);
   byId(own ? "series" : "unknown").hidden = false;
