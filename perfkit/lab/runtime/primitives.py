@@ -1,4 +1,8 @@
-"""The kernels of the onednn engine: a oneDNN primitive wherever torch offers one."""
+"""The kernels of the onednn engine: a oneDNN primitive wherever torch offers one.
+
+Pools are the exception. torch hands oneDNN a pool only in NCHW, for which it has a naive kernel
+that takes ten times as long as torch's own, and that no deployment runs.
+"""
 
 import math
 from collections.abc import Callable
@@ -116,23 +120,6 @@ def _softmax_in_memory_order(x: Tensor, axis: int) -> Tensor:
     return _in_memory_order(x, function=partial(torch.softmax, dim=position))
 
 
-def _pool(site: Site) -> Expression | None:
-    attrs = site.attrs
-    kernel = attrs.get("kernel") or site.operand_types[0].shape[2:]
-    top, left, bottom, right = attrs.get("padding", (0, 0, 0, 0))
-    is_even = (top, left) == (bottom, right) and top <= kernel[0] // 2 and left <= kernel[1] // 2
-    is_plain = attrs.get("dilation", (1, 1)) == (1, 1) and not attrs.get("ceil_mode")
-    if not (is_even and is_plain and attrs["data_format"] == "NCHW"):
-        return None
-    x = call(Tensor.to_mkldnn, site.operands[0])
-    window = kernel, attrs.get("stride") or kernel, (top, left)
-    if site.op == "max_pool2d":
-        y = call(functional.max_pool2d, x, *window)
-    else:
-        y = call(functional.avg_pool2d, x, *window, False, attrs.get("count_include_pad", False))
-    return call(Tensor.to_dense, y)
-
-
 def _batch_norm(site: Site) -> Expression | None:
     if site.is_bf16 or site.attrs["data_format"] != "NCHW" or site.operand_types[0].rank < 4:
         return None
@@ -153,7 +140,6 @@ _KERNELS: dict[str, TunedKernel] = {
     **dict.fromkeys(
         ("relu", "sigmoid", "tanh", "gelu", "add", "multiply"), _primitive(_elementwise)
     ),
-    **dict.fromkeys(("max_pool2d", "avg_pool2d", "global_avg_pool2d"), _primitive(_pool)),
     "softmax_grad": softmax_grad,
     "cast": cast,
     "multiclass_nms": multiclass_nms,

@@ -83,7 +83,7 @@ def best_tile(
         count = math.ceil(rows / tile.rows) * math.ceil(columns / tile.columns)
         return count * (tile.rows * tile.registers + (tile.rows + tile.registers) / 3)
 
-    return min(map(tile, (3, 4, 2, 1) if target.registers > 16 else (2, 1)), key=cost)
+    return min(map(tile, (3, 4, 2, 1) if target.registers > 16 else (2, 3, 1)), key=cost)
 
 
 def grid_offsets(*axes: tuple[int, int]) -> Tensor:
