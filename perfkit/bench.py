@@ -237,7 +237,7 @@ def _inference(suite: type[Suite], model: str, variant: str, engine: str) -> Cal
 
 def _count(suite: type[Suite], model: str, variant: str, engine: str) -> dict[str, float]:
     program, reference = _program(suite, model, variant, engine), _reference(suite, model)
-    accuracy = reference.judge(program)
+    accuracy = reference.accuracy_of(program)
     broken = accuracy.has_nan or not math.isfinite(accuracy.error)
     return {
         "error": _BROKEN_ERROR if broken else min(accuracy.error, _BROKEN_ERROR),

@@ -92,7 +92,9 @@ def measure(model: Path, shapes: list[str], budget: str, files: list[Path]) -> N
 
 def _errors(model: Model, variant: str, files: list[Path]) -> list[float]:
     program = Executable(apply_variant(model.graph, parse_variant(variant)))
-    return sorted(Reference(with_input_file(model, file)).judge(program).error for file in files)
+    return sorted(
+        Reference(with_input_file(model, file)).accuracy_of(program).error for file in files
+    )
 
 
 class HopefulMeasurer(ModelMeasurer):

@@ -57,7 +57,10 @@ def built(model: Model, names: list[str], threads: int) -> dict[Case, tuple[Call
         engine = load_engine(name)
         for variant in [FP32, BF16] if engine.has_bf16 else [FP32]:
             program = engine.build(model, variant, threads)
-            cases[name, variant.name] = program.bind(model.inputs), reference.judge(program).error
+            cases[name, variant.name] = (
+                program.bind(model.inputs),
+                reference.accuracy_of(program).error,
+            )
     for (name, precision), (_, error) in cases.items():
         if not error < LARGEST_ERROR[precision]:
             sys.exit(f"{name} in {precision} gives wrong outputs: their error is {error}")

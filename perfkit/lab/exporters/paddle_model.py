@@ -47,7 +47,7 @@ class PaddleModel:
 
 
 @dataclass(frozen=True)
-class _Op:
+class _OpDesc:
     """The slots take the node's operands and results in order; a last slot takes all the rest."""
 
     type: str
@@ -73,7 +73,7 @@ def to_paddle(graph: Graph, *, upsample_by_gathers: bool = False) -> PaddleModel
     for value, name in variables.items():
         writer.declare(name, graph.types[value], persistable=value in graph.weights)
     for column, value in enumerate(graph.inputs):
-        writer.append(_Op("feed", {"col": column}), ["feed"], [variables[value]])
+        writer.append(_OpDesc("feed", {"col": column}), ["feed"], [variables[value]])
     for node in graph.nodes:
         # Paddle's NMS does not count its candidates.
         results = node.outputs[:2] if node.op == "multiclass_nms" else node.outputs
@@ -86,7 +86,7 @@ def to_paddle(graph: Graph, *, upsample_by_gathers: bool = False) -> PaddleModel
     outputs = dict.fromkeys(graph.outputs.values())
     fetched = [value for value in outputs if value in graph.producers and value not in uncounted]
     for column, value in enumerate(fetched):
-        writer.append(_Op("fetch", {"col": column}), [variables[value]], ["fetch"])
+        writer.append(_OpDesc("fetch", {"col": column}), [variables[value]], ["fetch"])
     # Paddle reads the parameters in the order of their names.
     weights = (value for value in variables if value in graph.weights)
     parameters = b"".join(writer.tensor(graph.weights[w], graph.types[w]) for w in weights)
@@ -111,7 +111,7 @@ class _ProgramWriter:
         holder = getattr(variable.type, variable.type.DESCRIPTOR.fields_by_number[3].name)
         holder.tensor.CopyFrom(self._described(kind))
 
-    def append(self, op: _Op, inputs: list[str], outputs: list[str]) -> None:
+    def append(self, op: _OpDesc, inputs: list[str], outputs: list[str]) -> None:
         written = self._block.ops.add(type=op.type)
         for slots, names, filled in [
             (op.inputs.split(), inputs, written.inputs),
@@ -219,7 +219,7 @@ def _paddings(padding: tuple[int, ...]) -> list[int]:
     return [top, left] if (top, left) == (bottom, right) else [top, bottom, left, right]
 
 
-def _conv2d(node: Node, graph: Graph) -> _Op:
+def _conv2d(node: Node, graph: Graph) -> _OpDesc:
     attrs = node.attrs
     written = {
         "strides": list(attrs["stride"]),
@@ -229,10 +229,10 @@ def _conv2d(node: Node, graph: Graph) -> _Op:
         "padding_algorithm": "EXPLICIT",
         "data_format": attrs["data_format"],
     }
-    return _Op("conv2d", written, "Input Filter", "Output")
+    return _OpDesc("conv2d", written, "Input Filter", "Output")
 
 
-def _pool2d(node: Node, graph: Graph) -> _Op:
+def _pool2d(node: Node, graph: Graph) -> _OpDesc:
     attrs, is_global = node.attrs, node.op == "global_avg_pool2d"
     kernel = attrs.get("kernel", (1, 1))
     written = {
@@ -247,10 +247,10 @@ def _pool2d(node: Node, graph: Graph) -> _Op:
         "padding_algorithm": "EXPLICIT",
         "data_format": attrs["data_format"],
     }
-    return _Op("pool2d", written)
+    return _OpDesc("pool2d", written)
 
 
-def _batch_norm(node: Node, graph: Graph) -> _Op:
+def _batch_norm(node: Node, graph: Graph) -> _OpDesc:
     written = {
         "epsilon": float(node.attrs["epsilon"]),
         "momentum": 0.9,
@@ -260,24 +260,24 @@ def _batch_norm(node: Node, graph: Graph) -> _Op:
         "data_layout": node.attrs["data_format"],
     }
     slots = "X Scale Bias Mean Variance", "Y MeanOut VarianceOut", "SavedMean SavedVariance"
-    return _Op("batch_norm", written, *slots)
+    return _OpDesc("batch_norm", written, *slots)
 
 
-def _layer_norm(node: Node, graph: Graph) -> _Op:
+def _layer_norm(node: Node, graph: Graph) -> _OpDesc:
     axis = node.attrs["axis"] % graph.types[node.inputs[0]].rank
     written = {"epsilon": float(node.attrs["epsilon"]), "begin_norm_axis": axis}
-    return _Op("layer_norm", written, "X Scale Bias", "Y", "Mean Variance")
+    return _OpDesc("layer_norm", written, "X Scale Bias", "Y", "Mean Variance")
 
 
-def _nearest_interp(node: Node, graph: Graph) -> _Op:
+def _nearest_interp(node: Node, graph: Graph) -> _OpDesc:
     layout = node.attrs["data_format"]
     _, _, height, width = image_sizes(graph.types[node.outputs[0]], layout)
     written = {"out_d": -1, "out_h": height, "out_w": width, "scale": [], "data_layout": layout}
     method = {"interp_method": "nearest", "align_corners": False, "align_mode": 1}
-    return _Op("nearest_interp_v2", written | method)
+    return _OpDesc("nearest_interp_v2", written | method)
 
 
-def _slice(node: Node, graph: Graph) -> _Op:
+def _slice(node: Node, graph: Graph) -> _OpDesc:
     shape, attrs = graph.types[node.inputs[0]].shape, node.attrs
     axes = [axis % len(shape) for axis in attrs["axes"]]
     bounds = zip(axes, attrs["starts"], attrs["ends"], strict=True)
@@ -289,20 +289,20 @@ def _slice(node: Node, graph: Graph) -> _Op:
         "infer_flags": [1] * len(axes),
         "decrease_axis": np.empty(0, int),
     }
-    return _Op("slice", written, "Input")
+    return _OpDesc("slice", written, "Input")
 
 
-def _clip(node: Node, graph: Graph) -> _Op:
+def _clip(node: Node, graph: Graph) -> _OpDesc:
     bounds = {"min": -_FLOAT_LIMIT, "max": _FLOAT_LIMIT}
-    return _Op("clip", bounds | {k: float(v) for k, v in node.attrs.items() if v is not None})
+    return _OpDesc("clip", bounds | {k: float(v) for k, v in node.attrs.items() if v is not None})
 
 
-def _cast(node: Node, graph: Graph) -> _Op:
+def _cast(node: Node, graph: Graph) -> _OpDesc:
     source, target = (_DTYPES.get(graph.types[v].dtype, 0) for v in node.inputs + node.outputs)
-    return _Op("cast", {"in_dtype": source, "out_dtype": target})
+    return _OpDesc("cast", {"in_dtype": source, "out_dtype": target})
 
 
-def _nms(node: Node, graph: Graph) -> _Op:
+def _nms(node: Node, graph: Graph) -> _OpDesc:
     written = {
         "score_threshold": float(node.attrs["score_threshold"]),
         "nms_threshold": float(node.attrs["iou_threshold"]),
@@ -312,54 +312,57 @@ def _nms(node: Node, graph: Graph) -> _Op:
         "normalized": True,
         "nms_eta": 1.0,
     }
-    return _Op("multiclass_nms3", written, "BBoxes Scores", "Out NmsRoisNum", "Index")
+    return _OpDesc("multiclass_nms3", written, "BBoxes Scores", "Out NmsRoisNum", "Index")
 
 
-def _reduction(node: Node, graph: Graph) -> _Op:
+def _reduction(node: Node, graph: Graph) -> _OpDesc:
     written = {"dim": list(node.attrs["axes"]), "keep_dim": node.attrs["keepdims"]}
-    return _Op(node.op, written | {"reduce_all": False})
+    return _OpDesc(node.op, written | {"reduce_all": False})
 
 
-def _reshape(node: Node, graph: Graph) -> _Op:
+def _reshape(node: Node, graph: Graph) -> _OpDesc:
     """A shape of nothing but -1 is kept, since Paddle's placement tells it apart."""
     shape = list(node.attrs["shape"])
-    return _Op("reshape2", {"shape": shape}, unused_outputs="XShape")
+    return _OpDesc("reshape2", {"shape": shape}, unused_outputs="XShape")
 
 
-def _transpose(node: Node, graph: Graph) -> _Op:
+def _transpose(node: Node, graph: Graph) -> _OpDesc:
     perm = node.attrs["perm"]
-    return _Op("transpose2", {"axis": [a % len(perm) for a in perm]}, unused_outputs="XShape")
+    return _OpDesc("transpose2", {"axis": [a % len(perm) for a in perm]}, unused_outputs="XShape")
 
 
 def _axis(node: Node, graph: Graph) -> dict[str, int]:
     return {"axis": node.attrs["axis"] % max(graph.types[node.inputs[0]].rank, 1)}
 
 
-def _fixed(op: _Op) -> Callable[[Node, Graph], _Op]:
+def _fixed(op: _OpDesc) -> Callable[[Node, Graph], _OpDesc]:
     return lambda node, graph: op
 
 
 _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div"}
 _ARITHMETIC |= {"maximum": "max", "minimum": "min", "pow": "pow"}
-_OPS: dict[str, Callable[[Node, Graph], _Op]] = {
+_OPS: dict[str, Callable[[Node, Graph], _OpDesc]] = {
     **{
-        op: _fixed(_Op(op))
+        op: _fixed(_OpDesc(op))
         for op in ("relu", "sigmoid", "tanh", "sqrt", "exp", "log", "abs", "erf")
     },
-    **{op: _fixed(_Op(f"elementwise_{to}", {"axis": -1}, "X Y")) for op, to in _ARITHMETIC.items()},
+    **{
+        op: _fixed(_OpDesc(f"elementwise_{to}", {"axis": -1}, "X Y"))
+        for op, to in _ARITHMETIC.items()
+    },
     **dict.fromkeys(("max_pool2d", "avg_pool2d", "global_avg_pool2d"), _pool2d),
     **dict.fromkeys(("reduce_sum", "reduce_mean", "reduce_max", "reduce_min"), _reduction),
-    "hardswish": _fixed(_Op("hard_swish", {"threshold": 6.0, "scale": 6.0, "offset": 3.0})),
-    "swish": _fixed(_Op("swish", {"beta": 1.0})),
-    "matmul": _fixed(_Op("matmul_v2", {"trans_x": False, "trans_y": False}, "X Y")),
-    "hardsigmoid": lambda node, _: _Op("hard_sigmoid", node.attrs),
-    "gelu": lambda node, _: _Op("gelu", node.attrs),
-    "scale": lambda node, _: _Op("scale", node.attrs),
-    "leaky_relu": lambda node, _: _Op("leaky_relu", {"alpha": node.attrs["slope"]}),
-    "softmax": lambda node, graph: _Op("softmax", _axis(node, graph)),
-    "concat": lambda node, graph: _Op("concat", _axis(node, graph)),
-    "gather": lambda node, graph: _Op("gather", _axis(node, graph), "X Index"),
-    "split": lambda node, graph: _Op(
+    "hardswish": _fixed(_OpDesc("hard_swish", {"threshold": 6.0, "scale": 6.0, "offset": 3.0})),
+    "swish": _fixed(_OpDesc("swish", {"beta": 1.0})),
+    "matmul": _fixed(_OpDesc("matmul_v2", {"trans_x": False, "trans_y": False}, "X Y")),
+    "hardsigmoid": lambda node, _: _OpDesc("hard_sigmoid", node.attrs),
+    "gelu": lambda node, _: _OpDesc("gelu", node.attrs),
+    "scale": lambda node, _: _OpDesc("scale", node.attrs),
+    "leaky_relu": lambda node, _: _OpDesc("leaky_relu", {"alpha": node.attrs["slope"]}),
+    "softmax": lambda node, graph: _OpDesc("softmax", _axis(node, graph)),
+    "concat": lambda node, graph: _OpDesc("concat", _axis(node, graph)),
+    "gather": lambda node, graph: _OpDesc("gather", _axis(node, graph), "X Index"),
+    "split": lambda node, graph: _OpDesc(
         "split", {"sections": list(node.attrs["sections"]), "num": 0, **_axis(node, graph)}
     ),
     "conv2d": _conv2d,

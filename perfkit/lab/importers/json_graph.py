@@ -39,7 +39,7 @@ class _Op(_Strict):
     attrs: dict[str, Any] = {}
 
 
-class _Document(_Strict):
+class _GraphDocument(_Strict):
     version: Literal[1] = 1
     inputs: dict[str, _Input] = {}
     weights: dict[str, _Weight] = {}
@@ -63,7 +63,7 @@ def load_json_graph(path: Path, shapes: Shapes) -> Graph:
 def graph_from_json(data: Any, shapes: Shapes | None = None) -> Graph:
     """`shapes` overrides the shapes of the inputs that it names."""
     try:
-        document = _Document.model_validate(data)
+        document = _GraphDocument.model_validate(data)
     except ValidationError as error:
         raise GraphError(_describe(error, data)) from None
     _check_names(document)
@@ -91,7 +91,7 @@ def _result(reference: str, builder: GraphBuilder) -> str:
     return next((value for value in spellings if value in builder.types), reference)
 
 
-def _check_names(document: _Document) -> None:
+def _check_names(document: _GraphDocument) -> None:
     seen = set()
     for name in [*document.inputs, *document.weights, *(op.name for op in document.ops)]:
         if name in seen:

@@ -6,14 +6,15 @@ their annotations and defaults are what validates them.
 
 import difflib
 import inspect
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
 from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from perfkit.lab.ir.discovery import import_all
 from perfkit.lab.ir.tensor_type import TensorType
 
 Role = Literal["data", "weight", "shape"]
@@ -135,3 +136,9 @@ def spec_of(name: str) -> OpSpec:
         similar = longer or difflib.get_close_matches(name.lower(), specs) or sorted(specs)
         raise InvalidOp(f"unknown op; use one such as: {', '.join(similar)}")
     return specs[name]
+
+
+@cache
+def import_all(package: str) -> None:
+    for module in pkgutil.iter_modules(import_module(package).__path__):
+        import_module(f"{package}.{module.name}")

@@ -25,7 +25,7 @@ _SHIFT = 1.5
 
 @dataclass(frozen=True)
 class Signal:
-    """A value of the graph, and what it is on the sample."""
+    """A value of the graph, with its contents on the calibration image."""
 
     name: str
     sample: Tensor

@@ -11,7 +11,9 @@ SOFTMAX_SWISH_OPS = ("softmax", "swish", "softmax_grad", "swish_grad")
 
 
 @dataclass(frozen=True)
-class Decision:
+class PrecisionDecision:
+    """A node's precision, with the rule that chose it and the reason."""
+
     precision: Precision
     rule: str
     reason: str
@@ -20,7 +22,7 @@ class Decision:
         return replace(node, precision=self.precision, rule=self.rule, reason=self.reason)
 
 
-Check = Callable[[Node, Graph, Variant], Decision | None]
+Check = Callable[[Node, Graph, Variant], PrecisionDecision | None]
 
 
 def data_inputs(node: Node) -> list[str]:
@@ -28,75 +30,97 @@ def data_inputs(node: Node) -> list[str]:
     return [value for position, value in enumerate(node.inputs) if spec.role(position) == "data"]
 
 
-def without_bf16_kernel(node: Node, graph: Graph, variant: Variant) -> Decision | None:
+def without_bf16_kernel(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision | None:
     spec = spec_of(node.op)
     if spec.bf16 != "never":
         return None
     target = f" ({node.attrs['target']})" if "target" in node.attrs else ""
-    return Decision("fp32", "allow-list", spec.why_fp32 + target)
+    return PrecisionDecision("fp32", "allow-list", spec.why_fp32 + target)
 
 
-def fp32_variant(node: Node, graph: Graph, variant: Variant) -> Decision | None:
-    return None if variant.bf16 else Decision("fp32", "variant", "the variant is fp32")
+def fp32_variant(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision | None:
+    return None if variant.bf16 else PrecisionDecision("fp32", "variant", "the variant is fp32")
 
 
-def onednn_cast(node: Node, graph: Graph, variant: Variant) -> Decision | None:
+def onednn_cast(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision | None:
     if node.op != "cast":
         return None
     source, target = graph.types[node.inputs[0]].dtype, node.attrs["dtype"]
     if not variant.has(Rule.ONEDNN_CAST):
-        return Decision("fp32", Rule.ONEDNN_CAST, "the rule is off, so every cast is generic")
+        return PrecisionDecision(
+            "fp32", Rule.ONEDNN_CAST, "the rule is off, so every cast is generic"
+        )
     if {source, target} != {"float32", "bfloat16"}:
-        return Decision("fp32", Rule.ONEDNN_CAST, f"{source} to {target} takes the generic kernel")
-    return Decision("bf16", Rule.ONEDNN_CAST, f"{source} to {target} joins the bf16 region")
+        return PrecisionDecision(
+            "fp32", Rule.ONEDNN_CAST, f"{source} to {target} takes the generic kernel"
+        )
+    return PrecisionDecision(
+        "bf16", Rule.ONEDNN_CAST, f"{source} to {target} joins the bf16 region"
+    )
 
 
-def data_not_fp32(node: Node, graph: Graph, variant: Variant) -> Decision | None:
+def data_not_fp32(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision | None:
     for value in data_inputs(node):
         if (dtype := graph.types[value].dtype) != "float32":
-            return Decision("fp32", Rule.DATA_OPERANDS, f"its data is {dtype}, not float32")
+            return PrecisionDecision(
+                "fp32", Rule.DATA_OPERANDS, f"its data is {dtype}, not float32"
+            )
     return None
 
 
-def softmax_swish_off(node: Node, graph: Graph, variant: Variant) -> Decision | None:
+def softmax_swish_off(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision | None:
     if node.op in SOFTMAX_SWISH_OPS and not variant.has(Rule.SOFTMAX_SWISH):
-        return Decision("fp32", Rule.SOFTMAX_SWISH, "the rule is off, so it runs alone, in fp32")
+        return PrecisionDecision(
+            "fp32", Rule.SOFTMAX_SWISH, "the rule is off, so it runs alone, in fp32"
+        )
     return None
 
 
-def not_listed(node: Node, graph: Graph, variant: Variant) -> Decision | None:
+def not_listed(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision | None:
     if spec_of(node.op).bf16 == "wide" and not variant.wide:
-        return Decision("fp32", "allow-list", "it is not on the list; bf16-wide would place it")
+        return PrecisionDecision(
+            "fp32", "allow-list", "it is not on the list; bf16-wide would place it"
+        )
     return None
 
 
-def scale_skip(node: Node, graph: Graph, variant: Variant) -> Decision | None:
+def scale_skip(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision | None:
     if node.op != "scale":
         return None
     if not node.attrs["bias_after_scale"]:
-        return Decision("bf16", Rule.SCALE_SKIP, "bias_after_scale is false, so it is not skipped")
+        return PrecisionDecision(
+            "bf16", Rule.SCALE_SKIP, "bias_after_scale is false, so it is not skipped"
+        )
     if variant.has(Rule.SCALE_SKIP):
-        return Decision("fp32", Rule.SCALE_SKIP, "a scale with bias_after_scale stays in fp32")
-    return Decision("bf16", Rule.SCALE_SKIP, "the rule is off, so it is placed like any op")
+        return PrecisionDecision(
+            "fp32", Rule.SCALE_SKIP, "a scale with bias_after_scale stays in fp32"
+        )
+    return PrecisionDecision(
+        "bf16", Rule.SCALE_SKIP, "the rule is off, so it is placed like any op"
+    )
 
 
-def unknown_target(node: Node, graph: Graph, variant: Variant) -> Decision | None:
+def unknown_target(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision | None:
     """Paddle reads a -1 as "not known yet", and leaves such an op alone."""
     for attr in {"reshape": ["shape"], "slice": ["starts", "ends"]}.get(node.op, []):
         if set(node.attrs[attr]) == {-1}:
-            return Decision("fp32", "allow-list", f"every entry of its {attr} is -1")
+            return PrecisionDecision("fp32", "allow-list", f"every entry of its {attr} is -1")
     return None
 
 
-def data_operands(node: Node, graph: Graph, variant: Variant) -> Decision | None:
+def data_operands(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision | None:
     spec = spec_of(node.op)
     integers = (spec.operand_name(i) for i in range(len(node.inputs)) if spec.role(i) == "shape")
     operand = spec.integer_operand or next(integers, None)
     if operand is None:
         return None
     if variant.has(Rule.DATA_OPERANDS):
-        return Decision("bf16", Rule.DATA_OPERANDS, f"only its data counts, not its {operand}")
-    return Decision("fp32", Rule.DATA_OPERANDS, f"the rule is off, so its integer {operand} counts")
+        return PrecisionDecision(
+            "bf16", Rule.DATA_OPERANDS, f"only its data counts, not its {operand}"
+        )
+    return PrecisionDecision(
+        "fp32", Rule.DATA_OPERANDS, f"the rule is off, so its integer {operand} counts"
+    )
 
 
 # In order of precedence: the first with an opinion decides.
@@ -113,18 +137,18 @@ CHECKS: tuple[Check, ...] = (
 )
 
 
-def decide(node: Node, graph: Graph, variant: Variant) -> Decision:
+def decide(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision:
     for check in CHECKS:
         if decision := check(node, graph, variant):
             return decision
     if node.op in SOFTMAX_SWISH_OPS:
-        return Decision("bf16", Rule.SOFTMAX_SWISH, "it has a tuned bf16 kernel")
+        return PrecisionDecision("bf16", Rule.SOFTMAX_SWISH, "it has a tuned bf16 kernel")
     if spec_of(node.op).bf16 == "wide":
-        return Decision("bf16", "wide", "it has a safe bf16 kernel")
-    return Decision("bf16", "allow-list", "it is on the list, and its data is float32")
+        return PrecisionDecision("bf16", "wide", "it has a safe bf16 kernel")
+    return PrecisionDecision("bf16", "allow-list", "it is on the list, and its data is float32")
 
 
-def why_not_bf16(node: Node, graph: Graph) -> Decision | None:
+def why_not_bf16(node: Node, graph: Graph) -> PrecisionDecision | None:
     """What keeps a node in fp32 even where a placement file asks for bf16."""
     for check in (without_bf16_kernel, onednn_cast, data_not_fp32):
         if decision := check(node, graph, BF16):

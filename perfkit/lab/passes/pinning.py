@@ -5,7 +5,7 @@ from dataclasses import replace
 from perfkit.errors import PerfkitError
 from perfkit.lab.ir.graph import Graph, Node
 from perfkit.lab.ir.names import Names
-from perfkit.lab.passes.decisions import Decision, why_not_bf16
+from perfkit.lab.passes.decisions import PrecisionDecision, why_not_bf16
 from perfkit.lab.passes.placement_file import Placement
 
 
@@ -36,13 +36,13 @@ def with_borders_as_outputs(graph: Graph, placement: Placement) -> Graph:
 
 
 def pin(fused: Graph, original: Graph, placement: Placement) -> Graph:
-    """Marks the nodes, and lets the borders cease to be outputs."""
+    """Mark each fused node as the placement says, and drop the outputs that kept fusions apart."""
     parts = origins(fused, original)
 
-    def decide(node: Node) -> Decision:
+    def decide(node: Node) -> PrecisionDecision:
         if any(placement.precisions[name] == "fp32" for name in parts[node.name]):
-            return Decision("fp32", "placement", "the placement file says so")
-        return why_not_bf16(node, fused) or Decision(
+            return PrecisionDecision("fp32", "placement", "the placement file says so")
+        return why_not_bf16(node, fused) or PrecisionDecision(
             "bf16", "placement", "the placement file says so"
         )
 

@@ -1,10 +1,10 @@
 """Marks each node fp32 or bf16. No type changes until the conversions go in."""
 
 from perfkit.lab.ir.graph import Graph, Node
-from perfkit.lab.passes.decisions import Decision, data_inputs, decide
+from perfkit.lab.passes.decisions import PrecisionDecision, data_inputs, decide
 from perfkit.lab.passes.variant import Rule, Variant
 
-_ORPHAN = Decision("fp32", Rule.ORPHANS, "it has an fp32 op on both sides")
+_ORPHAN = PrecisionDecision("fp32", Rule.ORPHANS, "it has an fp32 op on both sides")
 
 
 def mark(graph: Graph, variant: Variant) -> Graph:

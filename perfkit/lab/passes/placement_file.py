@@ -30,7 +30,7 @@ class Placement:
     precisions: Mapping[str, Precision]
 
 
-class _Document(BaseModel):
+class _PlacementDocument(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     version: Literal[1]
@@ -51,7 +51,7 @@ def read_placement(path: Path) -> Placement:
         raise PerfkitError(f"{path} is over 64 MiB, so it is no placement file; check the path")
     try:
         data = parse_json(source.read_bytes())
-        return Placement(str(path), _Document.model_validate(data).nodes)
+        return Placement(str(path), _PlacementDocument.model_validate(data).nodes)
     except ValidationError as error:
         raise _refusal(path, error, data) from None
     except (ValueError, RecursionError) as error:

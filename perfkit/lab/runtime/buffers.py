@@ -1,7 +1,7 @@
 """A program's memory, set aside while it is built. A run then allocates nothing for these values.
 
-A value's home is the tensor in which every run leaves it. Homes whose lives do not overlap share a
-block, the one freed last if it suits, since that one is still in the cache.
+A value's buffer is the tensor in which every run leaves it. Buffers whose lives do not overlap
+share a block, the one freed last if it suits, since that one is still in the cache.
 """
 
 from collections import Counter
@@ -16,7 +16,7 @@ from perfkit.lab.ir.tensor_type import Shape
 _MOST_SLACK = 8
 
 
-class Buffers:
+class BufferPool:
     def __init__(self) -> None:
         self._addresses: set[int] = set()
         self._free: list[Tensor] = []
@@ -32,11 +32,11 @@ class Buffers:
         dense = block[:size].view(dtype).view([shape[axis] for axis in order])
         return dense.permute([order.index(axis) for axis in range(len(shape))])
 
-    def hold(self, home: Tensor) -> None:
-        self._holders[block_of(home)] += 1
+    def hold(self, buffer: Tensor) -> None:
+        self._holders[block_of(buffer)] += 1
 
-    def release(self, home: Tensor) -> None:
-        self._holders[block_of(home)] -= 1
+    def release(self, buffer: Tensor) -> None:
+        self._holders[block_of(buffer)] -= 1
 
     def reclaim(self) -> None:
         """Frees the blocks that nothing holds."""
@@ -66,5 +66,5 @@ def block_of(tensor: Tensor) -> int:
 
 
 def axis_order(tensor: Tensor) -> list[int]:
-    """Outermost first."""
+    """List a tensor's axes as they lie in memory, outermost first."""
     return sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis])

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from perfkit.lab.ir.graph import Graph
 from perfkit.lab.ir.names import Names
-from perfkit.lab.runtime.expression import Call, Value, call
+from perfkit.lab.runtime.expression import Call, Variable, call
 from perfkit.lab.runtime.lowering import Lowered, finished_values
 
 FILE_NAME = "<perfkit program>"
@@ -53,7 +53,7 @@ class GeneratedFunction:
         return statements
 
     def _render(self, item: Any) -> str:
-        if isinstance(item, Value):
+        if isinstance(item, Variable):
             return self._variable(item.name)
         if isinstance(item, Call):
             arguments = [self._render(arg) for arg in item.args]

@@ -15,7 +15,7 @@ from perfkit.lab.ir.graph import Array, Graph, Node
 from perfkit.lab.runtime import onednn
 from perfkit.lab.runtime.codegen import FILE_NAME, GeneratedFunction
 from perfkit.lab.runtime.lowering import lower
-from perfkit.lab.runtime.reference import KERNEL_ERRORS, blaming
+from perfkit.lab.runtime.reference import KERNEL_ERRORS, reporting_failure_of
 from perfkit.lab.runtime.tensors import to_array, to_tensor
 from perfkit.lab.runtime.tuned_kernel import KernelChoice, choose_kernel
 
@@ -103,12 +103,12 @@ class Executable:
                 frames = traceback.extract_tb(error.__traceback__)
                 line = next(frame.lineno or 0 for frame in frames if frame.filename == FILE_NAME)
                 step = min(generated.step_at(line), len(self.graph.nodes) - 1)
-                with blaming(self.graph.nodes[step]):
+                with reporting_failure_of(self.graph.nodes[step]):
                     raise
 
     def _load(self, inputs: Sequence[Tensor]) -> None:
         if inputs is not self._loaded:
             self._loaded = None
-            for home, given in zip(self._lowered.inputs, inputs, strict=True):
-                home.copy_(given)
+            for buffer, given in zip(self._lowered.inputs, inputs, strict=True):
+                buffer.copy_(given)
             self._loaded = inputs

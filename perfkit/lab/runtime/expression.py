@@ -8,11 +8,11 @@ from torch import Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
-    """A tensor whose contents only exist at run time; in `home`, if its place is fixed."""
+class Variable:
+    """A tensor whose contents only exist at run time; in `buffer`, if its place is fixed."""
 
     name: str
-    home: Tensor | None = None
+    buffer: Tensor | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,20 +22,20 @@ class Call:
     keywords: Mapping[str, Any]
 
 
-Expression = Value | Call | Tensor
+Expression = Variable | Call | Tensor
 
 
 def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Expression:
     """A call for the program to make. One that needs no run-time value is made now instead."""
-    if any(isinstance(arg, Value | Call) for arg in args):
+    if any(isinstance(arg, Variable | Call) for arg in args):
         return Call(function, args, keywords)
     result: Tensor = function(*args, **keywords)
     return result
 
 
-def home_of(x: Expression) -> Tensor | None:
+def buffer_of(x: Expression) -> Tensor | None:
     """Where x will lie in every run, if that is known."""
-    return x.home if isinstance(x, Value) else x if isinstance(x, Tensor) else None
+    return x.buffer if isinstance(x, Variable) else x if isinstance(x, Tensor) else None
 
 
 def widened(x: Expression) -> Expression:

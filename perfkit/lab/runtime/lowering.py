@@ -7,15 +7,15 @@ from torch import Tensor
 
 from perfkit.cpu import Bf16Path
 from perfkit.lab.ir.graph import Graph, Node
-from perfkit.lab.runtime.buffers import Buffers
-from perfkit.lab.runtime.expression import Call, Expression, Value, call
-from perfkit.lab.runtime.reference import blaming
+from perfkit.lab.runtime.buffers import BufferPool
+from perfkit.lab.runtime.expression import Call, Expression, Variable, call
+from perfkit.lab.runtime.reference import reporting_failure_of
 from perfkit.lab.runtime.tensors import to_tensor, torch_dtype
-from perfkit.lab.runtime.tuned_kernel import Kernel, KernelChoice, Site
+from perfkit.lab.runtime.tuned_kernel import Kernel, KernelChoice, KernelContext
 
 
 @dataclass(frozen=True)
-class Step:
+class LoweredNode:
     node: Node
     kernel: Kernel
 
@@ -23,31 +23,31 @@ class Step:
 @dataclass(frozen=True)
 class Lowered:
     inputs: list[Tensor]
-    steps: list[Step]
+    steps: list[LoweredNode]
     outputs: list[Expression]
 
 
 @torch.inference_mode()
 def lower(graph: Graph, bf16_path: Bf16Path, choose: KernelChoice) -> Lowered:
-    buffers = Buffers()
+    pool = BufferPool()
     inputs = [
-        buffers.take(graph.types[name].shape, torch_dtype(graph.types[name].dtype))
+        pool.take(graph.types[name].shape, torch_dtype(graph.types[name].dtype))
         for name in graph.inputs
     ]
     constants: dict[str, Tensor] = {}
-    homes = dict(zip(graph.inputs, inputs, strict=True))
-    for home in inputs:
-        buffers.hold(home)
+    buffers = dict(zip(graph.inputs, inputs, strict=True))
+    for buffer in inputs:
+        pool.hold(buffer)
 
     def operand(name: str) -> Expression:
         # Made on demand, so that a rounded weight is freed as soon as it has been packed.
         if name in graph.weights:
             return to_tensor(graph.weights[name], graph.types[name].dtype)
-        return constants.get(name, Value(name, homes.get(name)))
+        return constants.get(name, Variable(name, buffers.get(name)))
 
     steps = []
     for node in graph.nodes:
-        site = Site(
+        context = KernelContext(
             op=node.op,
             attrs=node.attrs,
             operands=tuple(map(operand, node.inputs)),
@@ -55,24 +55,24 @@ def lower(graph: Graph, bf16_path: Bf16Path, choose: KernelChoice) -> Lowered:
             result_types=tuple(graph.types[name] for name in node.outputs),
             precision=node.precision,
             bf16_path=bf16_path,
-            buffers=buffers,
+            pool=pool,
         )
-        with blaming(node):
-            kernel = choose(site)
-        if kernel.homes:
-            homes.update(zip(node.outputs, kernel.homes, strict=True))
-            for home in kernel.homes:
-                buffers.hold(home)
-        elif not isinstance(kernel.expression, Value | Call):  # It has already been computed.
+        with reporting_failure_of(node):
+            kernel = choose(context)
+        if kernel.buffers:
+            buffers.update(zip(node.outputs, kernel.buffers, strict=True))
+            for buffer in kernel.buffers:
+                pool.hold(buffer)
+        elif not isinstance(kernel.expression, Variable | Call):  # It has already been computed.
             results = kernel.expression if len(node.outputs) > 1 else [kernel.expression]
             constants.update(zip(node.outputs, results, strict=True))
-        elif any(name in homes for name in node.inputs):
-            kernel = replace(kernel, expression=call(buffers.moved_out, kernel.expression))
+        elif any(name in buffers for name in node.inputs):
+            kernel = replace(kernel, expression=call(pool.moved_out, kernel.expression))
         for name in finished_values(graph, node):
-            if name in homes:
-                buffers.release(homes[name])
-        buffers.reclaim()
-        steps.append(Step(node, kernel))
+            if name in buffers:
+                pool.release(buffers[name])
+        pool.reclaim()
+        steps.append(LoweredNode(node, kernel))
     return Lowered(inputs, steps, [operand(value) for value in graph.outputs.values()])
 
 

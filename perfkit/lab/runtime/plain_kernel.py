@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from torch import Tensor
 
-from perfkit.lab.ir.discovery import import_all
+from perfkit.lab.ir.spec import import_all
 
 Function = Callable[..., Tensor | Sequence[Tensor]]
 FunctionT = TypeVar("FunctionT", bound=Function)

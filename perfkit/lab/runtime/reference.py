@@ -15,7 +15,7 @@ KERNEL_ERRORS = (RuntimeError, IndexError)
 
 
 @contextmanager
-def blaming(node: Node) -> Iterator[None]:
+def reporting_failure_of(node: Node) -> Iterator[None]:
     """Turns a kernel's failure into one line that names the node."""
     try:
         yield
@@ -25,7 +25,7 @@ def blaming(node: Node) -> Iterator[None]:
 
 
 def run_node(node: Node, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    with blaming(node):
+    with reporting_failure_of(node):
         results = plain_kernel(node.op).function(*operands, **node.attrs)
     return (results,) if isinstance(results, Tensor) else tuple(results)
 

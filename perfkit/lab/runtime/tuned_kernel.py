@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 
 from perfkit.cpu import Bf16Path
-from perfkit.lab.ir.discovery import import_all
+from perfkit.lab.ir.spec import import_all
 from perfkit.lab.ir.tensor_type import TensorType
-from perfkit.lab.runtime.buffers import Buffers
+from perfkit.lab.runtime.buffers import BufferPool
 from perfkit.lab.runtime.expression import Expression, call, rounded, widened
 from perfkit.lab.runtime.native.target import Target, target_for
 from perfkit.lab.runtime.plain_kernel import plain_kernel
 
 
 @dataclass(frozen=True)
-class Site:
-    """One op to lower. An operand that is a Tensor is a constant."""
+class KernelContext:
+    """What a kernel is told of the op to lower. An operand that is a Tensor is a constant."""
 
     op: str
     attrs: Mapping[str, Any]
@@ -27,7 +27,7 @@ class Site:
     result_types: tuple[TensorType, ...]
     precision: str
     bf16_path: Bf16Path
-    buffers: Buffers
+    pool: BufferPool
 
     @property
     def target(self) -> Target:
@@ -52,18 +52,18 @@ class Site:
 
 @dataclass(frozen=True)
 class Kernel:
-    """`homes` are the tensors in which the expression leaves its results, if they are fixed."""
+    """The calls that run one node. `buffers` hold its results, if their addresses are fixed."""
 
     name: str
     expression: Expression
-    homes: tuple[Tensor, ...] = ()
+    buffers: tuple[Tensor, ...] = ()
     computes_in_bf16: bool = False
     """Whether it is a bf16 primitive or uses the bf16 dot product, and so does not widen."""
 
 
 # Returns None for a case that it does not cover, which then runs by the plain kernel.
-TunedKernel = Callable[[Site], Kernel | None]
-KernelChoice = Callable[[Site], Kernel]
+TunedKernel = Callable[[KernelContext], Kernel | None]
+KernelChoice = Callable[[KernelContext], Kernel]
 
 _KERNELS: dict[str, TunedKernel] = {}
 
@@ -79,22 +79,22 @@ def tuned(*ops: str) -> Callable[[TunedKernel], TunedKernel]:
     return declare
 
 
-def choose_kernel(site: Site, kernels: Mapping[str, TunedKernel] = _KERNELS) -> Kernel:
+def choose_kernel(context: KernelContext, kernels: Mapping[str, TunedKernel] = _KERNELS) -> Kernel:
     import_all("perfkit.lab.runtime.tuned")
-    if all(isinstance(operand, Tensor) for operand in site.operands):
-        return Kernel("constant", generic_kernel(site).expression)
-    types = site.operand_types + site.result_types
+    if all(isinstance(operand, Tensor) for operand in context.operands):
+        return Kernel("constant", generic_kernel(context).expression)
+    types = context.operand_types + context.result_types
     usual = all(kind.size and kind.dtype in ("float32", "bfloat16", "int64") for kind in types)
-    kernel = kernels[site.op](site) if usual and site.op in kernels else None
-    return kernel or generic_kernel(site)
+    kernel = kernels[context.op](context) if usual and context.op in kernels else None
+    return kernel or generic_kernel(context)
 
 
-def generic_kernel(site: Site) -> Kernel:
-    kernel = plain_kernel(site.op)
-    if kernel.takes_bf16 or not site.is_bf16:
-        return Kernel("generic", call(kernel.function, *site.operands, **site.attrs))
-    in_fp32 = call(kernel.function, *site.widened_operands, **site.attrs)
-    return Kernel("generic, widened", site.rounded_result(in_fp32))
+def generic_kernel(context: KernelContext) -> Kernel:
+    kernel = plain_kernel(context.op)
+    if kernel.takes_bf16 or not context.is_bf16:
+        return Kernel("generic", call(kernel.function, *context.operands, **context.attrs))
+    in_fp32 = call(kernel.function, *context.widened_operands, **context.attrs)
+    return Kernel("generic, widened", context.rounded_result(in_fp32))
 
 
 def _round_some(results: tuple[Tensor, ...], to_round: tuple[bool, ...]) -> list[Tensor]:

@@ -80,7 +80,11 @@ def ablate(
         loaded = with_input_file(load_model(model, shapes), input)
         reference = Reference(loaded)
         baseline = runner.build(loaded, BF16, threads)
-        with_rule, notes, effects = reference.judge(baseline), engine_notes(runner, [baseline]), []
+        with_rule, notes, effects = (
+            reference.accuracy_of(baseline),
+            engine_notes(runner, [baseline]),
+            [],
+        )
         for rule in Rule:
             variant = Variant(off=frozenset({rule}))
             try:
@@ -131,7 +135,7 @@ def _measured(
     changes_graph = program.text != baseline.text
     estimate, without_rule = _SAME_PROGRAM, with_rule
     if changes_graph:
-        without_rule = reference.judge(program)
+        without_rule = reference.accuracy_of(program)
         calls = [each.bind(each.model.inputs) for each in programs]
         estimate = ratio_estimate(*interleaved_seconds(calls))
     return replace(

@@ -39,7 +39,7 @@ class Reference:
         at_nms = [value for node in self._nms.values() for value in node.inputs + node.outputs]
         self._values = reference_values(graph, model.inputs, [*self._outputs.values(), *at_nms])
 
-    def judge(self, program: Program) -> Accuracy:
+    def accuracy_of(self, program: Program) -> Accuracy:
         outputs = program.run(self._inputs)
         pairs = [(outputs[name], self._values[value]) for name, value in self._outputs.items()]
         candidates, boxes = None, None

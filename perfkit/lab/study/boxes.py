@@ -11,6 +11,8 @@ SAME_BOX_IOU = 0.9
 
 @dataclass(frozen=True)
 class Survival:
+    """How many of the reference's `total` boxes a variant also finds."""
+
     survived: int
     total: int
 

@@ -14,7 +14,7 @@ IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
 def read_image(path: Path, name: str, kind: TensorType) -> Array:
-    """Stretched to the input's size and repeated over its batch.
+    """The image is stretched to the input's size, and repeated over its batch.
 
     A float input gets values in 0…1, normalised as for ImageNet if in colour; uint8 gets pixels.
     """

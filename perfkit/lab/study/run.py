@@ -109,7 +109,7 @@ def _measure(
     timings = interleaved_seconds([program.bind(model.inputs) for _, program in built])
     results = []
     for (engine, program), seconds in zip(built, timings, strict=True):
-        accuracy = reference.judge(program)
+        accuracy = reference.accuracy_of(program)
         results.append(
             VariantResult(
                 name=program.variant.name,

@@ -25,7 +25,7 @@ from perfkit.lab.study.notes import engine_notes
 from perfkit.lab.study.tuning import plot as plotting
 from perfkit.lab.study.tuning.measurer import ModelMeasurer
 from perfkit.lab.study.tuning.result import TimedPlacement, TuneResult
-from perfkit.lab.study.tuning.selection import Candidate, select_placement
+from perfkit.lab.study.tuning.selection import TimedChoice, select_placement
 from perfkit.progress import Progress, reporting_to
 
 MAX_INPUTS = 100
@@ -135,7 +135,7 @@ def _same_inputs(one: Model, other: Model) -> bool:
     return all(np.array_equal(one.inputs[n], other.inputs[n], equal_nan=True) for n in one.inputs)
 
 
-def _described(candidate: Candidate, measurer: ModelMeasurer, chosen: bool) -> TimedPlacement:
+def _described(candidate: TimedChoice, measurer: ModelMeasurer, chosen: bool) -> TimedPlacement:
     graph = measurer.graph(candidate.choice)
     return TimedPlacement(
         kind="fp32"

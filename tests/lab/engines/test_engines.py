@@ -31,14 +31,14 @@ OTHERS = ["onednn", "openvino", "paddle"]
 
 
 def error_of(program):
-    return Reference(program.model).judge(program).error
+    return Reference(program.model).accuracy_of(program).error
 
 
 @pytest.mark.parametrize("model", builtin_names())
 @pytest.mark.parametrize("name", OTHERS)
 def test_fp32_agrees_with_the_reference(name, model):
     program = built(installed(name), model, "fp32")
-    accuracy = Reference(program.model).judge(program)
+    accuracy = Reference(program.model).accuracy_of(program)
     # This model rounds to bf16 by a cast of its own, which OpenVINO may leave out.
     assert accuracy.error < (1e-2 if model == "onednn-cast" else 1e-4)
     assert accuracy.boxes is None or accuracy.boxes.survived == accuracy.boxes.total > 0

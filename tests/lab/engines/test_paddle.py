@@ -88,7 +88,7 @@ def test_the_description_has_the_bias_the_candidates_values_and_times(paddle):
     program = built(paddle, "picodet", "fp32")
     nodes = {node["name"]: node for node in describe(program)["nodes"]}
     assert [nodes[name]["attrs"]["bias"] for name in EPSILONS] == [1e-9] * 4
-    candidates = Reference(program.model).judge(program).nms_candidates
+    candidates = Reference(program.model).accuracy_of(program).nms_candidates
     assert nodes["nms"]["attrs"]["candidates"] == candidates > 0
     theirs = describe(built(installed("compiled"), "picodet", "fp32"))["nodes"]
     for node in theirs:
@@ -150,7 +150,7 @@ def test_writing_the_bias_first_computes_the_same(paddle, monkeypatch):
     monkeypatch.setattr(PaddleEngine, "has_bf16", False)
     program = built(paddle, "scale-skip", "bf16-no-scale-skip")
     assert program.executions["bias_after"].attrs["bias_after_scale"] is False
-    assert Reference(program.model).judge(program).error < 1e-6
+    assert Reference(program.model).accuracy_of(program).error < 1e-6
     assert program.bf16_unused
 
 

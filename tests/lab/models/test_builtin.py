@@ -20,10 +20,10 @@ loaded = functools.cache(load_model)
 def test_each_model_is_accurate_in_each_precision(name):
     model = loaded(name)
     reference = Reference(model)
-    assert reference.judge(Executable(placed(model.graph, "fp32"))).error < 2e-5
+    assert reference.accuracy_of(Executable(placed(model.graph, "fp32"))).error < 2e-5
     for path in (None, "widened"):
         program = Executable(placed(model.graph, "bf16-wide"), bf16_path=path)
-        assert 1e-4 < reference.judge(program).error < 0.04
+        assert 1e-4 < reference.accuracy_of(program).error < 0.04
 
 
 @pytest.mark.parametrize("rule", Rule)
@@ -61,7 +61,7 @@ def test_a_lost_bias_floods_nms_unless_the_scale_is_skipped():
     model = loaded("picodet")
     reference = Reference(model)
     skipped, flooded = (
-        reference.judge(Executable(placed(model.graph, variant, rewrite=lose_bias)))
+        reference.accuracy_of(Executable(placed(model.graph, variant, rewrite=lose_bias)))
         for variant in ("bf16", "bf16-no-scale-skip")
     )
     assert skipped.nms_candidates < 500 and skipped.boxes.survived > 85

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perfkit.lab.runtime import onednn, tuned_kernel
-from perfkit.lab.runtime.buffers import Buffers
+from perfkit.lab.runtime.buffers import BufferPool
 from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.native import job, layer
 from perfkit.lab.runtime.native.target import Target, target_for
@@ -30,7 +30,7 @@ FENCE = 4096
 
 
 def assert_agrees(graph, data):
-    """In small bands and shares, so that small tensors have several; and within their buffers."""
+    """In small bands and partitions, so that small tensors have several; and within their pool."""
     target = data.draw(st.sampled_from(TARGETS))
     variant, tolerance = data.draw(st.sampled_from([("fp32", 1e-5), ("bf16-wide", 2e-2)]))
     fences = []
@@ -43,8 +43,8 @@ def assert_agrees(graph, data):
 
     with pytest.MonkeyPatch.context() as patch, using_threads(data.draw(st.integers(1, 3))):
         patch.setattr(tuned_kernel, "target_for", lambda _: target)
-        patch.setattr(Buffers, "_block", fenced_block)
-        patch.setattr(job, "_LEAST_SHARE", 1)
+        patch.setattr(BufferPool, "_block", fenced_block)
+        patch.setattr(job, "_LEAST_PARTITION", 1)
         patch.setattr(layer, "_MOST_BAND", 1024)
         program, inputs = Executable(placed(graph, variant)), seeded(graph)
         (actual,) = program.run(inputs).values()
@@ -133,7 +133,7 @@ def test_a_view_that_torch_returns_outlives_its_operands_buffer():
 def test_a_chain_of_any_length_takes_turns_in_two_buffers():
     ops = [f"v{index + 1} = tanh v{index}" for index in range(20)]
     steps = Executable(graph_of(*ops, inputs={"v0": [64]}))._lowered.steps
-    assert len({step.kernel.homes[0].data_ptr() for step in steps}) == 2
+    assert len({step.kernel.buffers[0].data_ptr() for step in steps}) == 2
 
 
 def test_callers_of_one_program_each_get_their_own_results():

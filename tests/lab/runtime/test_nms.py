@@ -52,12 +52,12 @@ def test_far_boxes_are_told_apart_in_every_variant(variant):
     detections, count, candidates = program.run(inputs).values()
     assert (count[0], candidates[0]) == (3, 4)
     assert detections[0, :4, [0, 2]].T.tolist() == [[79, 3500], [79, 3507], [0, 3500.5], [-1, -1]]
-    boxes = Reference(Model(graph, inputs)).judge(program).boxes
+    boxes = Reference(Model(graph, inputs)).accuracy_of(program).boxes
     assert (boxes.survived, boxes.total) == (3, 3)
 
 
 def test_far_boxes_that_went_through_bf16_are_reported_lost_despite_a_small_error():
     graph = nms_graph(1, 80, 3, "moved = relu boxes")
-    accuracy = Reference(Model(graph, far_boxes())).judge(Executable(placed(graph)))
+    accuracy = Reference(Model(graph, far_boxes())).accuracy_of(Executable(placed(graph)))
     assert accuracy.error < 0.01
     assert (accuracy.boxes.survived, accuracy.boxes.total) == (0, 3)

@@ -20,7 +20,7 @@ def power(emit: Emitter, x: Value, exponent: Value) -> Value:
 
 
 def reduce(emit: Emitter, op: str, x: Value, axes: Sequence[int] | None, keepdims: bool) -> Value:
-    """Over every axis, if none is given."""
+    """Reduce over `axes`, or over every axis if none is given."""
     if x.rank == 0:
         return x
     axes = axes or range(x.rank)

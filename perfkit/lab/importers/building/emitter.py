@@ -14,7 +14,7 @@ Operand = Value | float | None
 
 
 class Emitter:
-    """Its nodes are named `NAME.op`."""
+    """Adds the IR nodes of one imported op, and names each of them `NAME.op`."""
 
     def __init__(self, builder: FoldingBuilder, name: str) -> None:
         self._builder = builder

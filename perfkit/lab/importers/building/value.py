@@ -10,7 +10,7 @@ from perfkit.lab.ir.tensor_type import DType, Shape, TensorType
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """`constant` holds its contents, if they depend on no input."""
+    """A tensor of the graph being imported. `constant` has its contents, if no input affects it."""
 
     name: str
     type: TensorType

@@ -10,7 +10,7 @@ from typing import TypeVar
 from perfkit.lab.importers.building.builder import FoldingBuilder
 from perfkit.lab.importers.building.emitter import Emitter
 from perfkit.lab.importers.building.value import Value
-from perfkit.lab.ir.discovery import import_all
+from perfkit.lab.ir.spec import import_all
 
 Translator = Callable[..., Value | Sequence[Value]]
 TranslatorT = TypeVar("TranslatorT", bound=Translator)

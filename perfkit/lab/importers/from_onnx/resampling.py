@@ -67,7 +67,7 @@ class ResizedAxis:
 
 
 def _cubic(distances: Array, a: float) -> Array:
-    """Keys' kernel."""
+    """The weights are those of Keys' cubic convolution kernel."""
     near = np.polyval([a + 2, -(a + 3), 0, 1], distances)
     far = np.polyval([a, -5 * a, 8 * a, -4 * a], distances)
     return np.select([distances <= 1, distances < 2], [near, far])

@@ -9,7 +9,7 @@ from typing import TypeVar
 from perfkit.lab.importers.building.builder import FoldingBuilder
 from perfkit.lab.importers.building.emitter import Emitter
 from perfkit.lab.importers.building.value import Value
-from perfkit.lab.ir.discovery import import_all
+from perfkit.lab.ir.spec import import_all
 from perfkit.lab.ir.tensor_type import TensorType
 
 Translator = Callable[..., Value | Sequence[Value]]
@@ -19,7 +19,7 @@ _TRANSLATORS: dict[str, Translator] = {}
 
 
 class AtenEmitter(Emitter):
-    """`result` is the type that torch gives the op's first result."""
+    """The emitter of one ATen op. `result` is the type that torch gives its first result."""
 
     def __init__(self, builder: FoldingBuilder, name: str, result: TensorType) -> None:
         super().__init__(builder, name)

@@ -30,7 +30,7 @@ class Matcher:
         return node if node and node.op == op else None
 
     def is_private(self, value: str) -> bool:
-        """Whether one node alone reads it."""
+        """Whether only one node reads the value."""
         readers = {node.name for node in self.graph.consumers(value)}
         return len(readers) == 1 and not self.graph.is_output(value)
 

@@ -28,6 +28,6 @@ def scale(node: Node, matcher: Matcher) -> Node | None:
 
 
 def _has_exact_reciprocal(number: float) -> bool:
-    """With any other, `floor(x / number)` could come out one short."""
+    """With an inexact reciprocal, `floor(x / number)` could come out one short."""
     fraction, exponent = math.frexp(number)
     return abs(fraction) == 0.5 and abs(exponent) < 126

@@ -1,6 +1,6 @@
-"""Batch and layer normalization, for inference."""
+"""Batch, layer and group normalization, for inference."""
 
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 
 from perfkit.lab.ir.attributes import DataFormat
 from perfkit.lab.ir.inference import checked_axis, require_float, require_same_dtype, require_shape
@@ -49,4 +49,21 @@ def layer_norm(
     normalized = x.shape[checked_axis(axis, x.rank) :]
     require_shape("weight", weight, normalized)
     require_shape("bias", bias, normalized)
+    return x
+
+
+@op("group_norm", roles={"weight": "weight", "bias": "weight"}, bf16="wide")
+def group_norm(
+    x: TensorType,
+    weight: TensorType | None = None,
+    bias: TensorType | None = None,
+    *,
+    groups: PositiveInt,
+    epsilon: NonNegativeFloat = 1e-5,
+) -> TensorType:
+    require_float(x)
+    require_same_dtype(x, weight, bias)
+    require(x.rank >= 2 and x.shape[1] % groups == 0, f"cannot split {x} into {groups} groups")
+    require_shape("weight", weight, x.shape[1:2])
+    require_shape("bias", bias, x.shape[1:2])
     return x

@@ -21,7 +21,7 @@ def reduction(x: TensorType, *, axes: tuple[int, ...], keepdims: bool = False) -
 
 @op("argmax", "argmin", why_fp32=_TIES)
 def extreme_index(x: TensorType, *, axis: int, keepdims: bool = False) -> TensorType:
-    """The first, where there is a tie."""
+    """In a tie, the first index is taken."""
     return reduction(x, axes=(axis,), keepdims=keepdims).with_dtype("int64")
 
 

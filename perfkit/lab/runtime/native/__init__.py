@@ -1,1 +1,1 @@
-"""Loops that LLVM compiles for this CPU, and the jobs that run them on fixed addresses."""
+"""Microkernels that LLVM compiles for this CPU, and the calls that run them on fixed buffers."""

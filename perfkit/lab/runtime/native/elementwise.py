@@ -10,7 +10,7 @@ from torch import Tensor
 
 from perfkit.lab.runtime.native import vectors
 from perfkit.lab.runtime.native.formulas import Formula
-from perfkit.lab.runtime.native.routine import Routine, Task, Writer
+from perfkit.lab.runtime.native.microkernel import Invocation, Microkernel, MicrokernelWriter
 from perfkit.lab.runtime.native.target import Target
 
 MOST_AXES = 5
@@ -21,9 +21,9 @@ _Access = Literal["dense", "repeated", "scattered"]
 _Axis = tuple[int, list[int]]
 
 
-def elementwise_task(
+def elementwise_invocation(
     target: Target, formula: Formula, result: Tensor, operands: Sequence[Tensor]
-) -> Task:
+) -> Invocation:
     """The operands broadcast to the result, which has at most MOST_AXES axes longer than 1."""
     tensors = [result, *(operand.expand(result.shape) for operand in operands)]
     axes = _merged_axes(tensors)
@@ -31,7 +31,7 @@ def elementwise_task(
     sources = tuple(
         (x.dtype, _access(x, step)) for x, step in zip(tensors[1:], steps[1:], strict=True)
     )
-    # Few widths, so that few routines are compiled.
+    # Few widths, so that few microkernels are compiled.
     width = next(width for width in (target.lanes, 4, 1) if width <= length)
     depth = 1 if len(axes) == 1 else MOST_AXES
     axes += [(1, steps)] * (depth - len(axes))
@@ -39,7 +39,9 @@ def elementwise_task(
     for axis, (count, strides) in enumerate(axes):
         arguments[f"count{axis}"] = count
         arguments.update((f"stride{axis}_{i}", stride) for i, stride in enumerate(strides))
-    return _routine(target, formula, result.dtype, sources, width, depth).task(**arguments)
+    return _microkernel(target, formula, result.dtype, sources, width, depth).invocation(
+        **arguments
+    )
 
 
 def _merged_axes(tensors: Sequence[Tensor]) -> list[_Axis]:
@@ -66,15 +68,15 @@ def _access(x: Tensor, step: int) -> _Access:
 
 
 @cache
-def _routine(
+def _microkernel(
     target: Target,
     formula: Formula,
     dtype: torch.dtype,
     sources: tuple[tuple[torch.dtype, _Access], ...],
     width: int,
     depth: int,
-) -> Routine:
-    writer, positions = Writer(target), range(1 + len(sources))
+) -> Microkernel:
+    writer, positions = MicrokernelWriter(target), range(1 + len(sources))
     addresses = writer.fields(" ".join(f"tensor{i}" for i in positions))
     (length, *steps), *outer = (
         writer.fields(" ".join([f"count{axis}", *(f"stride{axis}_{i}" for i in positions)]))

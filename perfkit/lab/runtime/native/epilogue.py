@@ -7,7 +7,7 @@ import torch
 
 from perfkit.lab.runtime.native import vectors
 from perfkit.lab.runtime.native.formulas import COPY, Formula
-from perfkit.lab.runtime.native.routine import Term, Writer
+from perfkit.lab.runtime.native.microkernel import MicrokernelWriter, Term
 from perfkit.lab.runtime.native.vectors import Vector
 
 
@@ -17,7 +17,9 @@ class Epilogue:
     activation: Formula = COPY
     has_residual: bool = False
 
-    def write(self, writer: Writer, sums: Vector, result: Term, residual: Term, at: Term) -> None:
+    def write(
+        self, writer: MicrokernelWriter, sums: Vector, result: Term, residual: Term, at: Term
+    ) -> None:
         """`at` counts elements, in the result and the residual alike."""
         place = (at, self.dtype.itemsize)
         if self.has_residual:
@@ -25,7 +27,7 @@ class Epilogue:
         self.activation(sums).store(writer.offset(result, place), self.dtype)
 
 
-def spilled(writer: Writer, sums: Sequence[Term]) -> Term:
+def spilled(writer: MicrokernelWriter, sums: Sequence[Term]) -> Term:
     """The address of the sums, so that one loop can finish them: unrolled, it compiles slowly."""
     size = 4 * sums[0].type.count
     memory = writer.stack(size * len(sums))

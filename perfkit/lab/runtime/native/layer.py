@@ -1,4 +1,4 @@
-"""Cuts a convolution into tasks: a share for each thread, and in it bands that fit the cache."""
+"""Cuts a convolution into a partition for each thread, and that into bands that fit the cache."""
 
 import math
 from collections.abc import Iterator
@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from perfkit.lab.ir.tensor_type import Shape
-from perfkit.lab.runtime.buffers import Buffers, axis_order
-from perfkit.lab.runtime.native.elementwise import elementwise_task
+from perfkit.lab.runtime.buffers import BufferPool, axis_order
+from perfkit.lab.runtime.native.elementwise import elementwise_invocation
 from perfkit.lab.runtime.native.epilogue import Epilogue
 from perfkit.lab.runtime.native.formulas import COPY, Formula
-from perfkit.lab.runtime.native.job import Shares, share_count, spans
-from perfkit.lab.runtime.native.product import Tile, best_tile, grid_offsets, product_routine
-from perfkit.lab.runtime.native.routine import Task
+from perfkit.lab.runtime.native.microkernel import Invocation
+from perfkit.lab.runtime.native.parallel import Partitions, partition_count, spans
+from perfkit.lab.runtime.native.product import Tile, best_tile, grid_offsets, product_microkernel
 from perfkit.lab.runtime.native.target import Target
-from perfkit.lab.runtime.native.window import Window, window_routine
+from perfkit.lab.runtime.native.window import WindowGeometry, window_microkernel
 
 # Every band reads all the weights, so a band's input is about as large as they are, within these.
 _LEAST_BAND, _MOST_BAND = 64 * 1024, 512 * 1024
@@ -53,8 +53,8 @@ class Layer:
     def has_heavy_weights(self) -> bool:
         return self.weight.numel() > self.x.numel()
 
-    def share_count(self, target: Target) -> int:
-        return share_count(self.result.numel() * (self.weight[0].numel() + 8) // target.lanes)
+    def partition_count(self, target: Target) -> int:
+        return partition_count(self.result.numel() * (self.weight[0].numel() + 8) // target.lanes)
 
     def outputs_at(self, *position: int) -> dict[str, Tensor | int]:
         residual = 0 if self.residual is None else self.residual[position]
@@ -68,12 +68,12 @@ def is_paired(target: Target, x: Tensor) -> bool:
 
 
 def fits_window(kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> bool:
-    """Whether `window_shares` can run this geometry."""
+    """Whether `window_partitions` can run this geometry."""
     is_small = max(kernel[1], stride[1]) <= _WIDEST_WINDOW and dilation == (1, 1)
     return is_small and all(side < size for side, size in zip(padding, kernel * 2, strict=True))
 
 
-def dense_shares(target: Target, buffers: Buffers, layer: Layer) -> Shares:
+def dense_partitions(target: Target, pool: BufferPool, layer: Layer) -> Partitions:
     """Each filter reads every channel. `x` may have any strides."""
     layer = _as_one_column(layer)
     x, (batch, height, width, filters) = layer.x, layer.result.shape
@@ -82,24 +82,24 @@ def dense_shares(target: Target, buffers: Buffers, layer: Layer) -> Shares:
         target, height * width, filters, paired=is_paired(target, x), prefetches=prefetches
     )
     weights, bias = tile.pack(layer.weight.flatten(1)), tile.pack_bias(layer.bias)
-    routine = product_routine(tile, layer.epilogue)
+    microkernel = product_microkernel(tile, layer.epilogue)
     starts = tile.block_starts(filters)
-    count, rows, blocks = layer.share_count(target), batch * height, len(starts)
+    count, rows, blocks = layer.partition_count(target), batch * height, len(starts)
     if layer.has_heavy_weights and (blocks % count == 0 or blocks > 4 * count):
         parts = [(range(rows), part) for part in spans(blocks, count)]
     else:
         parts = [(part, range(blocks)) for part in spans(rows, count)]
-    shares = []
+    partitions = []
     for its_rows, its_blocks in parts:
-        source, tasks = _Source(layer, tile, buffers, weights.nbytes), []
+        source, invocations = _Source(layer, tile, pool, weights.nbytes), []
         first, end = starts[its_blocks[0]], starts[its_blocks[-1]] + tile.columns
         for image, band in _bands(its_rows, height, source.band_height):
-            tasks += source.staging(image, band)
+            invocations += source.staging(image, band)
             ahead, per_block = _needed_next(
                 layer, image, band, weights[its_blocks.start : its_blocks.stop]
             )
             steps = math.ceil(len(band) * width / tile.rows) * weights.shape[1]
-            task = routine.task(
+            invocation = microkernel.invocation(
                 ahead=ahead,
                 pace=math.ceil(per_block / steps),
                 **source.arguments(image, band),
@@ -110,9 +110,9 @@ def dense_shares(target: Target, buffers: Buffers, layer: Layer) -> Shares:
                 columns=end - first,
                 row_stride=filters,
             )
-            tasks.append(task)
-        shares.append(tasks)
-    return shares
+            invocations.append(invocation)
+        partitions.append(invocations)
+    return partitions
 
 
 def _needed_next(layer: Layer, image: int, band: range, blocks: Tensor) -> tuple[Tensor, float]:
@@ -126,12 +126,12 @@ def _needed_next(layer: Layer, image: int, band: range, blocks: Tensor) -> tuple
     return blocks, 0
 
 
-def window_shares(target: Target, layer: Layer, *, takes_maximum: bool = False) -> Shares:
+def window_partitions(target: Target, layer: Layer, *, takes_maximum: bool = False) -> Partitions:
     """Each filter reads one channel. `x` is contiguous."""
     _, window_height, window_width, _ = layer.weight.shape
     batch, rows, columns, channels = layer.result.shape
     top, left, _, right = layer.padding
-    window = Window(
+    window = WindowGeometry(
         target,
         layer.x.dtype,
         takes_maximum,
@@ -142,7 +142,7 @@ def window_shares(target: Target, layer: Layer, *, takes_maximum: bool = False) 
         columns=_tile_columns(columns),
         channels=min(channels, target.lanes),
     )
-    routine = window_routine(window, layer.epilogue)
+    microkernel = window_microkernel(window, layer.epilogue)
     common: dict[str, Tensor | int] = {
         "outside": torch.full([window.channels], window.outside, dtype=window.dtype),
         "weights": layer.weight.movedim(0, -1).float().contiguous(),
@@ -157,7 +157,7 @@ def window_shares(target: Target, layer: Layer, *, takes_maximum: bool = False) 
     }
     return [
         [
-            routine.task(
+            microkernel.invocation(
                 **common,
                 **layer.outputs_at(image),
                 source=layer.x[image],
@@ -166,7 +166,7 @@ def window_shares(target: Target, layer: Layer, *, takes_maximum: bool = False) 
             )
             for image, band in _bands(part, rows, rows)
         ]
-        for part in spans(batch * rows, layer.share_count(target))
+        for part in spans(batch * rows, layer.partition_count(target))
     ]
 
 
@@ -203,7 +203,7 @@ def _bands(rows: range, height: int, band_height: int) -> Iterator[tuple[int, ra
 class _Source:
     """Where a band's input is read: in place, or from a copy that is padded and widened."""
 
-    def __init__(self, layer: Layer, tile: Tile, buffers: Buffers, weight_bytes: int) -> None:
+    def __init__(self, layer: Layer, tile: Tile, pool: BufferPool, weight_bytes: int) -> None:
         self._layer, self._target = layer, tile.target
         x, (_, height, width, _) = layer.x, layer.result.shape
         _, left, _, right = layer.padding
@@ -214,7 +214,7 @@ class _Source:
         self._copy = None
         if any(layer.padding) or x.dtype != tile.dtype:
             shape = (self._rows_read(self.band_height), left + x.shape[2] + right, x.shape[3])
-            self._copy = buffers.take(shape, tile.dtype, axis_order(x[0]))
+            self._copy = pool.take(shape, tile.dtype, axis_order(x[0]))
         self._has_margins = False
         read = x[0] if self._copy is None else self._copy
         down, across, deep = (stride * read.itemsize for stride in read.stride())
@@ -238,7 +238,7 @@ class _Source:
             "steps": len(self._step_offsets),
         }
 
-    def staging(self, image: int, band: range) -> list[Task]:
+    def staging(self, image: int, band: range) -> list[Invocation]:
         if self._copy is None:
             return []
         x, (top, left, _, _) = self._layer.x[image], self._layer.padding
@@ -252,7 +252,7 @@ class _Source:
                 copies += [(self._copy[:, :left], zero), (self._copy[:, right:], zero)]
                 self._has_margins = True
         return [
-            elementwise_task(self._target, COPY, part, [contents])
+            elementwise_invocation(self._target, COPY, part, [contents])
             for part, contents in copies
             if part.numel()
         ]

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from perfkit.lab.runtime.native import vectors
 from perfkit.lab.runtime.native.epilogue import Epilogue, spilled
-from perfkit.lab.runtime.native.routine import Routine, Term, Writer
+from perfkit.lab.runtime.native.microkernel import Microkernel, MicrokernelWriter, Term
 from perfkit.lab.runtime.native.target import Target
 from perfkit.lab.runtime.native.vectors import Vector
 
@@ -93,12 +93,12 @@ def grid_offsets(*axes: tuple[int, int]) -> Tensor:
 
 
 @cache
-def product_routine(tile: Tile, epilogue: Epilogue) -> Routine:
+def product_microkernel(tile: Tile, epilogue: Epilogue) -> Microkernel:
     """Fills `rows` by `columns` of a result whose rows are `row_stride` elements apart.
 
     If the tile `prefetches`, it brings `pace` bytes a step into the cache, from `ahead` on.
     """
-    writer, lanes = Writer(tile.target), tile.target.lanes
+    writer, lanes = MicrokernelWriter(tile.target), tile.target.lanes
     source, row_offsets, step_offsets = writer.fields("source row_offsets step_offsets")
     weights, bias, result, residual = writer.fields("weights bias result residual")
     rows, columns, steps, row_stride = writer.fields("rows columns steps row_stride")
@@ -138,13 +138,13 @@ def product_routine(tile: Tile, epilogue: Epilogue) -> Routine:
     return writer.compile()
 
 
-def _registers(writer: Writer, tile: Tile, address: Term) -> list[Vector]:
+def _registers(writer: MicrokernelWriter, tile: Tile, address: Term) -> list[Vector]:
     lanes = tile.target.lanes
     addresses = [writer.offset(address, (first, 4)) for first in range(0, tile.columns, lanes)]
     return [vectors.load(writer, each, torch.float32, lanes) for each in addresses]
 
 
-def _repeated(writer: Writer, start: Term, offset: Term, lanes: int) -> Vector:
+def _repeated(writer: MicrokernelWriter, start: Term, offset: Term, lanes: int) -> Vector:
     word = writer.load(vectors.FLOAT, writer.builder.add(start, offset))
     return Vector(writer, vectors.splat(writer, word, lanes))
 

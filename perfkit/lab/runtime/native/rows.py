@@ -1,4 +1,4 @@
-"""Routines that reduce: softmax and layer norm along contiguous rows, and an image's mean."""
+"""Microkernels that reduce: softmax and layer norm along contiguous rows, and an image's mean."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from perfkit.lab.runtime.native import vectors
 from perfkit.lab.runtime.native.formulas import exp
-from perfkit.lab.runtime.native.routine import Routine, Term, Writer
+from perfkit.lab.runtime.native.microkernel import Microkernel, MicrokernelWriter, Term
 from perfkit.lab.runtime.native.target import Target
 from perfkit.lab.runtime.native.vectors import FLOAT, Vector
 
@@ -22,7 +22,7 @@ LONGEST_ROW = 8192
 class _Row:
     """Visits a row a vector at a time. Each visit is told its place, counted in elements."""
 
-    def __init__(self, writer: Writer, length: int) -> None:
+    def __init__(self, writer: MicrokernelWriter, length: int) -> None:
         self._writer, self._length = writer, length
         self.width = min(length, writer.target.lanes)
 
@@ -71,8 +71,8 @@ class _Row:
 
 
 @cache
-def softmax_routine(target: Target, dtype: torch.dtype, length: int) -> Routine:
-    writer = Writer(target)
+def softmax_microkernel(target: Target, dtype: torch.dtype, length: int) -> Microkernel:
+    writer = MicrokernelWriter(target)
     source, result, rows = writer.fields("source result rows")
     row, powers = _Row(writer, length), writer.stack(4 * length)
     with writer.loop(rows) as loop:
@@ -91,8 +91,10 @@ def softmax_routine(target: Target, dtype: torch.dtype, length: int) -> Routine:
 
 
 @cache
-def layer_norm_routine(target: Target, dtype: torch.dtype, length: int, epsilon: float) -> Routine:
-    writer = Writer(target)
+def layer_norm_microkernel(
+    target: Target, dtype: torch.dtype, length: int, epsilon: float
+) -> Microkernel:
+    writer = MicrokernelWriter(target)
     source, result, rows, weight, bias = writer.fields("source result rows weight bias")
     row = _Row(writer, length)
     with writer.loop(rows) as loop:
@@ -112,9 +114,9 @@ def layer_norm_routine(target: Target, dtype: torch.dtype, length: int, epsilon:
 
 
 @cache
-def mean_routine(target: Target, dtype: torch.dtype, width: int) -> Routine:
+def mean_microkernel(target: Target, dtype: torch.dtype, width: int) -> Microkernel:
     """Of a channels-last image, `width` channels at a time. Row by row, to keep the error small."""
-    writer = Writer(target)
+    writer = MicrokernelWriter(target)
     source, result, rows, columns, channels = writer.fields("source result rows columns channels")
     builder, zero = writer.builder, vectors.constant(writer, 0, width).value
     count = vectors.splat(writer, builder.sitofp(builder.mul(rows, columns), FLOAT), width)

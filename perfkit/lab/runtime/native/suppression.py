@@ -5,7 +5,7 @@ from functools import cache
 import torch
 
 from perfkit.lab.runtime.native import vectors
-from perfkit.lab.runtime.native.routine import Routine, Term, Writer, index
+from perfkit.lab.runtime.native.microkernel import Microkernel, MicrokernelWriter, Term, index
 from perfkit.lab.runtime.native.target import Target
 from perfkit.lab.runtime.native.vectors import Vector
 
@@ -14,12 +14,12 @@ ROW = 6
 
 
 @cache
-def suppression_routine(target: Target, iou_threshold: float) -> Routine:
+def suppression_microkernel(target: Target, iou_threshold: float) -> Microkernel:
     """Copies up to `keep` of `count` rows to `kept`, and writes how many to `kept_count`.
 
     `count` and `keep` are at least 1.
     """
-    writer = Writer(target)
+    writer = MicrokernelWriter(target)
     builder = writer.builder
     rows, count, kept, keep, kept_count = writer.fields("rows count kept keep kept_count")
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from llvmlite import ir
 
-from perfkit.lab.runtime.native.routine import Term, Writer
+from perfkit.lab.runtime.native.microkernel import MicrokernelWriter, Term
 
 FLOAT, HALF_WORD, WORD = ir.FloatType(), ir.IntType(16), ir.IntType(32)
 _QUIET_NAN = 0x7FC0_0000
@@ -27,9 +27,9 @@ class _BFloat(ir.Type):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class Vector:
-    """Of any width: LLVM splits it into registers."""
+    """A vector of floats in LLVM IR. It may have any width, since LLVM splits it into registers."""
 
-    writer: Writer
+    writer: MicrokernelWriter
     value: Term
 
     @property
@@ -90,7 +90,7 @@ class Vector:
         self.writer.store(self.value if dtype == torch.float32 else self._rounded(), address)
 
     def _rounded(self) -> Term:
-        """To the nearest bf16, and to the even one in a tie."""
+        """Round to the nearest bf16, and to the even one in a tie."""
         builder, words = self.writer.builder, ir.VectorType(WORD, self.width)
         if self.writer.target.rounds_bf16 and self.width % 4 == 0:
             return builder.fptrunc(self.value, ir.VectorType(_BFloat(), self.width))
@@ -105,21 +105,23 @@ class Vector:
         return Vector(self.writer, value)
 
 
-def constant(writer: Writer, number: float, width: int) -> Vector:
+def constant(writer: MicrokernelWriter, number: float, width: int) -> Vector:
     with np.errstate(over="ignore"):
         return Vector(writer, splat(writer, FLOAT(float(np.float32(number))), width))
 
 
-def splat(writer: Writer, scalar: Term, width: int) -> Term:
+def splat(writer: MicrokernelWriter, scalar: Term, width: int) -> Term:
     single = writer.builder.insert_element(_undefined(scalar.type, 1), scalar, WORD(0))
     return writer.builder.shuffle_vector(single, single, ir.VectorType(WORD, width)(None))
 
 
-def load(writer: Writer, address: Term, dtype: torch.dtype, width: int) -> Vector:
+def load(writer: MicrokernelWriter, address: Term, dtype: torch.dtype, width: int) -> Vector:
     return _widened(writer, writer.load(ir.VectorType(_element(dtype), width), address))
 
 
-def gather(writer: Writer, address: Term, stride: Term, dtype: torch.dtype, width: int) -> Vector:
+def gather(
+    writer: MicrokernelWriter, address: Term, stride: Term, dtype: torch.dtype, width: int
+) -> Vector:
     elements = _undefined(_element(dtype), width)
     for lane in range(width):
         element = writer.load(_element(dtype), writer.offset(address, (lane, stride)))
@@ -127,7 +129,7 @@ def gather(writer: Writer, address: Term, stride: Term, dtype: torch.dtype, widt
     return _widened(writer, elements)
 
 
-def _widened(writer: Writer, elements: Term) -> Vector:
+def _widened(writer: MicrokernelWriter, elements: Term) -> Vector:
     if elements.type.element == FLOAT:
         return Vector(writer, elements)
     width, builder = elements.type.count, writer.builder

@@ -12,13 +12,13 @@ import torch
 
 from perfkit.lab.runtime.native import vectors
 from perfkit.lab.runtime.native.epilogue import Epilogue, spilled
-from perfkit.lab.runtime.native.routine import Routine, Term, Writer, index
+from perfkit.lab.runtime.native.microkernel import Microkernel, MicrokernelWriter, Term, index
 from perfkit.lab.runtime.native.target import Target
 from perfkit.lab.runtime.native.vectors import Vector
 
 
 @dataclass(frozen=True)
-class Window:
+class WindowGeometry:
     """`width`, `stride` and the padding are horizontal. A tile is `columns` by `channels`."""
 
     target: Target
@@ -37,9 +37,9 @@ class Window:
 
 
 @cache
-def window_routine(window: Window, epilogue: Epilogue) -> Routine:
+def window_microkernel(window: WindowGeometry, epilogue: Epilogue) -> Microkernel:
     """Fills rows `first_row` to `end_row` of one image. Weights are [row, column, channel]."""
-    writer, size = Writer(window.target), window.dtype.itemsize
+    writer, size = MicrokernelWriter(window.target), window.dtype.itemsize
     source, outside, weights, bias = writer.fields("source outside weights bias")
     result, residual, first_row, end_row = writer.fields("result residual first_row end_row")
     height, width, channels, columns = writer.fields("height width channels columns")
@@ -86,12 +86,12 @@ def window_routine(window: Window, epilogue: Epilogue) -> Routine:
     return writer.compile()
 
 
-def _floats(writer: Writer, window: Window, address: Term) -> Vector:
+def _floats(writer: MicrokernelWriter, window: WindowGeometry, address: Term) -> Vector:
     return vectors.load(writer, address, torch.float32, window.channels)
 
 
 def _take_in(
-    window: Window, sums: list[Vector], column: int, value: Vector, weights: list[Vector]
+    window: WindowGeometry, sums: list[Vector], column: int, value: Vector, weights: list[Vector]
 ) -> None:
     """Gives one column of the input to each window of the tile that covers it."""
     for position, total in enumerate(sums):

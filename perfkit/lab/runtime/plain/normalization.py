@@ -1,4 +1,4 @@
-"""Batch and layer normalization."""
+"""Batch, layer and group normalization."""
 
 import torch
 from torch import Tensor
@@ -33,3 +33,16 @@ def layer_norm(
     epsilon: float,
 ) -> Tensor:
     return functional.layer_norm(x, x.shape[axis:], weight, bias, epsilon)
+
+
+@plain("group_norm")
+def group_norm(
+    x: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    groups: int,
+    epsilon: float,
+) -> Tensor:
+    # torch's channels-last kernel loses the variance of data whose mean is large.
+    return torch.group_norm(x.contiguous(), groups, weight, bias, epsilon)

@@ -1,4 +1,4 @@
-"""Pooling and upsampling. torch pads a pool only evenly and by up to half its kernel."""
+"""Pooling and resampling. torch pads a pool only evenly and by up to half its kernel."""
 
 import math
 
@@ -79,3 +79,11 @@ def _torch_can_pad(kernel: Shape, padding: Shape) -> bool:
 def _pad(x: Tensor, padding: Shape, value: float) -> Tensor:
     top, left, bottom, right = padding
     return functional.pad(x, (left, right, top, bottom), value=value)
+
+
+plain("grid_sample")(functional.grid_sample)
+
+
+@plain("bilinear_interp")
+def bilinear_interp(x: Tensor, *, size: Shape, align_corners: bool) -> Tensor:
+    return functional.interpolate(x, size, mode="bilinear", align_corners=align_corners)

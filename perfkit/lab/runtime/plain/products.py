@@ -1,4 +1,4 @@
-"""Convolution and matrix products."""
+"""Convolutions, matrix products, attention and Einstein sums."""
 
 from typing import cast
 
@@ -55,3 +55,32 @@ def _finish(y: Tensor, residual: Tensor | None, activation: Activation | None) -
         return y
     op, attrs = activation
     return cast(Tensor, plain_kernel(op).function(y, **attrs))
+
+
+plain("attention")(functional.scaled_dot_product_attention)
+
+
+@plain("einsum")
+def einsum(*operands: Tensor, equation: str) -> Tensor:
+    return torch.einsum(equation, *operands).to(operands[0].dtype)
+
+
+plain("conv3d")(functional.conv3d)
+
+
+@plain("conv2d_transpose")
+def conv2d_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    stride: Shape,
+    crop: Shape,
+    dilation: Shape,
+    groups: int,
+) -> Tensor:
+    top, left, bottom, right = crop
+    y = functional.conv_transpose2d(x, weight, None, stride, groups=groups, dilation=dilation)
+    if any(crop):
+        y = functional.pad(y, (-left, -right, -top, -bottom))
+    return y if bias is None else y + bias.reshape(-1, 1, 1)

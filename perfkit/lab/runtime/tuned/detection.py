@@ -10,16 +10,16 @@ from torch import Tensor
 
 from perfkit.lab.ir.graph import Array
 from perfkit.lab.runtime.expression import call
-from perfkit.lab.runtime.native.routine import Routine
-from perfkit.lab.runtime.native.suppression import ROW, suppression_routine
-from perfkit.lab.runtime.tuned_kernel import Kernel, Site, tuned
+from perfkit.lab.runtime.native.microkernel import Microkernel
+from perfkit.lab.runtime.native.suppression import ROW, suppression_microkernel
+from perfkit.lab.runtime.tuned_kernel import Kernel, KernelContext, tuned
 
 
 @tuned("multiclass_nms")
-def multiclass_nms(site: Site) -> Kernel:
-    attrs = dict(site.attrs)
-    suppress = suppression_routine(site.target, attrs.pop("iou_threshold"))
-    return Kernel("tuned", call(_nms, *site.operands, suppress=suppress, **attrs))
+def multiclass_nms(context: KernelContext) -> Kernel:
+    attrs = dict(context.attrs)
+    suppress = suppression_microkernel(context.target, attrs.pop("iou_threshold"))
+    return Kernel("tuned", call(_nms, *context.operands, suppress=suppress, **attrs))
 
 
 def _nms(
@@ -27,7 +27,7 @@ def _nms(
     scores: Tensor,
     *,
     score_threshold: float,
-    suppress: Routine,
+    suppress: Microkernel,
     top_k: int,
     keep: int,
 ) -> list[Tensor]:

@@ -53,7 +53,9 @@ class ModelMeasurer:
 
     def errors(self, choice: Choice, samples: Sequence[int]) -> Array:
         program = self.program(choice)
-        return np.array([self._references[sample].judge(program).errors for sample in samples])
+        return np.array(
+            [self._references[sample].accuracy_of(program).errors for sample in samples]
+        )
 
     def time_side_by_side(self, choices: Sequence[Choice], sample: int) -> list[list[float]]:
         inputs = self._samples[sample].inputs

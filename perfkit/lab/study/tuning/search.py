@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_REPORTS = 10.0
 logger = logging.getLogger(__name__)
 
 
-class Search:
+class PlacementSearch:
     """Proposes choices. It measures errors only on `samples`, so that others can check it."""
 
     def __init__(self, measurer: Measurer, samples: Sequence[int]) -> None:

@@ -8,7 +8,7 @@ from functools import cache
 
 from perfkit.errors import PerfkitError
 from perfkit.lab.study.tuning.costs import ALL_FP32, Choice, Measurer
-from perfkit.lab.study.tuning.search import Search
+from perfkit.lab.study.tuning.search import PlacementSearch
 from perfkit.stats.paired import Estimate, ratio_estimate
 
 # Memory layout alone moves a program's time by a percent or two.
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Candidate:
+class TimedChoice:
     """A placement, with its time against fp32 and its worst error on any sample."""
 
     choice: Choice
@@ -30,16 +30,18 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectedPlacement:
     """The chosen placement's time is from the fresh run, as is that of a bf16 within the budget."""
 
-    chosen: Candidate
-    candidates: tuple[Candidate, ...]
+    chosen: TimedChoice
+    candidates: tuple[TimedChoice, ...]
     held_out: Sequence[int]
     held_out_error: float | None
 
 
-def select_placement(measurer: Measurer, samples: int, budget: float, bf16: Choice) -> Selection:
+def select_placement(
+    measurer: Measurer, samples: int, budget: float, bf16: Choice
+) -> SelectedPlacement:
     """The last third of the samples, if there are several, is kept from the search."""
     split = samples - math.ceil(samples / 3) if samples > 1 else 1
     searched, held_out = range(split), range(split, samples)
@@ -47,7 +49,7 @@ def select_placement(measurer: Measurer, samples: int, budget: float, bf16: Choi
         raise PerfkitError(
             f"even fp32 has an error of {floor:.2e} against the reference; raise --max-error"
         )
-    search = Search(measurer, searched)
+    search = PlacementSearch(measurer, searched)
 
     @cache
     def unseen_error(choice: Choice) -> float:
@@ -71,8 +73,8 @@ def select_placement(measurer: Measurer, samples: int, budget: float, bf16: Choi
         )
         times |= _against_fp32(seconds)
         chosen = _confirmed(leader, bf16, seconds)
-    candidates = {choice: Candidate(choice, times[choice], errors[choice]) for choice in choices}
-    return Selection(
+    candidates = {choice: TimedChoice(choice, times[choice], errors[choice]) for choice in choices}
+    return SelectedPlacement(
         candidates[chosen],
         tuple(candidates.values()),
         held_out,
@@ -81,7 +83,7 @@ def select_placement(measurer: Measurer, samples: int, budget: float, bf16: Choi
 
 
 def _proposals(
-    search: Search,
+    search: PlacementSearch,
     budget: float,
     unseen_error: Callable[[Choice], float],
 ) -> list[Choice]:

@@ -28,23 +28,27 @@ _COMPILING = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Routine:
+class Microkernel:
+    """A compiled loop nest. Its tile and dtype are fixed, and most sizes are arguments."""
+
     address: int
     fields: tuple[str, ...]
 
-    def task(self, **arguments: Tensor | int) -> "Task":
+    def invocation(self, **arguments: Tensor | int) -> "Invocation":
         """A tensor stands for the address of its first element."""
-        return Task(self.address, [arguments[name] for name in self.fields])
+        return Invocation(self.address, [arguments[name] for name in self.fields])
 
     def run(self, **arguments: Array | int) -> None:
-        """At once, on this thread, for data whose place changes from run to run."""
+        """Call it now, on this thread, for data whose address changes from run to run."""
         given = (arguments[name] for name in self.fields)
         record = np.array([a if isinstance(a, int) else a.ctypes.data for a in given], np.int64)
         C_SIGNATURE(self.address)(record.ctypes.data)
 
 
 @dataclass(frozen=True)
-class Task:
+class Invocation:
+    """A microkernel with the addresses and sizes of one call."""
+
     address: int
     arguments: list[Tensor | int]
 
@@ -58,13 +62,13 @@ class Loop:
     carried: list[Term]
 
 
-class Writer:
-    """Addresses are plain integers here, and strides are in bytes."""
+class MicrokernelWriter:
+    """Builds one microkernel in LLVM IR. Addresses are plain integers, and strides are in bytes."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self._module = ir.Module()
-        function = ir.Function(self._module, SIGNATURE, f"routine{next(_SERIAL_NUMBERS)}")
+        function = ir.Function(self._module, SIGNATURE, f"microkernel{next(_SERIAL_NUMBERS)}")
         function.attributes.add("nounwind")
         self.record = function.args[0]
         self._entry = ir.IRBuilder(function.append_basic_block())
@@ -73,7 +77,7 @@ class Writer:
         self._fields: list[str] = []
 
     def fields(self, names: str) -> list[Term]:
-        """Declares arguments, by the names that `Routine.task` then takes."""
+        """Declares arguments, by the names that `Microkernel.invocation` then takes."""
         first = len(self._fields)
         self._fields += names.split()
         return [self.integer_at(self.record, index) for index in range(first, len(self._fields))]
@@ -103,7 +107,7 @@ class Writer:
         self.builder.store(value, self.builder.inttoptr(address, POINTER), align=1)
 
     def prefetch(self, address: Term) -> None:
-        """Into the second-level cache. Any address is safe."""
+        """Prefetch into the second-level cache. Any address is safe."""
         for_reading, level, of_data = map(ir.IntType(32), (0, 2, 1))
         pointer = self.builder.inttoptr(address, POINTER)
         self.intrinsic("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, level, of_data)
@@ -120,7 +124,7 @@ class Writer:
     def loop(
         self, stop: Term, step: Term = 1, *, start: Term = 0, carrying: Sequence[Term] = ()
     ) -> Iterator[Loop]:
-        """Runs at least once."""
+        """Emit a counted loop, whose body runs at least once."""
         builder = self.builder
         before, body = builder.block, builder.append_basic_block()
         builder.branch(body)
@@ -147,7 +151,7 @@ class Writer:
         with self.loop(count, size) as loop:
             yield self.least(loop.index, last)
 
-    def compile(self) -> Routine:
+    def compile(self) -> Microkernel:
         self._entry.branch(self._start)
         self.builder.ret_void()
         self._module.triple = binding.get_process_triple()
@@ -158,7 +162,7 @@ class Writer:
             engine.add_module(module)
             engine.finalize_object()
             address = engine.get_function_address(self.builder.function.name)
-        return Routine(address, tuple(self._fields))
+        return Microkernel(address, tuple(self._fields))
 
 
 def index(value: Term) -> Term:
