@@ -1,1 +1,1 @@
-"""Measuring on other machines, through an RQ queue on Redis or Valkey."""
+"""The executor that runs tasks on RQ workers, and the worker."""

@@ -1,27 +1,55 @@
-"""What version 1 sent through a queue. Never edit a sample; a new version adds its own."""
+"""What each version sent through a queue. Never edit a sample; a new version adds its own."""
 
 import json
 from pathlib import Path
 from typing import get_args
 
-from perfkit.fleet.messages import Answer, Presence, Reply, Request, Task
-from perfkit.tracker.measuring.suite_run import SuiteOutcome
+import pytest
+from rq import Queue, SimpleWorker
+
+import perfkit
+from perfkit.fleet.messages import REPLY, JobRequest, Reply
+from perfkit.fleet.queues import machine_queue
 from tests.formats.test_tracker_samples import holds
+from tests.support.fleet import RedisServer, forked_workers
+from tests.support.projects import Project
+from tests.support.server import eventually
 
-SAMPLE = json.loads(Path(__file__).with_name("queue-v1.json").read_text())
-
-
-def read_whole(model, sent):
-    read = model.model_validate_json(json.dumps(sent))
-    assert holds(read.model_dump(mode="json"), sent)
-    return read
+V1, V2 = (json.loads(Path(__file__).with_name(f"queue-v{n}.json").read_text()) for n in (1, 2))
 
 
 def test_every_kind_of_message_is_read_whole():
-    read_whole(Presence, SAMPLE["presence"])
-    requests = [read_whole(Request, each) for each in SAMPLE["requests"]]
-    assert {type(each.task) for each in requests} == set(get_args(Task))
-    replies = {name: read_whole(Reply, each) for name, each in SAMPLE["replies"].items()}
-    assert {type(each.answer) for each in replies.values()} == set(get_args(Answer))
-    outcome = read_whole(SuiteOutcome, replies["done suite"].answer.value)
-    assert json.loads(outcome.files.result)["results"]["suite.track_count"][0] == [2]
+    kinds = set()
+    for sent in V2["jobs"]:
+        request = JobRequest.model_validate_json(json.dumps(sent["request"]))
+        reply = REPLY.validate_json(json.dumps(sent["reply"]))
+        assert holds(request.model_dump(mode="json"), sent["request"])
+        assert holds(reply.model_dump(mode="json"), sent["reply"])
+        if reply.kind == "result":
+            adapter = request.task.result_type()
+            value = adapter.dump_python(adapter.validate_python(reply.value), mode="json")
+            assert holds(value, sent["reply"]["value"])
+        kinds.add(type(reply))
+    assert kinds == set(get_args(Reply))
+
+
+def test_a_command_says_that_the_workers_are_of_version_1(tmp_path, monkeypatch):
+    monkeypatch.setattr("perfkit.fleet.executor.START_SECONDS", 0)
+    project = Project(tmp_path / "project")
+    project.commit()
+    with RedisServer(tmp_path) as server:
+        SimpleWorker([Queue("perfkit-1-machine-box", server.client)]).register_birth()
+        with pytest.raises(perfkit.PerfkitError, match="use queue version 1, not 2; install the"):
+            perfkit.compare("HEAD", config=project.config, queue=server.url, machine="box")
+
+
+def test_a_worker_refuses_a_job_of_version_1_and_shows_such_commands_its_version(tmp_path):
+    with RedisServer(tmp_path) as server, forked_workers(server, [repr], machine="sample"):
+        job = machine_queue(server.client, "sample").enqueue("x", json.dumps(V1["requests"][0]))
+        eventually(lambda: job.is_failed)
+        # This is how a command of version 1 lists the workers.
+        (listed,) = server.client.mget(server.client.smembers("perfkit:workers"))
+        assert "not of queue version 2" in job.get_meta()["errors"][0][1]
+    presence = json.loads(listed)
+    assert presence.keys() == V1["presence"].keys() - {"job"}
+    assert (presence["version"], presence["machine"]) == (2, "sample")

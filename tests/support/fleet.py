@@ -1,6 +1,7 @@
 """A real Redis server on a free loopback port, and real workers."""
 
 import json
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -65,6 +66,7 @@ def workers(server, directory, count=2):
     """They share one `--dir`, and start in a folder that holds no project."""
     directory.mkdir(exist_ok=True)
     command = [sys.executable, "-m", "perfkit", "worker", "--json", "--dir", str(directory)]
+    command += ["--heartbeat", "1"]
     logs = [directory / f"{number}.log" for number in range(count)]
     processes = []
     try:
@@ -89,3 +91,30 @@ def _announcement(process):
     while lines[-1] not in (b"}\n", b""):
         lines.append(process.stdout.readline())
     return json.loads(b"".join(lines))
+
+
+@contextmanager
+def forked_workers(server, handlers, machine="box", heartbeat=1):
+    """Real RQ workers whose jobs are done by the given functions. This yields their processes."""
+    from perfkit.fleet.connection import connect
+    from perfkit.fleet.worker import work
+
+    forking = multiprocessing.get_context("fork")
+    ready = forking.Semaphore(0)
+
+    def run(handler):
+        work(connect(server.url), machine, handler, lambda _: ready.release(), heartbeat)
+
+    processes = []
+    try:
+        # They start in turn, since the server hands a job to the one that has waited longest.
+        for handler in handlers:
+            processes.append(forking.Process(target=run, args=(handler,)))
+            processes[-1].start()
+            assert ready.acquire(timeout=30)
+            eventually(lambda: server.client.info("clients")["blocked_clients"] >= len(processes))
+        yield processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
