@@ -7,7 +7,7 @@ import sys
 import traceback
 from importlib import import_module
 from io import TextIOWrapper
-from typing import NoReturn, cast
+from typing import Annotated, NoReturn, cast
 
 import typer
 
@@ -42,7 +42,7 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
+    app.callback()(_global_options)
     for name in COMMANDS:
         app.command(name)(getattr(import_module(f"perfkit.cli.{name}"), name))
     return app
@@ -76,6 +76,25 @@ def main() -> None:
         if os.environ.get("PERFKIT_TRACEBACK"):
             traceback.print_exc()
         _fail(f"unexpected {type(error).__name__}: {error}; set PERFKIT_TRACEBACK=1 to see where")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import PackageNotFoundError, version
+
+        try:
+            print("perfkit", version("perfkit"))
+        except PackageNotFoundError:
+            print("perfkit", version("perfkit-tracker"), "(the light install, without the lab)")
+        raise typer.Exit
+
+
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _describe(error: OSError) -> str:

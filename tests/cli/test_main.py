@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,12 @@ def test_help_imports_nothing_heavy():
     assert "typer" in imported
     assert not imported & {"torch", "numpy", "pandas", "pydantic", "asv", "matplotlib"}
     assert all(name in done.stdout for name in COMMANDS)
+
+
+def test_the_version_is_the_packaged_one():
+    packaged = tomllib.loads((DOCS.parent / "pyproject.toml").read_text())["project"]["version"]
+    done = run_perfkit("--version")
+    assert (done.returncode, done.stdout) == (0, f"perfkit {packaged}\n")
 
 
 def test_every_public_name_loads_and_is_documented():
