@@ -21,9 +21,7 @@ from perfkit.lab.engines import load_engine
 from perfkit.lab.models.loader import load_model
 from perfkit.lab.models.model import Model
 from perfkit.lab.models.shapes import parse_shapes
-from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import parse_variant
-from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.threads import using_threads
 from perfkit.lab.study.accuracy import Reference
 from perfkit.lab.study.input_files import with_input_file
@@ -91,7 +89,7 @@ def measure(model: Path, shapes: list[str], budget: str, files: list[Path]) -> N
 
 
 def _errors(model: Model, variant: str, files: list[Path]) -> list[float]:
-    program = Executable(apply_variant(model.graph, parse_variant(variant)))
+    program = load_engine("compiled").build(model, parse_variant(variant), 1)
     return sorted(
         Reference(with_input_file(model, file)).accuracy_of(program).error for file in files
     )

@@ -3,6 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
+from perfkit.lab.engines._lowered import LoweredProgram
 from perfkit.lab.importers.json_graph import graph_from_json
 from perfkit.lab.ir.builder import GraphBuilder
 from perfkit.lab.models.model import with_seeded_inputs
@@ -38,6 +39,12 @@ def graph_of(*ops, **parts):
 
 def placed(graph, variant="bf16", **options):
     return apply_variant(graph, parse_variant(variant), **options)
+
+
+def program_of(model, variant="bf16", *, rewrite=None, **options):
+    """The compiled engine's program, with `options` for its executable."""
+    executable = Executable(placed(model.graph, variant, rewrite=rewrite), **options)
+    return LoweredProgram(model, parse_variant(variant), executable)
 
 
 def sequence(graph):

@@ -11,7 +11,7 @@ from perfkit.lab.passes.variant import Rule
 from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.reference import reference_values
 from perfkit.lab.study.accuracy import Reference
-from tests.support.graphs import placed
+from tests.support.graphs import placed, program_of
 
 loaded = functools.cache(load_model)
 
@@ -20,9 +20,9 @@ loaded = functools.cache(load_model)
 def test_each_model_is_accurate_in_each_precision(name):
     model = loaded(name)
     reference = Reference(model)
-    assert reference.accuracy_of(Executable(placed(model.graph, "fp32"))).error < 2e-5
+    assert reference.accuracy_of(program_of(model, "fp32")).error < 2e-5
     for path in (None, "widened"):
-        program = Executable(placed(model.graph, "bf16-wide"), bf16_path=path)
+        program = program_of(model, "bf16-wide", bf16_path=path)
         assert 1e-4 < reference.accuracy_of(program).error < 0.04
 
 
@@ -54,14 +54,14 @@ def test_picodets_activations_neither_vanish_nor_blow_up(on_noise):
 
 
 def test_a_lost_bias_floods_nms_unless_the_scale_is_skipped():
-    def lose_bias(node):
+    def corrupt_bias(node):
         biased = node.op == "scale" and node.precision == "bf16" and node.attrs["bias"]
         return node.with_attrs(bias=1.0) if biased else node
 
     model = loaded("picodet")
     reference = Reference(model)
     skipped, flooded = (
-        reference.accuracy_of(Executable(placed(model.graph, variant, rewrite=lose_bias)))
+        reference.accuracy_of(program_of(model, variant, rewrite=corrupt_bias))
         for variant in ("bf16", "bf16-no-scale-skip")
     )
     assert skipped.nms_candidates < 500 and skipped.boxes.survived > 85

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from perfkit.lab.runtime import onednn, tuned_kernel
 from perfkit.lab.runtime.buffers import BufferPool
 from perfkit.lab.runtime.executable import Executable
-from perfkit.lab.runtime.native import job, layer
+from perfkit.lab.runtime.native import layer, parallel
 from perfkit.lab.runtime.native.target import Target, target_for
 from perfkit.lab.runtime.reference import run_reference
 from perfkit.lab.runtime.threads import using_threads
@@ -44,7 +44,7 @@ def assert_agrees(graph, data):
     with pytest.MonkeyPatch.context() as patch, using_threads(data.draw(st.integers(1, 3))):
         patch.setattr(tuned_kernel, "target_for", lambda _: target)
         patch.setattr(BufferPool, "_block", fenced_block)
-        patch.setattr(job, "_LEAST_PARTITION", 1)
+        patch.setattr(parallel, "_LEAST_PARTITION", 1)
         patch.setattr(layer, "_MOST_BAND", 1024)
         program, inputs = Executable(placed(graph, variant)), seeded(graph)
         (actual,) = program.run(inputs).values()

@@ -7,7 +7,7 @@ from perfkit.lab.models.model import Model
 from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.reference import run_reference
 from perfkit.lab.study.accuracy import Reference
-from tests.support.graphs import graph_of, placed
+from tests.support.graphs import graph_of, program_of
 
 
 def nms_graph(batch, classes, points, *before, **attrs):
@@ -48,7 +48,7 @@ def far_boxes():
 @pytest.mark.parametrize("variant", ["fp32", "bf16", "bf16-wide", "bf16-no-orphans"])
 def test_far_boxes_are_told_apart_in_every_variant(variant):
     graph, inputs = nms_graph(1, 80, 3), far_boxes()
-    program = Executable(placed(graph, variant))
+    program = program_of(Model(graph, inputs), variant)
     detections, count, candidates = program.run(inputs).values()
     assert (count[0], candidates[0]) == (3, 4)
     assert detections[0, :4, [0, 2]].T.tolist() == [[79, 3500], [79, 3507], [0, 3500.5], [-1, -1]]
@@ -58,6 +58,7 @@ def test_far_boxes_are_told_apart_in_every_variant(variant):
 
 def test_far_boxes_that_went_through_bf16_are_reported_lost_despite_a_small_error():
     graph = nms_graph(1, 80, 3, "moved = relu boxes")
-    accuracy = Reference(Model(graph, far_boxes())).accuracy_of(Executable(placed(graph)))
+    model = Model(graph, far_boxes())
+    accuracy = Reference(model).accuracy_of(program_of(model))
     assert accuracy.error < 0.01
     assert (accuracy.boxes.survived, accuracy.boxes.total) == (0, 3)
