@@ -56,7 +56,13 @@ class StagingRepository(Repository):
         except GitError:
             # An earlier checkout may have been killed half way.
             shutil.rmtree(directory, ignore_errors=True)
-            self._check_out(commit, directory, self.source)
+            try:
+                self._check_out(commit, directory, self.source)
+            except GitError as error:
+                raise GitError(
+                    f"{commit[:8]} cannot be checked out: {str(error).splitlines()[-1]}; check the "
+                    "disk and, for a partial clone or Git LFS, that the remote can be reached"
+                ) from None
 
     def _check_out(self, commit: str, directory: Path, source: Repository | None) -> None:
         _borrow(directory, [self.path / "objects", *_alternates(self)], source, self.path)
