@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from perfkit.tracker.bisection.confidence import confidence
 from perfkit.tracker.bisection.lineage import Lineage
@@ -28,7 +27,6 @@ OUT_OF_TIME = "the budget ran out; run the same command again to go on"
 _SURE_ENOUGH_TO_CONFIRM = 0.95
 _CONFIRMATION_ALPHA = 0.02
 _MOST_PAIRS_A_PROBE = 4
-_NOISE_DEGREES_OF_FREEDOM = 4
 # This many pairs in a row between the two levels mean that there is more than one step.
 _PAIRS_ON_A_PLATEAU = 4
 
@@ -175,7 +173,7 @@ class Locator:
             return
         # A few pairs at the ends may have agreed by luck, hence the floor.
         noise = max(float(np.std(ends.changes, ddof=1)) / abs(ends.change), 0.1)
-        posterior.observe(index, special.stdtr(_NOISE_DEGREES_OF_FREEDOM, (share - 0.5) / noise))
+        posterior.observe(index, _heavy_tailed_cdf((share - 0.5) / noise))
         is_between = abs(share - 0.5) < 0.25
         self._pairs_between_levels = self._pairs_between_levels + 1 if is_between else 0
 
@@ -191,3 +189,8 @@ class Locator:
         trial.threshold = math.expm1(too_little / 2)
         direction = math.copysign(1, ends.change)
         return search.settle(trial, lambda: max(direction * at for at in trial.bounds) < too_little)
+
+
+def _heavy_tailed_cdf(t: float) -> float:
+    """Student's t with four degrees of freedom, so that one wild pair cannot settle a search."""
+    return 0.5 + t * (t * t + 6) / (2 * math.pow(t * t + 4, 1.5))
