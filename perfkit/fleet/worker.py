@@ -131,7 +131,7 @@ class FleetWorker(RegisteredWorker):
             raise KeyboardInterrupt
 
     def teardown(self) -> None:
-        super().teardown()
+        super().teardown()  # type: ignore[no-untyped-call]
         self.queues[1].delete()
 
     def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
@@ -171,7 +171,7 @@ class FleetWorker(RegisteredWorker):
         reason = reason.encode(errors="replace").decode()
         log.info("  failed: %s", reason)
         job.errors.append([self.name, reason])
-        job.save_meta()
+        job.save_meta()  # type: ignore[no-untyped-call]
         raise PerfkitError(reason)
 
     def _leave_to_others(self, job: FleetJob) -> None:

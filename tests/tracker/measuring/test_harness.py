@@ -150,7 +150,8 @@ def test_a_deep_package_comes_from_the_commit_in_a_child_too(tmp_path, layout):
     )
     suite = f"""
         import subprocess, sys
-        def track_it(): return int(subprocess.check_output([sys.executable, "-c", {child!r}], env={{}}))
+        def track_it():
+            return int(subprocess.check_output([sys.executable, "-c", {child!r}], env={{}}))
     """
     project = exact(tmp_path, suite)
     commits = [project.commit({f"{layout}/deep/__init__.py": f"N = {n}"}) for n in (1, 2, 3)]
