@@ -88,3 +88,27 @@ def levels(steps, length=33):
     for index in range(1, length):
         values.append(values[-1] * steps.get(index, 1))
     return values
+
+
+# Only the first two of these machines follow the search's model of noise.
+MACHINES = {
+    "quiet": {"noise": 0.005},
+    "noisy": {"noise": 0.03},
+    "wild pairs": {"noise": 0.03, "wild": 0.1},
+    "persistent noise": {"noise": 0.03, "persist": 0.8},
+    "builds biased by 1%": {"noise": 0.01, "luck": 0.01},
+    "builds biased by 2%": {"noise": 0.02, "luck": 0.02},
+    "builds biased by 4%": {"noise": 0.02, "luck": 0.04},
+}
+
+
+def named_culprits(machine, seeds):
+    """Bisect random lines, a third of them without a step. Yield each confidence and its truth."""
+    for seed in seeds:
+        rng = random.Random(f"history {seed}")
+        length, size = rng.choice([2, 5, 17, 33]), rng.choice([1, 1, 1.04, 1.07, 1.15, 1.5])
+        guilty = rng.randint(1, length - 1)
+        line = SimulatedLine(levels({guilty: size}, length), seed=seed, **MACHINES[machine])
+        step = search(line, pairs=300, margin=1 / 3)
+        if (named := culprit(step)) is not None:
+            yield step.confidence, named == guilty and size != 1

@@ -86,7 +86,7 @@ class Locator:
     def locate(self) -> Step | Cleared:
         line, posterior = self._line, self._posterior
         if len(line) == 2:
-            return Step(line[1:], confidence(self._ends, []), self._ends)
+            return Step(line[1:], confidence(line, self._ends, []), self._ends)
         while not self._search.deadline.passed:
             good, bad, chance = posterior.likeliest()
             if chance < (1 - 1e-9 if self._is_certain else _SURE_ENOUGH_TO_CONFIRM):
@@ -96,7 +96,7 @@ class Locator:
             trial = self._confirm(line[good], line[bad])
             if shows_the_step(trial, self._ends):
                 note = "those between cannot be measured" if bad - good > 1 else None
-                sureness = confidence(trial, self._residuals(bad, trial))
+                sureness = confidence(line, trial, [self._ends, *self._probes.values()])
                 return Step(line[good + 1 : bad + 1], sureness, trial, note)
             if trial.failure and trial.failure.revision in line[1:-1]:
                 posterior.step_round(line.index(trial.failure.revision))
@@ -104,18 +104,6 @@ class Locator:
                 return Cleared(line[good], line[bad])
         candidates = [line[index] for index in posterior.credible()]
         return Step(candidates, 0.0, note=OUT_OF_TIME)
-
-    def _residuals(self, culprit: int, check: Trial) -> list[float]:
-        """Say how far each measured revision lies from its level, less its pairs' own noise."""
-        if self._is_certain or not (check.is_relative and self._ends.is_relative):
-            return []
-        noise = float(np.var(self._ends.changes, ddof=1))
-        probes = (*self._probes.items(), (len(self._line) - 1, self._ends))
-        return [
-            (trial.change - check.change * (index >= culprit)) ** 2 - noise / len(trial.pairs)
-            for index, trial in probes
-            if trial.pairs and trial.is_relative
-        ]
 
     def _probe_round(self) -> Revision | None:
         """Probe as many revisions as can be measured at once. Return one on a plateau."""
