@@ -5,14 +5,20 @@ from pathlib import Path
 from perfkit.cli.alert_table import print_alerts
 from perfkit.cli.bisection_text import print_bisection
 from perfkit.cli.output import print_table, say
+from perfkit.tracker.alerts.review import review
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_count
 from perfkit.tracker.history.source import find_source, load_history
 from perfkit.tracker.night.run import NightResult
+from perfkit.tracker.storage.store import Store
+from perfkit.tracker.storage.tables import GROUP_TIMINGS
 
 
 def print_night(result: NightResult, config: Path | None) -> None:
-    for table in extension().night_tables(load_history(find_source(config=config)), result.machine):
+    source = find_source(config=config)
+    with Store(source.store_path) as store:
+        judged, timings = review(load_history(source), store), store.all(GROUP_TIMINGS)
+    for table in extension().night_tables(judged, timings, result.machine):
         say(f"\n{table.title}")
         print_table(table.header, table.rows, table.numeric)
     commits = {"measured": result.measured, "failed": result.failed, "postponed": result.postponed}

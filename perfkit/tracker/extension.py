@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from perfkit.tracker.alerts.review import Review
-    from perfkit.tracker.history.series import History
+    from perfkit.tracker.history.series import Series
     from perfkit.tracker.storage.records import Details
-    from perfkit.tracker.storage.tables import CommitRun
+    from perfkit.tracker.storage.tables import CommitRun, GroupTiming
 
 _PROVIDER = "perfkit.lab.tracking.extension"
 
@@ -47,7 +47,13 @@ class Extension:
     details_template: str | None = None
     """An incident's extra section. It is included with `details` set to what `explain` gave."""
 
-    def pages(self, review: "Review", runs: "Sequence[CommitRun]") -> list[ExtraPage]:
+    def groups(self, series: "Sequence[Series]") -> "list[list[Series]]":
+        """Choose what a nightly times in alternation. A group is of one benchmark function."""
+        return []
+
+    def pages(
+        self, review: "Review", runs: "Sequence[CommitRun]", timings: "Sequence[GroupTiming]"
+    ) -> list[ExtraPage]:
         return []
 
     def explain(self, before: object, after: object) -> "Details | None":
@@ -62,7 +68,9 @@ class Extension:
         """An explanation for the terminal."""
         return []
 
-    def night_tables(self, history: "History", machine: str) -> list[TextTable]:
+    def night_tables(
+        self, review: "Review", timings: "Sequence[GroupTiming]", machine: str
+    ) -> list[TextTable]:
         return []
 
     def problems(self, benchmark_dir: Path) -> Iterable[tuple[str, str]]:

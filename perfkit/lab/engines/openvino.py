@@ -139,13 +139,18 @@ class OpenvinoProgram(ExternalProgram):
     @cached_property
     def executions(self) -> Mapping[str, Execution]:
         found: dict[str, tuple[str, str | None]] = {}
+        widening = {node.name for node in self.graph.nodes if node.op == "dequantize"}
+        in_bf16 = {node.name for node in self.graph.nodes if node.precision == "bf16"}
         for _, facts in self._compiled.layers():
             kernel = f"{facts['layerType']} {facts['primitiveType']}"
             first, *others = self._nodes_of(facts, self._compiled) or [""]
+            # A layer is labelled by its operand's precision, even if it starts by widening that.
+            is_widening = first not in in_bf16 and not widening.isdisjoint(others)
+            precision = "f32" if is_widening else facts["runtimePrecision"]
             if first and not (first in found and found[first][0].startswith(_MAIN_LAYERS)):
-                found[first] = kernel, facts["runtimePrecision"]
+                found[first] = kernel, precision
             for name in others:
-                found.setdefault(name, (f"fused into {first}", facts["runtimePrecision"]))
+                found.setdefault(name, (f"fused into {first}", precision))
 
         def execution(node: Node) -> Execution:
             kernel, precision = found.get(node.name, ("fused or removed", None))

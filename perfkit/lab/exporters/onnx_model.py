@@ -51,6 +51,9 @@ def to_onnx(graph: Graph, target: str = "ONNX") -> OnnxModel:
         writer.write(node)
         written = (value for each in writer.nodes[first:] for value in each.output)
         owners.update(dict.fromkeys(written, source.owners[node.name]))
+    for name, value in graph.outputs.items():
+        if producer := graph.producers.get(value):
+            owners[name] = source.owners[producer.name]
     return OnnxModel(writer.finish(), owners)
 
 

@@ -11,11 +11,12 @@ from perfkit.lab.tracking import text
 from perfkit.lab.tracking.description import Description
 from perfkit.lab.tracking.graph_difference import GraphDifference, graph_difference
 from perfkit.lab.tracking.tradeoffs import Tradeoff, tradeoffs
+from perfkit.lab.tracking.variants import variant_groups
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.extension import Extension, ExtraPage, TextTable
-from perfkit.tracker.history.series import History
+from perfkit.tracker.history.series import Series
 from perfkit.tracker.storage.records import Details
-from perfkit.tracker.storage.tables import CommitRun
+from perfkit.tracker.storage.tables import CommitRun, GroupTiming
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,8 +26,13 @@ class LabExtension(Extension):
     template_folders = (Path(__file__).parent / "templates",)
     details_template = "graph_difference.html"
 
-    def pages(self, review: Review, runs: Sequence[CommitRun]) -> list[ExtraPage]:
-        if not (found := tradeoffs(review, runs)):
+    def groups(self, series: Sequence[Series]) -> list[list[Series]]:
+        return variant_groups(series)
+
+    def pages(
+        self, review: Review, runs: Sequence[CommitRun], timings: Sequence[GroupTiming]
+    ) -> list[ExtraPage]:
+        if not (found := tradeoffs(review, runs, timings)):
             return []
         drawable = [each for each in found if each.points]
         figures = {"variants": partial(_draw, drawable)} if drawable else {}
@@ -42,8 +48,10 @@ class LabExtension(Extension):
     def detail_lines(self, details: Details) -> list[str]:
         return list(text.difference_lines(_typed(details)))
 
-    def night_tables(self, history: History, machine: str) -> list[TextTable]:
-        return text.variant_tables(history, machine)
+    def night_tables(
+        self, review: Review, timings: Sequence[GroupTiming], machine: str
+    ) -> list[TextTable]:
+        return text.variant_tables(tradeoffs(review, [], timings), machine)
 
     def problems(self, benchmark_dir: Path) -> Iterator[tuple[str, str]]:
         if not any(b"perfkit.bench" in file.read_bytes() for file in benchmark_dir.rglob("*.py")):

@@ -6,10 +6,10 @@ from itertools import groupby
 
 from perfkit.cpu import cpu_of_kind, this_cpu
 from perfkit.lab.tracking.graph_difference import AttributeChange, GraphDifference
-from perfkit.lab.tracking.variants import VariantRow, variant_rows
+from perfkit.lab.tracking.tradeoffs import Tradeoff
+from perfkit.lab.tracking.variants import VariantRow
 from perfkit.tracker.extension import TextTable
-from perfkit.tracker.formatting import format_count, format_value
-from perfkit.tracker.history.series import History
+from perfkit.tracker.formatting import format_count, format_ratio, format_value
 
 _MOST_NAMED = 6
 _HEADER = (
@@ -17,6 +17,7 @@ _HEADER = (
     "engine",
     "variant",
     "time",
+    "against first",
     "memory",
     "error",
     "conversions",
@@ -89,15 +90,15 @@ def _shift(change: AttributeChange, link: str) -> str:
     return f"{before} {link} {after}"
 
 
-def variant_tables(history: History, machine: str) -> list[TextTable]:
-    rows = [_cells(row) for row in variant_rows(history.series) if row.machine == machine]
+def variant_tables(tradeoffs: Sequence[Tradeoff], machine: str) -> list[TextTable]:
+    rows = [_cells(each, row) for each in tradeoffs if each.machine == machine for row in each.rows]
     cpu = cpu_of_kind(machine) or this_cpu()
     caveat = "" if cpu.has_fast_bf16 else "; bf16 is not expected to be faster here"
     title = f"The newest commit on {machine}, bf16 path {cpu.bf16_path}{caveat}"
     return [TextTable(title, _HEADER, rows, _HEADER[3:])] if rows else []
 
 
-def _cells(row: VariantRow) -> list[str]:
+def _cells(tradeoff: Tradeoff, row: VariantRow) -> list[str]:
     figures = [
         (row.time, "seconds"),
         (row.memory, "bytes"),
@@ -106,8 +107,11 @@ def _cells(row: VariantRow) -> list[str]:
         (row.converted_bytes, "bytes"),
         (row.candidates, ""),
     ]
-    shown = ("" if value is None else format_value(value, unit) for value, unit in figures)
-    return [row.model, row.engine, row.variant, *shown]
+    time, *rest = ("" if value is None else format_value(value, unit) for value, unit in figures)
+    against = ""
+    if found := tradeoff.against_first.get(row.variant):
+        against = format_ratio(found.ratio) if found.is_clear else found.verdict
+    return [row.model, row.engine, row.variant, time, against, *rest]
 
 
 def _some(names: Sequence[str]) -> str:

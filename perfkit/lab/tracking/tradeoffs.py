@@ -1,6 +1,6 @@
 """Each model's variants side by side: what each rule costs in time, and what it buys."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -9,26 +9,36 @@ import numpy as np
 from perfkit.cpu import Cpu, cpu_of_kind
 from perfkit.lab.tracking.variants import VariantRow, variant_rows
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.storage.records import Interval
-from perfkit.tracker.storage.tables import CommitRun
+from perfkit.tracker.storage.records import Interval, SeriesKey
+from perfkit.tracker.storage.tables import CommitRun, GroupTiming
 
 _MOST_COMMITS = 20
 # A median of fewer has no 95% interval.
-_FEWEST_COMMITS = 6
+_FEWEST_SAMPLES = 6
+# Where two programs lie in memory can alone make this much of a difference.
+_LAYOUT_NOISE = 0.02
+_Times = tuple[list[float], list[float]]
 
 
 @dataclass(frozen=True)
 class TimeRatio:
     ratio: float
     interval: Interval | None
-    """None from too few commits."""
-    commits: int
+    """None from too few samples."""
+    samples: int
+    is_alternated: bool
+    """Whether the samples are rounds of alternation. Otherwise each is a commit's two times."""
+
+    @property
+    def is_clear(self) -> bool:
+        low, high = self.interval or (1, 1)
+        return low > 1 + _LAYOUT_NOISE or high < 1 - _LAYOUT_NOISE
 
     @property
     def verdict(self) -> str:
         if self.interval is None:
             return "too few runs to tell"
-        if self.interval[0] <= 1 <= self.interval[1]:
+        if not self.is_clear:
             return "within the noise"
         return "slower" if self.ratio > 1 else "faster"
 
@@ -46,7 +56,7 @@ class RuleComparison:
 class Tradeoff:
     """One model on one engine and machine.
 
-    Every row's time is the first row's recent median times their paired ratio, so that times and
+    Every row's time is the first row's median times their paired ratio, so that times and
     ratios cannot contradict each other.
     """
 
@@ -56,7 +66,7 @@ class Tradeoff:
     environment: str
     cpu: Cpu | None
     rows: list[VariantRow]
-    against_fp32: dict[str, TimeRatio | None]
+    against_first: dict[str, TimeRatio | None]
     rules: list[RuleComparison]
 
     @property
@@ -74,72 +84,80 @@ class Tradeoff:
         return min(times, key=times.__getitem__) if len(times) > 1 else None
 
 
-def tradeoffs(review: Review, runs: Sequence[CommitRun]) -> list[Tradeoff]:
+def tradeoffs(
+    review: Review, runs: Sequence[CommitRun], timings: Sequence[GroupTiming]
+) -> list[Tradeoff]:
     """The models with the most variants come first, since they have the most to show."""
     cpu_kinds = {run.machine: run.fingerprint.cpu for run in runs if run.fingerprint}
+    times = _PairedTimes(review, {each.series: each for each in timings})
     found = []
     # A reviewed series lacks the points that someone excluded.
     for (machine, environment, model, engine), group in groupby(
         variant_rows(each.series for each in review.series.values()),
         lambda row: (row.machine, row.environment, row.model, row.engine),
     ):
-        rows = {row.variant: row for row in _on_one_basis(review, list(group))}
-        fp32, bf16 = rows.get("fp32"), rows.get("bf16")
-        against_fp32 = {
-            name: _time_ratio(review, row, fp32)
-            for name, row in rows.items()
-            if fp32 and row is not fp32
-        }
+        rows = times.on_one_basis(list(group))
+        against_first = {row.variant: times.ratio(row, rows[0]) for row in rows[1:]}
         rules = [
-            RuleComparison(name.removeprefix("bf16-no-"), bf16, row, _time_ratio(review, row, bf16))
-            for name, row in rows.items()
-            if bf16 and name.startswith("bf16-no-")
+            RuleComparison(row.variant.removeprefix("bf16-no-"), on, row, times.ratio(row, on))
+            for on in rows
+            for row in rows
+            if on.variant == "bf16" and row.variant.startswith("bf16-no-")
         ]
         cpu = cpu_of_kind(machine) or cpu_of_kind(cpu_kinds.get(machine, ""))
-        found.append(
-            Tradeoff(
-                model, engine, machine, environment, cpu, [*rows.values()], against_fp32, rules
-            )
-        )
+        found.append(Tradeoff(model, engine, machine, environment, cpu, rows, against_first, rules))
     return sorted(found, key=lambda each: -len(each.rows))
 
 
-def _on_one_basis(review: Review, rows: list[VariantRow]) -> list[VariantRow]:
-    base = next((row for row in rows if row.time), None)
-    if base is None:
-        return rows
-    typical = float(np.median(_paired_times(review, base, base)[0] or [base.time or 0]))
-    ratios = (_time_ratio(review, row, base) for row in rows)
-    return [
-        replace(row, time=typical * ratio.ratio) if ratio else row
-        for row, ratio in zip(rows, ratios, strict=True)
-    ]
+@dataclass(frozen=True)
+class _PairedTimes:
+    """Only times since the last step in any figure count, since a step shows a new program."""
 
+    review: Review
+    timings: Mapping[SeriesKey, GroupTiming]
 
-def _time_ratio(review: Review, row: VariantRow, base: VariantRow) -> TimeRatio | None:
-    # scipy is slow to import, and only a report with variants needs it.
-    from perfkit.stats.paired import ratio_estimate
+    def on_one_basis(self, rows: list[VariantRow]) -> list[VariantRow]:
+        base = next((row for row in rows if row.time), None)
+        if base is None:
+            return rows
+        own = (self._alternated(base, base) or self._by_commit(base, base))[0]
+        typical = float(np.median(own or [base.time or 0]))
+        ratios = (self.ratio(row, base) for row in rows)
+        return [
+            replace(row, time=typical * ratio.ratio) if ratio else row
+            for row, ratio in zip(rows, ratios, strict=True)
+        ]
 
-    if not (row.time and base.time):
-        return None
-    times, base_times = _paired_times(review, row, base)
-    if not times:
-        return None
-    estimate = ratio_estimate(base_times, times)
-    interval = estimate.interval if len(times) >= _FEWEST_COMMITS else None
-    return TimeRatio(estimate.ratio, interval, len(times))
+    def ratio(self, row: VariantRow, base: VariantRow) -> TimeRatio | None:
+        # scipy is slow to import, and only a report with variants needs it.
+        from perfkit.stats.paired import ratio_estimate
 
+        if not (row.time and base.time):
+            return None
+        alternated = self._alternated(row, base)
+        times, base_times = alternated or self._by_commit(row, base)
+        if not times:
+            return None
+        estimate = ratio_estimate(base_times, times)
+        interval = estimate.interval if len(times) >= _FEWEST_SAMPLES else None
+        return TimeRatio(estimate.ratio, interval, len(times), alternated is not None)
 
-def _paired_times(
-    review: Review, row: VariantRow, base: VariantRow
-) -> tuple[list[float], list[float]]:
-    """Paired by commit, since the last step in any figure of either, which shows a new program."""
-    ours, theirs = row.series["time"], base.series["time"]
-    figures = (review.series[each.key] for each in (*row.series.values(), *base.series.values()))
-    since = max((each.levels[-1].start for each in figures if each.levels), default=0)
-    shared, in_ours, in_theirs = np.intersect1d(
-        ours.positions, theirs.positions, return_indices=True
-    )
-    times, base_times = ours.values[in_ours], theirs.values[in_theirs]
-    usable = (shared >= since) & (times > 0) & (base_times > 0)
-    return times[usable][-_MOST_COMMITS:].tolist(), base_times[usable][-_MOST_COMMITS:].tolist()
+    def _alternated(self, row: VariantRow, base: VariantRow) -> _Times | None:
+        ours, theirs = (self.timings.get(each.series["time"].key) for each in (row, base))
+        if not (ours and theirs and ours.at == theirs.at):
+            return None
+        position = self.review.history.position_of.get(ours.commit, -1)
+        return (ours.seconds, theirs.seconds) if position >= self._last_step(row, base) else None
+
+    def _by_commit(self, row: VariantRow, base: VariantRow) -> _Times:
+        ours, theirs = row.series["time"], base.series["time"]
+        shared, in_ours, in_theirs = np.intersect1d(
+            ours.positions, theirs.positions, return_indices=True
+        )
+        times, base_times = ours.values[in_ours], theirs.values[in_theirs]
+        usable = (shared >= self._last_step(row, base)) & (times > 0) & (base_times > 0)
+        return times[usable][-_MOST_COMMITS:].tolist(), base_times[usable][-_MOST_COMMITS:].tolist()
+
+    def _last_step(self, *rows: VariantRow) -> int:
+        figures = (self.review.series[each.key] for row in rows for each in row.series.values())
+        return max((each.levels[-1].start for each in figures if each.levels), default=0)

@@ -60,6 +60,16 @@ def variant_rows(all_series: Iterable[Series]) -> list[VariantRow]:
     ]
 
 
+def variant_groups(all_series: Iterable[Series]) -> list[list[Series]]:
+    """The time series that differ only in their variant. The largest groups come first."""
+    found = defaultdict(list)
+    for row in variant_rows(all_series):
+        if row.time:
+            series = row.series["time"]
+            found[row.machine, row.environment, row.model, row.engine, series.name].append(series)
+    return sorted((each for each in found.values() if each[1:]), key=len, reverse=True)
+
+
 def _newest(series: Series | None) -> float | None:
     if (
         series is None

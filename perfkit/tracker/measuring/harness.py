@@ -3,6 +3,7 @@
 import math
 import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,8 +48,8 @@ class Sampler:
         """Wait for its `result`, or for a timed one's `number`, `turns` and `once`."""
         return self.worker.receive(self.timeout)
 
-    def sample(self, number: int, core: int | None) -> Sample:
-        self.worker.send(number=number, core=core)
+    def sample(self, number: int, core: int | None, **member: int) -> Sample:
+        self.worker.send(number=number, core=core, **member)
         return Sample(**self.worker.receive(self.timeout))
 
     def finish(self) -> None:
@@ -112,6 +113,12 @@ class Harness:
             overwritten=cache.overwritten() if cache else [],
         )
         return Sampler(worker, benchmark.timeout * (_VALGRIND_SLOWDOWN if launch.is_counted else 1))
+
+    def group_sampler(self, group: Sequence[Benchmark], launch: Launch) -> Sampler:
+        """Start prepared benchmarks in one process. A sample names its `member` by index."""
+        others = [each.address for each in group[1:]]
+        worker = self._start("measure_group", group[0], launch, others=others)
+        return Sampler(worker, sum(each.timeout for each in group))
 
     def tracer(self, benchmark: Benchmark, launch: Launch) -> Sampler | None:
         """Start a prepared benchmark under watch, unless its `setup_cache` already saw a change."""

@@ -19,7 +19,7 @@ from perfkit.tracker.measuring import tasks
 from perfkit.tracker.measuring.differences import Differences, differences
 from perfkit.tracker.measuring.executor import finished
 from perfkit.tracker.measuring.harness import Harness, Launch
-from perfkit.tracker.measuring.pairs import Side, measure_pair, run_alone, trace_pair
+from perfkit.tracker.measuring.pairs import Side, measure_group, measure_pair, run_alone, trace_pair
 from perfkit.tracker.measuring.suite import Benchmark, ListedSuite, Listing
 from perfkit.tracker.measuring.suite_run import run_suite
 from perfkit.tracker.measuring.tasks import Exposure, Inventory, Pair, SuiteRun, Task
@@ -71,6 +71,10 @@ class LocalExecutor:
                 result = self._run_suite(task.revision, Selection(task.bench))
             case tasks.MeasurePair():
                 result = self._measure_pair(task)
+            case tasks.MeasureGroup():
+                harness = self._harness(self._builder.build(task.revision))
+                group = [self._benchmark(harness, name) for name in task.benchmarks]
+                result = measure_group(harness, group, Launch(self._seed))
             case tasks.TraceBenchmark():
                 result = self._trace(task)
             case tasks.Describe():

@@ -25,6 +25,7 @@ _PRECISE_ENOUGH = 0.005
 _LEAST_ROUNDS = 5
 # It also ends when it has taken twice as long as starting did, within these bounds.
 _SAMPLING_SECONDS = (0.2, 2.0)
+_GROUP_ROUNDS = 21
 _TURNS_ALONE = 64
 # A benchmark whose other threads ran for more of the time than this may be its own competitor.
 _MOST_OTHER_THREADS = 0.02
@@ -52,6 +53,18 @@ def measure_pair(sides: Sequence[Side]) -> Pair:
         for sampler in samplers:
             sampler.finish()
         return typical(rounds)
+
+
+def measure_group(harness: Harness, group: list[Benchmark], launch: Launch) -> list[list[float]]:
+    """Time several benchmarks of one build in random alternation, in a fixed number of rounds."""
+    with _prepared([Side(harness, group[0], launch)]):
+        sampler = harness.group_sampler(group, launch)
+        numbers = [each["number"] * each["turns"] for each in sampler.ready()["members"]]
+        members = [partial(sampler.sample, n, None, member=at) for at, n in enumerate(numbers)]
+        rounds = list(itertools.islice(alternate(members), _GROUP_ROUNDS))
+        sampler.finish()
+    seconds: list[list[float]] = np.exp(_log_times(rounds)).tolist()
+    return seconds
 
 
 def run_alone(side: Side) -> None:

@@ -109,6 +109,18 @@ class MeasurePair(Task[Pair]):
         return f"comparing {self.benchmark} at {self.before} and {self.after}"
 
 
+class MeasureGroup(Task[list[list[float]]]):
+    """Each benchmark's seconds in each round. They are timed, and share one `setup_cache`."""
+
+    kind: Literal["group"] = "group"
+    revision: Revision
+    benchmarks: list[str]
+
+    def __str__(self) -> str:
+        others = len(self.benchmarks) - 1
+        return f"timing {self.benchmarks[0]} and {others} more in alternation"
+
+
 class TraceBenchmark(Task[Exposure]):
     kind: Literal["trace"] = "trace"
     before: Revision
@@ -136,6 +148,7 @@ AnyTask = Annotated[
     | ListReleases
     | RunSuite
     | MeasurePair
+    | MeasureGroup
     | TraceBenchmark
     | Describe,
     Field(discriminator="kind"),

@@ -17,6 +17,7 @@ from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.night.anchors import AnchorCheck
 from perfkit.tracker.night.backlog import CommitBacklog
 from perfkit.tracker.night.commits import line_of_commits
+from perfkit.tracker.night.groups import time_groups
 from perfkit.tracker.night.investigation import Investigator
 from perfkit.tracker.night.results import check_writable
 from perfkit.tracker.night.upgrades import UpgradeCheck
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 
 # This much of the budget may go to new commits before the paired runs get their turn.
 _MEASURING_SHARE = 0.6
+_GROUPS_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,8 @@ class _NightWork:
             share = self._deadline.share(0.5 / (len(newest) - index))
             UpgradeCheck(session, store, self.review(), selection).check_lock(revision, share)
         self._investigate(self._deadline.share(0.6))
+        history, share = self.review().history, self._deadline.share(_GROUPS_SHARE)
+        time_groups(session, store, history, self._line[-1], selection, share)
         if not self._plan.tags and (start := self._first_anchor()):
             anchoring = self._deadline.share(0.6)
             for index, revision in enumerate(newest):

@@ -17,7 +17,7 @@ from perfkit.tracker.report.incident_view import IncidentView
 from perfkit.tracker.report.links import IncidentLink, incident_links
 from perfkit.tracker.report.marks import Marks
 from perfkit.tracker.storage.store import Store
-from perfkit.tracker.storage.tables import RUNS, CommitRun, Night
+from perfkit.tracker.storage.tables import GROUP_TIMINGS, RUNS, CommitRun, Night
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class ReportData:
         self.catalog: Catalog = same.catalog if same else Catalog(history)
         self.commits: CommitLookup = same.commits if same else CommitLookup(history, self.project)
         self._runs: list[CommitRun] = same._runs if same else store.all(RUNS)
+        self._timings = store.all(GROUP_TIMINGS)
         self.notices = notices(history)
         self.links = incident_links(review, earlier_links)
         self.incidents = {
@@ -137,4 +138,4 @@ class ReportData:
 
     @cached_property
     def extra_pages(self) -> list[ExtraPage]:
-        return extension().pages(self.review, self._runs)
+        return extension().pages(self.review, self._runs, self._timings)

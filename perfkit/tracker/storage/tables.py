@@ -94,6 +94,16 @@ class SeriesRecord(Record):
         return SeriesKey(self.benchmark, self.machine, self.environment)
 
 
+class GroupTiming(SeriesRecord):
+    """A benchmark's newest times in alternation with the others of its group."""
+
+    commit: str
+    at: float
+    """The same for all that were timed together."""
+    seconds: list[float]
+    """One value a round."""
+
+
 class StoredAlert(SeriesRecord):
     """Where an alert was last seen, by which it keeps its id. Its status is never stored."""
 
@@ -226,6 +236,7 @@ RUNS = Table("runs", CommitRun, ("commit", "machine", "environment", "started_at
 NIGHTS = Table("nights", Night, ("machine", "started_at"))
 BACKLOGS = Table("backlogs", Backlog, ("name",))
 PACKAGE_LOCKS = Table("package_locks", PackageLock, ("machine", "environment"))
+GROUP_TIMINGS = Table("group_timings", GroupTiming, ("benchmark", "machine", "environment"))
 ALERTS = Table("alerts", StoredAlert, ("id",))
 EVIDENCE = Table("evidence", Evidence, ("id",), append_only=True)
 LINKS = Table("evidence_links", EvidenceLink, ("alert", "evidence"), append_only=True)
@@ -237,6 +248,7 @@ TABLES = (
     NIGHTS,
     BACKLOGS,
     PACKAGE_LOCKS,
+    GROUP_TIMINGS,
     ALERTS,
     EVIDENCE,
     LINKS,

@@ -74,6 +74,7 @@ def test_a_placement_is_honoured(name, tmp_path):
     write_placement(tmp_path / "p.json", nodes, {})
     done = built(with_bf16(name), "squash", tmp_path / "p.json").executions
     assert [done[f"conv{index}"].ran_as for index in (1, 2, 3)] == ["fp32", "bf16", "fp32"]
+    assert done["multiply"].ran_as == "fp32"
 
 
 @pytest.mark.parametrize("name", engine_names())

@@ -1,11 +1,16 @@
+import re
+
 import pytest
 
 import perfkit
 from perfkit.cpu import Cpu, cpu_of_kind, this_cpu
 from perfkit.lab.tracking.tradeoffs import tradeoffs
 from perfkit.lab.tracking.variants import variant_rows
+from perfkit.tracker.storage.tables import GroupTiming
+from tests.support.commands import perfkit as command
+from tests.support.projects import Project
 from tests.support.results import Results
-from tests.support.tracked_project import TIME, tracked_project
+from tests.support.tracked_project import CULPRIT, TIME, tracked_project
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +30,7 @@ def test_rows_hold_the_newest_figures_with_fp32_first(project):
 
 
 def test_a_rule_is_judged_since_the_last_step_and_against_the_noise(project):
-    [tradeoff] = tradeoffs(project.results.review(), [])
+    [tradeoff] = tradeoffs(project.results.review(), [], [])
     effects = {effect.rule: effect.time for effect in tradeoff.rules}
     assert effects["scale-skip"].verdict == "within the noise"
     assert effects["squash"].verdict == "slower"
@@ -37,7 +42,7 @@ def test_one_run_gives_no_verdict_and_a_failed_run_no_figure(tmp_path):
     results = Results(tmp_path).describe(TIME, params=params, param_names=["model", "variant"])
     results.write(0, {TIME: [1.0, 2.0, 3.0]}, params=params)
     results.write(1, {TIME: [1.0, 2.0, None]}, params=params)
-    [tradeoff] = tradeoffs(results.review(), [])
+    [tradeoff] = tradeoffs(results.review(), [], [])
     assert tradeoff.rules[0].time.verdict == "too few runs to tell"
     assert [row.time for row in tradeoff.rows] == [None, 1.0, 2.0]
     assert tradeoff.cpu is None
@@ -61,9 +66,9 @@ def test_times_agree_with_their_ratio_and_the_fastest_is_marked(tmp_path):
     results = Results(tmp_path).describe(TIME, params=params, param_names=["model", "variant"])
     for commit, times in enumerate([[60.0, 77.0], [61.0, 78.0], [60.5, 77.5], [76.7, 63.4]]):
         results.write(commit, {TIME: times}, params=params)
-    [tradeoff] = tradeoffs(results.review(), [])
+    [tradeoff] = tradeoffs(results.review(), [], [])
     fp32, bf16 = (row.time for row in tradeoff.rows)
-    assert bf16 / fp32 == pytest.approx(tradeoff.against_fp32["bf16"].ratio)
+    assert bf16 / fp32 == pytest.approx(tradeoff.against_first["bf16"].ratio)
     assert tradeoff.fastest == ("fp32" if bf16 > fp32 else "bf16")
 
 
@@ -72,5 +77,59 @@ def test_each_engine_has_rows_of_its_own(tmp_path):
     names = ["model", "variant", "engine"]
     results = Results(tmp_path).describe(TIME, params=params, param_names=names)
     results.write(0, {TIME: [1.0, 2.0]}, params=params)
-    found = [(each.engine, each.rows[0].time) for each in tradeoffs(results.review(), [])]
+    found = [(each.engine, each.rows[0].time) for each in tradeoffs(results.review(), [], [])]
     assert found == [("onednn", 2.0), ("compiled", 1.0)]
+
+
+# A simulated machine whose pace differs between processes, so that separate timings mislead.
+UNSTEADY_SUITE = """
+    import subject
+
+    class Nets:
+        params = [["net"], ["fp32", "bf16", "bf16-no-squash", "lacking"]]
+        param_names = ["model", "variant"]
+        number, rounds, repeat, warmup_time = 1, 1, 2, 0
+        state = {"now": 0.0}
+
+        def timer(self):
+            return self.state["now"]
+
+        def setup(self, model, variant):
+            if variant == "lacking":
+                raise NotImplementedError
+            self.state.setdefault("pace", 4 if variant == "bf16" else 1)
+
+        def time_inference(self, model, variant):
+            self.state["now"] += subject.SECONDS[variant] * self.state["pace"]
+"""
+
+
+def test_the_nightly_times_variants_in_alternation_for_its_table_and_the_page(tmp_path):
+    project = Project(tmp_path, UNSTEADY_SUITE)
+    seconds = {"fp32": 0.1, "bf16": 0.05, "bf16-no-squash": 0.08}
+    project.commit({"subject/__init__.py": f"SECONDS = {seconds}"})
+    done = command("nightly", "--no-build", "--config", project.config)
+    history = perfkit.history(config=project.config).set_index("benchmark")["value"]
+    assert history["suite.Nets.time_inference('net', 'bf16')"] == pytest.approx(0.2)
+    assert re.search(r"net +compiled +bf16 +50.0 ms +-50%", done.stdout)
+    page = (tmp_path / "reports/variants.html").read_text()
+    assert "+60%" in page and "From 21 rounds" in page and ", timed apart" not in page
+    assert (
+        "in alternation" not in command("nightly", "--no-build", "--config", project.config).stderr
+    )
+
+
+def test_alternated_times_from_before_a_step_are_not_used(project):
+    review = project.results.review()
+    keys = [row.series["time"].key for row in variant_rows(review.history.series)]
+
+    def ratio_from(commit):
+        timings = [
+            GroupTiming(**key._asdict(), commit=commit, at=1, seconds=[1.0 + index] * 9)
+            for index, key in enumerate(keys)
+        ]
+        return tradeoffs(review, [], timings)[0].against_first["bf16"]
+
+    fresh, stale = ratio_from(project.commits[-1]), ratio_from(project.commits[CULPRIT - 1])
+    assert (fresh.ratio, fresh.is_alternated) == (pytest.approx(2), True)
+    assert stale.ratio < 1 and not stale.is_alternated

@@ -107,6 +107,22 @@ class Worker:
 
         return self.adapter.run(benchmark, clock, serve_samples)
 
+    def measure_group(self, benchmark: str, others: list[str]) -> None:
+        """Keep several timed benchmarks set up, and take samples of whichever is asked for."""
+        clock, addresses = WallClock(), [benchmark, *others]
+        members: list[Timed] = []
+
+        def set_up_the_rest(timed: Timed) -> None:
+            members.append(timed)
+            if len(members) < len(addresses):
+                self.adapter.run(addresses[len(members)], clock, set_up_the_rest)
+                return
+            self.send(members=[warm_up(each, is_counted=False) for each in members])
+            while request := self.receive():
+                self.send(**sample(members[request.pop("member")], clock, **request))
+
+        self.adapter.run(benchmark, clock, set_up_the_rest)
+
     def trace(self, benchmark: str) -> Any:
         """Run a benchmark briefly, and report which of the watched files it touched."""
         assert self.tracer
