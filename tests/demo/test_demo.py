@@ -1,7 +1,9 @@
+import os
 from pathlib import Path
 
 import pytest
 
+from perfkit.cpu import this_cpu
 from perfkit.demo.story import ADDS_THE_SCALE_SKIP, CORRUPTS_THE_BIAS
 from tests.support.commands import perfkit_json, refusal
 
@@ -38,3 +40,22 @@ def test_a_directory_in_use_is_refused(tmp_path):
     (tmp_path / "mine").write_text("precious")
     assert "is in use" in refusal("demo", tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_the_paddle_demo_refuses_a_cpu_without_bf16_before_it_writes_anything(tmp_path):
+    line = refusal("demo", "--paddle", tmp_path / "new", env={"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    assert "Paddle has no bf16 on this CPU" in line and not (tmp_path / "new").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    not os.environ.get("PERFKIT_TEST_DOWNLOADS"),
+    reason="it downloads seven releases of Paddle; set PERFKIT_TEST_DOWNLOADS=1",
+)
+def test_the_paddle_demo_names_the_release_that_broke_and_the_one_that_fixed(tmp_path):
+    if this_cpu().bf16_path == "widened":
+        pytest.skip("Paddle has no bf16 on this CPU")
+    broke, fixed = perfkit_json("demo", "--paddle", tmp_path, timeout=3600)["bisections"]
+    assert (broke["culprit"], fixed["culprit"]) == ("3.0.0b2", "3.0.0rc0")
+    changed = {(c["attribute"], c["after"]) for c in broke["why"]["graph"]["attribute_changes"]}
+    assert {("bias", 1), ("candidates", 170_000)} <= changed
