@@ -63,7 +63,7 @@ class Program(ABC):
     @property
     @abstractmethod
     def executions(self) -> Mapping[str, Execution]:
-        """By the name of each node of `graph`."""
+        """What the engine did with each node of `graph`, by name."""
 
     @abstractmethod
     def bind(self, inputs: Inputs) -> Callable[[], object]:
@@ -170,7 +170,7 @@ class Engine(ABC):
 
 
 def slow_bf16_caveat(library: str) -> str | None:
-    """For a library that runs oneDNN's bf16 kernels on this CPU."""
+    """Say why a library's oneDNN kernels will not be faster in bf16 here, if that is so."""
     cpu = this_cpu()
     if cpu.has_fast_bf16:
         return None

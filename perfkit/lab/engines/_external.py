@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from perfkit.lab.engines import Inputs, Program
-from perfkit.lab.ir.graph import Array, Graph, Node
+from perfkit.lab.ir.graph import Array, Graph
 from perfkit.lab.ir.names import Names
 
 
@@ -26,18 +26,17 @@ class ExternalProgram(Program):
 
     def nms_values(self, inputs: Inputs) -> dict[str, Sequence[Array]]:
         values = self._all_values(inputs)
-        return {n.name: [values[v] for v in n.inputs + n.outputs] for n in nms_nodes(self.source)}
+        return {
+            n.name: [values[v] for v in n.inputs + n.outputs]
+            for n in self.source.nodes_of("multiclass_nms")
+        }
 
     def _all_values(self, inputs: Inputs) -> dict[str, Array]:
         values = {**self.source.weights, **inputs, **self._values(inputs)}
-        for node in nms_nodes(self.source):
+        for node in self.source.nodes_of("multiclass_nms"):
             passing = values[node.inputs[1]] > np.float32(node.attrs["score_threshold"])
             values[node.outputs[2]] = passing.sum((1, 2))
         return values
-
-
-def nms_nodes(graph: Graph) -> list[Node]:
-    return [node for node in graph.nodes if node.op == "multiclass_nms"]
 
 
 def exposing(graph: Graph, values: Iterable[str]) -> Graph:
@@ -48,4 +47,7 @@ def exposing(graph: Graph, values: Iterable[str]) -> Graph:
 
 
 def exposing_nms(graph: Graph) -> Graph:
-    return exposing(graph, (v for node in nms_nodes(graph) for v in node.inputs + node.outputs[:2]))
+    return exposing(
+        graph,
+        (v for node in graph.nodes_of("multiclass_nms") for v in node.inputs + node.outputs[:2]),
+    )

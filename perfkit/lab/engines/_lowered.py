@@ -35,7 +35,7 @@ class LoweredProgram(Program):
         return self._executable.run(inputs)
 
     def nms_values(self, inputs: Inputs) -> dict[str, Sequence[Array]]:
-        nodes = [node for node in self.graph.nodes if node.op == "multiclass_nms"]
+        nodes = self.graph.nodes_of("multiclass_nms")
         wanted = {value for node in nodes for value in node.inputs + node.outputs}
         seen = {**self.graph.weights, **inputs}
 

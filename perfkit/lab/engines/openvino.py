@@ -139,7 +139,7 @@ class OpenvinoProgram(ExternalProgram):
     @cached_property
     def executions(self) -> Mapping[str, Execution]:
         found: dict[str, tuple[str, str | None]] = {}
-        widening = {node.name for node in self.graph.nodes if node.op == "dequantize"}
+        widening = {node.name for node in self.graph.nodes_of("dequantize")}
         in_bf16 = {node.name for node in self.graph.nodes if node.precision == "bf16"}
         for _, facts in self._compiled.layers():
             kernel = f"{facts['layerType']} {facts['primitiveType']}"
@@ -161,7 +161,7 @@ class OpenvinoProgram(ExternalProgram):
 
     @cached_property
     def conversions(self) -> list[int]:
-        """Those that OpenVINO runs as layers of their own. It drops some, and fuses others."""
+        """Count only those that run as layers. OpenVINO drops some, and fuses others."""
         sources = (
             (op.input_value(0), op.get_output_element_type(0))
             for op, facts in self._compiled.layers()

@@ -11,7 +11,7 @@ from perfkit.errors import PerfkitError
 from perfkit.lab.ir.graph import Graph, Node
 from perfkit.lab.ir.spec import spec_of
 from perfkit.lab.ir.tensor_type import TensorType
-from perfkit.lab.passes.editor import Editor
+from perfkit.lab.passes.editor import GraphEditor
 
 # Given a node, it adds the replacing ops and returns their result; or None, to keep the node.
 Expansion = Callable[["Decomposer", Node], str | None]
@@ -53,7 +53,7 @@ def refuse_unsupported(problems: set[str], target: str) -> None:
         )
 
 
-class Decomposer(Editor):
+class Decomposer(GraphEditor):
     def __init__(self, graph: Graph, expansions: Mapping[str, Expansion]) -> None:
         super().__init__(graph)
         self._expansions = expansions

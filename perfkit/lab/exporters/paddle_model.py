@@ -82,7 +82,7 @@ def to_paddle(graph: Graph, *, upsample_by_gathers: bool = False) -> PaddleModel
             results += node.inputs[3:]
         names = ([variables[value] for value in values] for values in (node.inputs, results))
         writer.append(_OPS[node.op](node, graph), *names)
-    uncounted = {node.outputs[2] for node in graph.nodes if node.op == "multiclass_nms"}
+    uncounted = {node.outputs[2] for node in graph.nodes_of("multiclass_nms")}
     outputs = dict.fromkeys(graph.outputs.values())
     fetched = [value for value in outputs if value in graph.producers and value not in uncounted]
     for column, value in enumerate(fetched):

@@ -61,6 +61,9 @@ class Graph:
     def node_names(self) -> frozenset[str]:
         return frozenset(node.name for node in self.nodes)
 
+    def nodes_of(self, op: str) -> list[Node]:
+        return [node for node in self.nodes if node.op == op]
+
     def consumers(self, value: str) -> list[Node]:
         """The nodes that read a value, once for each operand that it fills."""
         return self._consumers.get(value, [])

@@ -24,7 +24,7 @@ _SHIFT = 1.5
 
 
 @dataclass(frozen=True)
-class Signal:
+class SampledValue:
     """A value of the graph, with its contents on the calibration image."""
 
     name: str
@@ -40,36 +40,36 @@ class CalibratingBuilder:
         self.graph = GraphBuilder()
         self.rng = np.random.default_rng(seed)
 
-    def image(self, name: str, shape: Shape, usual: Shape) -> Signal:
+    def image(self, name: str, shape: Shape, usual: Shape) -> SampledValue:
         """The sample has the `usual` shape, so that the weights are the same at every shape."""
         if len(shape) != 4 or shape[1] != usual[1]:
             example = "x".join(map(str, usual))
             raise PerfkitError(f"{name} needs four sizes and 3 channels, such as {name}={example}")
-        return Signal(self.graph.input(name, shape), torch.from_numpy(_scene(usual)).double())
+        return SampledValue(self.graph.input(name, shape), torch.from_numpy(_scene(usual)).double())
 
     def model(self, outputs: dict[str, str]) -> Model:
         graph = self.graph.finish(outputs)
         return Model(graph, {name: _scene(graph.types[name].shape) for name in graph.inputs})
 
-    def weight(self, name: str, values: Array) -> Signal:
+    def weight(self, name: str, values: Array) -> SampledValue:
         name = self.graph.weight(name, values, "float32")
-        return Signal(name, torch.from_numpy(self.graph.weights[name]).double())
+        return SampledValue(name, torch.from_numpy(self.graph.weights[name]).double())
 
-    def add(self, op: str, name: str, /, *inputs: Signal, **attrs: Any) -> Signal:
+    def add(self, op: str, name: str, /, *inputs: SampledValue, **attrs: Any) -> SampledValue:
         node = self.graph.add_node(op, name, [signal.name for signal in inputs], attrs)
         (sample,) = run_node(node, [signal.sample for signal in inputs])
-        return Signal(node.outputs[0], sample)
+        return SampledValue(node.outputs[0], sample)
 
     def conv(
         self,
         name: str,
-        x: Signal,
+        x: SampledValue,
         channels: int,
         kernel: int = 1,
         stride: int = 1,
         *,
         depthwise: bool = False,
-    ) -> Signal:
+    ) -> SampledValue:
         groups = x.channels if depthwise else 1
         shape = (channels, x.channels // groups, kernel, kernel)
         values = random_weight(shape, self.rng)
@@ -80,7 +80,7 @@ class CalibratingBuilder:
             "conv2d", name, x, weight, stride=stride, padding=kernel // 2, groups=groups
         )
 
-    def batch_norm(self, name: str, x: Signal, shift: float = _SHIFT) -> Signal:
+    def batch_norm(self, name: str, x: SampledValue, shift: float = _SHIFT) -> SampledValue:
         variance, mean = torch.var_mean(x.sample, dim=(0, 2, 3), correction=0)
         parameters = {
             "weight": self.rng.uniform(0.8, 1.2, x.channels),
@@ -92,7 +92,7 @@ class CalibratingBuilder:
         weights = [self.weight(f"{name}.{key}", values) for key, values in parameters.items()]
         return self.add("batch_norm", name, x, *weights)
 
-    def bias(self, name: str, x: Signal, values: Array) -> Signal:
+    def bias(self, name: str, x: SampledValue, values: Array) -> SampledValue:
         return self.add("add", name, x, self.weight(f"{name}.values", values.reshape(-1, 1, 1)))
 
 

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from perfkit.lab.ir.graph import Graph, Node
-from perfkit.lab.passes.editor import Editor
+from perfkit.lab.passes.editor import GraphEditor
 
 CONVERSION_OPS = ("quantize", "dequantize")
 
 
 def insert_conversions(graph: Graph) -> Graph:
     """Every value keeps its name and type; a bf16 node's own result is `NAME.bf16`."""
-    editor = Editor(graph)
+    editor = GraphEditor(graph)
     rounded_weights: dict[str, str] = {}
     for node in graph.nodes:
         if node.precision == "bf16":
@@ -24,7 +24,7 @@ def count_conversions(graph: Graph) -> int:
     return sum(node.op in CONVERSION_OPS for node in graph.nodes)
 
 
-def _wrap(node: Node, editor: Editor, rounded_weights: dict[str, str]) -> None:
+def _wrap(node: Node, editor: GraphEditor, rounded_weights: dict[str, str]) -> None:
     inputs = [_bf16_input(node, slot, editor, rounded_weights) for slot in range(len(node.inputs))]
     outputs, dequantizes = [], []
     for value in node.outputs:
@@ -43,7 +43,7 @@ def _wrap(node: Node, editor: Editor, rounded_weights: dict[str, str]) -> None:
     editor.nodes += [replace(node, inputs=tuple(inputs), outputs=tuple(outputs)), *dequantizes]
 
 
-def _bf16_input(node: Node, slot: int, editor: Editor, rounded_weights: dict[str, str]) -> str:
+def _bf16_input(node: Node, slot: int, editor: GraphEditor, rounded_weights: dict[str, str]) -> str:
     value = node.inputs[slot]
     if editor.types[value].dtype != "float32":
         return value

@@ -8,7 +8,7 @@ from perfkit.lab.ir.names import Names
 from perfkit.lab.ir.tensor_type import TensorType
 
 
-class Editor:
+class GraphEditor:
     """Collects the new graph's nodes, in order. The old graph is left as it was."""
 
     def __init__(self, graph: Graph) -> None:

@@ -12,13 +12,13 @@ import numpy as np
 from perfkit.lab.ir.graph import Graph, Node
 from perfkit.lab.ir.ops.products import ActivationOp
 from perfkit.lab.passes.affine import Affine, as_affine
-from perfkit.lab.passes.editor import Editor
+from perfkit.lab.passes.editor import GraphEditor
 from perfkit.lab.passes.variant import Rule, Variant
 
 
 def fuse(graph: Graph, variant: Variant) -> Graph:
     """A fused node keeps the name of its first op and the result of its last."""
-    editor = Editor(graph)
+    editor = GraphEditor(graph)
     activations = set(get_args(ActivationOp))
     if not variant.has(Rule.SOFTMAX_SWISH):
         activations.remove("swish")
@@ -48,7 +48,7 @@ def fused_ops(node: Node) -> tuple[str, ...]:
     return residual + tuple(node.attrs["activation"] or ())[:1]
 
 
-def _as_linear(node: Node, editor: Editor) -> Node:
+def _as_linear(node: Node, editor: GraphEditor) -> Node:
     """A product with a constant matrix is a linear layer, whose weight can be packed."""
     if node.op != "matmul" or node.inputs[1] not in editor.weights:
         return node
@@ -70,7 +70,7 @@ def _sole_follower(node: Node, graph: Graph) -> Node | None:
 
 
 def _absorb(
-    node: Node, follower: Node, activations: set[str], graph: Graph, editor: Editor
+    node: Node, follower: Node, activations: set[str], graph: Graph, editor: GraphEditor
 ) -> Node | None:
     if follower.op in activations:
         return node.with_attrs(activation=(follower.op, dict(follower.attrs)))
@@ -88,14 +88,14 @@ def _absorb(
     return None
 
 
-def _with_bias(node: Node, editor: Editor) -> Node:
+def _with_bias(node: Node, editor: GraphEditor) -> Node:
     if len(node.inputs) > 2:
         return node
     zeros = np.zeros(editor.types[node.inputs[1]].shape[0], np.float32)
     return replace(node, inputs=(*node.inputs, editor.new_weight(f"{node.name}.no_bias", zeros)))
 
 
-def _with_affine(node: Node, affine: Affine, editor: Editor) -> Node:
+def _with_affine(node: Node, affine: Affine, editor: GraphEditor) -> Node:
     x, weight, bias = _with_bias(node, editor).inputs
     if (affine.factor != 1).any():
         scaled = (editor.weights[weight].T * affine.factor).T

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from perfkit.lab.ir.graph import Graph, Node, Precision
-from perfkit.lab.passes.editor import Editor
+from perfkit.lab.passes.editor import GraphEditor
 from perfkit.lab.passes.variant import Rule, Variant
 
 _ELEMENTWISE_OPS = ("add", "subtract", "multiply", "divide")
@@ -13,7 +13,7 @@ _AXIS_MIXING_OPS = ("reshape", "squeeze", "transpose", "gather", "matmul", "line
 
 def insert_reorders(graph: Graph, variant: Variant) -> Graph:
     """A convolution's result lies in memory as NHWC, in whichever order its axes are written."""
-    editor = Editor(graph)
+    editor = GraphEditor(graph)
     nhwc: dict[str, str] = {}  # Each value that lies as NHWC, and how its axes are written.
     for node in graph.nodes:
         data_format = _nhwc_data_format(node, nhwc)
@@ -45,7 +45,7 @@ def _why_generic(node: Node, graph: Graph, variant: Variant) -> str | None:
     return None
 
 
-def _run_in_nchw(node: Node, data_format: str, reason: str, editor: Editor) -> None:
+def _run_in_nchw(node: Node, data_format: str, reason: str, editor: GraphEditor) -> None:
     def reorder(name: str, source: str, result: str, to: str) -> None:
         attrs = {"to": to, "data_format": data_format}
         precision: Precision = "bf16" if editor.types[source].dtype == "bfloat16" else "fp32"

@@ -24,7 +24,7 @@ class BufferPool:
         self._holders: Counter[int] = Counter()
 
     def take(self, shape: Shape, dtype: torch.dtype, order: Sequence[int] | None = None) -> Tensor:
-        """Dense, with its axes in `order`, outermost first. It lasts until `reclaim`."""
+        """Give a dense tensor with its axes in `order`, outermost first, until `reclaim`."""
         order = range(len(shape)) if order is None else order
         size = torch.Size(shape).numel() * dtype.itemsize
         block = self._block(max(size, 64))

@@ -9,7 +9,7 @@ from torch import Tensor
 from perfkit.lab.ir.graph import Graph
 from perfkit.lab.ir.names import Names
 from perfkit.lab.runtime.expression import Call, Variable, call
-from perfkit.lab.runtime.lowering import Lowered, finished_values
+from perfkit.lab.runtime.lowering import LoweredGraph, finished_values
 
 FILE_NAME = "<perfkit program>"
 
@@ -21,7 +21,7 @@ class GeneratedFunction:
     argument but a small literal is bound by reference.
     """
 
-    def __init__(self, graph: Graph, lowered: Lowered, *, probed: bool) -> None:
+    def __init__(self, graph: Graph, lowered: LoweredGraph, *, probed: bool) -> None:
         self._names = Names(["program", "probe"])
         self._variables: dict[str, str] = {}
         self._bound: dict[str, Any] = {}
@@ -41,7 +41,9 @@ class GeneratedFunction:
         """The index of the step on a line of the source, whose first line is the `def`."""
         return line_number - 2
 
-    def _statements(self, graph: Graph, lowered: Lowered, index: int, probed: bool) -> list[str]:
+    def _statements(
+        self, graph: Graph, lowered: LoweredGraph, index: int, probed: bool
+    ) -> list[str]:
         node, kernel = lowered.steps[index].node, lowered.steps[index].kernel
         targets = ", ".join(map(self._variable, node.outputs))
         statements = [f"{targets} = {self._render(kernel.expression)}"]

@@ -21,14 +21,14 @@ class LoweredNode:
 
 
 @dataclass(frozen=True)
-class Lowered:
+class LoweredGraph:
     inputs: list[Tensor]
     steps: list[LoweredNode]
     outputs: list[Expression]
 
 
 @torch.inference_mode()
-def lower(graph: Graph, bf16_path: Bf16Path, choose: KernelChoice) -> Lowered:
+def lower(graph: Graph, bf16_path: Bf16Path, choose: KernelChoice) -> LoweredGraph:
     pool = BufferPool()
     inputs = [
         pool.take(graph.types[name].shape, torch_dtype(graph.types[name].dtype))
@@ -73,7 +73,7 @@ def lower(graph: Graph, bf16_path: Bf16Path, choose: KernelChoice) -> Lowered:
                 pool.release(buffers[name])
         pool.reclaim()
         steps.append(LoweredNode(node, kernel))
-    return Lowered(inputs, steps, [operand(value) for value in graph.outputs.values()])
+    return LoweredGraph(inputs, steps, [operand(value) for value in graph.outputs.values()])
 
 
 def finished_values(graph: Graph, node: Node) -> list[str]:

@@ -19,7 +19,7 @@ NO_POST_OP: PostOp = ("none", [], "")
 
 
 @dataclass(frozen=True)
-class Ops:
+class OnednnOps:
     conv: Callable[..., Tensor]
     conv_add: Callable[..., Tensor]
     conv_transpose: Callable[..., Tensor]
@@ -31,13 +31,13 @@ class Ops:
 
 
 @cache
-def ops() -> Ops | None:
+def ops() -> OnednnOps | None:
     """None where this build of torch lacks them; the public ops then run instead."""
     if not torch.backends.mkldnn.is_available():
         return None
     mkldnn = torch.ops.mkldnn
     try:
-        return Ops(
+        return OnednnOps(
             conv=mkldnn._convolution_pointwise.default,
             conv_add=mkldnn._convolution_pointwise.binary,
             conv_transpose=mkldnn._convolution_transpose_pointwise.default,

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from perfkit.lab.engines import Program
-from perfkit.lab.ir.graph import Array, Graph, Node
+from perfkit.lab.ir.graph import Array, Graph
 from perfkit.lab.models.model import Model
 from perfkit.lab.runtime.reference import reference_values
 from perfkit.lab.study.boxes import Survival, survival
@@ -33,7 +33,7 @@ class Reference:
 
     def __init__(self, model: Model) -> None:
         self._inputs, graph = model.inputs, model.graph
-        self._nms = {node.name: node for node in _nms_nodes(graph)}
+        self._nms = {node.name: node for node in graph.nodes_of("multiclass_nms")}
         after_nms = _values_after_nms(graph)
         self._outputs = {name: v for name, v in graph.outputs.items() if v not in after_nms}
         at_nms = [value for node in self._nms.values() for value in node.inputs + node.outputs]
@@ -99,10 +99,6 @@ def _log_checksum(output: Array) -> float:
 def _norm(values: Array) -> float:
     # numpy's own norm calls BLAS, whose result depends on the thread count.
     return math.sqrt(np.sum(np.abs(values) ** 2))
-
-
-def _nms_nodes(graph: Graph) -> list[Node]:
-    return [node for node in graph.nodes if node.op == "multiclass_nms"]
 
 
 def _values_after_nms(graph: Graph) -> set[str]:

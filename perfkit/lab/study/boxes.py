@@ -21,7 +21,7 @@ class Survival:
 
 
 def survival(expected: Array, actual: Array) -> Survival:
-    """A box survives if one of its class overlaps it by SAME_BOX_IOU. Each stands for one box."""
+    """A box survives if one of its class overlaps it by SAME_BOX_IOU. No box is matched twice."""
     survived = total = 0
     for wanted, found in zip(expected, actual, strict=True):
         for row in wanted[wanted[:, 0] >= 0]:

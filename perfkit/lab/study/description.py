@@ -26,7 +26,7 @@ def describe(program: Program) -> dict[str, Any]:
 
     program.watch(inputs, sample)
     counts = {}
-    if any(node.op == "multiclass_nms" for node in graph.nodes):
+    if graph.nodes_of("multiclass_nms"):
         found = program.nms_values(inputs).items()
         counts = {name: {"candidates": int(results[-1].sum())} for name, results in found}
     nodes = [

@@ -102,7 +102,7 @@ def _label(node: Node, graph: Graph, is_conversion: bool) -> str:
 
 
 def _text(text: str, longest: int = _LONGEST_NAME) -> str:
-    """A user's name as text inside one of Graphviz's HTML labels. Its end tells the most."""
+    """A user's name as text inside one of Graphviz's HTML labels. A long one keeps its end."""
     text = text if len(text) <= longest else f"…{text[1 - longest :]}"
     return html.escape(_printable(text) or " ").replace("\\", "\\\\")
 

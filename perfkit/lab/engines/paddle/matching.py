@@ -49,7 +49,7 @@ class MatchedProgram:
 
 def match(program: OptimizedProgram, model: PaddleModel, asked: Graph) -> MatchedProgram:
     """`asked` is the graph that `model` was written from, with the precisions that we expect."""
-    matcher = _Matcher(program, model)
+    matcher = _OpMatcher(program, model)
     parts = [matcher.find(op) for op in program.ops]
     owners = {node.name: node for node in asked.nodes}
     names, ours = Names(asked.inputs), {name: v for v, name in model.variables.items()}
@@ -108,7 +108,7 @@ def _attributes_as_run(node: Node, op: PaddleOp) -> dict[str, Any]:
     }
 
 
-class _Matcher:
+class _OpMatcher:
     def __init__(self, program: OptimizedProgram, model: PaddleModel) -> None:
         self._program, self._graph = program, model.source.graph
         self._written = {name: value for value, name in model.variables.items()}

@@ -12,7 +12,6 @@ import numpy as np
 
 from perfkit.errors import PerfkitError
 from perfkit.lab.engines import Inputs
-from perfkit.lab.engines._external import nms_nodes
 from perfkit.lab.engines._libraries import calling, import_extra
 from perfkit.lab.engines.paddle.readback import OptimizedProgram, read_dump, read_old_ir
 from perfkit.lab.exporters.paddle_model import PaddleModel, to_paddle
@@ -63,7 +62,7 @@ def runs_nearest_interp() -> bool:
 
 def paddle_model(graph: Graph) -> PaddleModel:
     library()
-    upsamples = any(node.op == "nearest_interp" for node in graph.nodes)
+    upsamples = bool(graph.nodes_of("nearest_interp"))
     return to_paddle(graph, upsample_by_gathers=upsamples and not runs_nearest_interp())
 
 
@@ -128,7 +127,7 @@ class Predictor:
                 values[value] = handle.copy_to_cpu()
                 if values[value].dtype == np.uint16:  # That is how Paddle hands over bf16.
                     values[value] = (values[value].astype(np.uint32) << 16).view(np.float32)
-        for node in nms_nodes(graph):
+        for node in graph.nodes_of("multiclass_nms"):
             values.update(zip(node.outputs, _padded(node, values), strict=False))
         types = graph.types
         return {

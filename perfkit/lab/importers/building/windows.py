@@ -10,7 +10,7 @@ from perfkit.lab.ir.spec import require
 
 
 @dataclass(frozen=True)
-class Window:
+class WindowAxis:
     """How a window slides along one axis. `before` and `after` are its padding."""
 
     kernel: int = 1
@@ -25,14 +25,14 @@ def convolve(
     x: Value,
     weight: Value,
     bias: Value | None,
-    windows: Sequence[Window],
+    windows: Sequence[WindowAxis],
     groups: int,
     *,
     transposed: bool = False,
 ) -> Value:
     require(len(windows) <= (2 if transposed else 3), f"{len(windows)} axes are not supported")
     if len(windows) == 1:
-        x, weight, windows = _as_row(emit, x), _as_row(emit, weight), [Window(), *windows]
+        x, weight, windows = _as_row(emit, x), _as_row(emit, weight), [WindowAxis(), *windows]
         y = convolve(emit, x, weight, bias, windows, groups, transposed=transposed)
         return _from_row(emit, y)
     attrs = {"stride": [w.stride for w in windows], "dilation": [w.dilation for w in windows]}
@@ -47,17 +47,17 @@ def convolve(
     return emit("conv3d", x, weight, bias, padding=before, groups=groups, **attrs)
 
 
-def pool(emit: Emitter, op: str, x: Value, windows: Sequence[Window], **attrs: Any) -> Value:
+def pool(emit: Emitter, op: str, x: Value, windows: Sequence[WindowAxis], **attrs: Any) -> Value:
     """`op` is `max_pool2d` or `avg_pool2d`."""
     require(len(windows) == x.rank - 2 <= 3, f"cannot pool {len(windows)} axes of {x.type}")
     if len(windows) == 1:
-        return _from_row(emit, pool(emit, op, _as_row(emit, x), [Window(), *windows], **attrs))
+        return _from_row(emit, pool(emit, op, _as_row(emit, x), [WindowAxis(), *windows], **attrs))
     if len(windows) == 3:  # Both pools are separable: each plane first, then across the planes.
         batch, channels, depth, *sizes = x.shape
         planes = emit.reshape(x, (batch, channels * depth, *sizes))
         planes = pool(emit, op, planes, windows[1:], **attrs)
         stack = emit.reshape(planes, (batch, channels, depth, -1))
-        stack = pool(emit, op, stack, [windows[0], Window()], **attrs)
+        stack = pool(emit, op, stack, [windows[0], WindowAxis()], **attrs)
         return emit.reshape(stack, (*stack.shape[:3], *planes.shape[2:]))
     if any(w.dilation != 1 for w in windows):
         require(op == "max_pool2d", "a dilated average is not supported")

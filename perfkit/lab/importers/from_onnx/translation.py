@@ -54,7 +54,7 @@ class Scope:
         return {name: attribute for name, attribute in found.items() if attribute is not None}
 
 
-class Translation:
+class OnnxTranslator:
     def __init__(self, model: ModelProto, folder: Path) -> None:
         self._model = model
         self._folder = folder

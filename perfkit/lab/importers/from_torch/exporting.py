@@ -20,7 +20,7 @@ _ROOT = "wrapped"
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportedModule:
     """`inputs` and `weights` are keyed by placeholder, and give our names for them."""
 
     graph: fx.Graph
@@ -37,7 +37,7 @@ class Exported:
         return path if path and path in self.layers else f"{path}.{op}".lstrip(".")
 
 
-def export(module: torch.nn.Module, examples: Examples) -> Exported:
+def export(module: torch.nn.Module, examples: Examples) -> ExportedModule:
     output_names: list[str] = []
 
     class Flat(torch.nn.Module):
@@ -62,7 +62,7 @@ def export(module: torch.nn.Module, examples: Examples) -> Exported:
     signature, stored = program.graph_signature, {**program.state_dict, **program.constants}
     nodes = {node.name: node for node in program.graph.nodes}
     results = (nodes[str(name)] for name in signature.user_outputs)
-    return Exported(
+    return ExportedModule(
         graph=program.graph,
         inputs=dict(zip(map(str, signature.user_inputs), examples.tensors, strict=True)),
         weights={

@@ -9,7 +9,7 @@ from torch import Tensor, fx
 
 from perfkit.lab.importers.building.builder import FoldingBuilder, check_constant_bytes
 from perfkit.lab.importers.building.value import Value
-from perfkit.lab.importers.from_torch.exporting import Exported
+from perfkit.lab.importers.from_torch.exporting import ExportedModule
 from perfkit.lab.importers.from_torch.opaque import emit_opaque
 from perfkit.lab.importers.from_torch.registry import AtenEmitter, translators
 from perfkit.lab.importers.from_torch.support import check_supported, results_of
@@ -20,7 +20,7 @@ from perfkit.lab.ir.tensor_type import DType, TensorType
 from perfkit.lab.runtime.tensors import to_array
 
 
-def translate(exported: Exported) -> Graph:
+def translate(exported: ExportedModule) -> Graph:
     check_supported(exported.graph)
     check_constant_bytes(sum(tensor.nbytes for _, tensor in exported.weights.values()))
     builder = FoldingBuilder()

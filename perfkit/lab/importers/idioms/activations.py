@@ -2,11 +2,11 @@
 
 import math
 
-from perfkit.lab.importers.idioms.matching import Matcher, becomes, is_close
+from perfkit.lab.importers.idioms.matching import IdiomMatcher, becomes, is_close
 from perfkit.lab.ir.graph import Node
 
 
-def gated_activation(node: Node, matcher: Matcher) -> Node | None:
+def gated_activation(node: Node, matcher: IdiomMatcher) -> Node | None:
     if node.op not in ("multiply", "divide"):
         return None
     coefficient, factors = matcher.product(node.outputs[0])
@@ -24,32 +24,32 @@ def gated_activation(node: Node, matcher: Matcher) -> Node | None:
     return None
 
 
-def _is_shifted_relu6(gate: str, x: str, matcher: Matcher) -> bool:
+def _is_shifted_relu6(gate: str, x: str, matcher: IdiomMatcher) -> bool:
     clip = matcher.made_by(gate, "clip")
     if clip is None or (clip.attrs["min"], clip.attrs["max"]) != (0, 6):
         return False
     return matcher.addend(clip.inputs[0], 3) == x
 
 
-def _is_hardsigmoid(gate: str, x: str, matcher: Matcher) -> bool:
+def _is_hardsigmoid(gate: str, x: str, matcher: IdiomMatcher) -> bool:
     node = matcher.made_by(gate, "hardsigmoid")
     if node is None or node.inputs != (x,):
         return False
     return is_close(node.attrs["slope"], 1 / 6) and is_close(node.attrs["offset"], 0.5)
 
 
-def _sigmoid_slope(gate: str, x: str, matcher: Matcher) -> float | None:
+def _sigmoid_slope(gate: str, x: str, matcher: IdiomMatcher) -> float | None:
     sigmoid = matcher.made_by(gate, "sigmoid")
     return matcher.coefficient(sigmoid.inputs[0], x) if sigmoid else None
 
 
-def _is_erf_gate(gate: str, x: str, matcher: Matcher) -> bool:
+def _is_erf_gate(gate: str, x: str, matcher: IdiomMatcher) -> bool:
     """`1 + erf(x / √2)`."""
     erf = matcher.made_by(matcher.addend(gate, 1), "erf")
     return erf is not None and is_close(matcher.coefficient(erf.inputs[0], x), math.sqrt(0.5))
 
 
-def _is_tanh_gate(gate: str, x: str, matcher: Matcher) -> bool:
+def _is_tanh_gate(gate: str, x: str, matcher: IdiomMatcher) -> bool:
     """`1 + tanh(√(2/π) · (x + 0.044715 x³))`."""
     tanh = matcher.made_by(matcher.addend(gate, 1), "tanh")
     coefficient, factors = matcher.product(tanh.inputs[0]) if tanh else (0, [])

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from perfkit.lab.ir.graph import Graph, Node
-from perfkit.lab.passes.editor import Editor
+from perfkit.lab.passes.editor import GraphEditor
 
 BF16_MAX = float.fromhex("0x1.fep127")
 _CARRYING_OPS = frozenset(
@@ -21,7 +21,7 @@ _CARRYING_OPS = frozenset(
 
 def with_finite_masks(graph: Graph) -> Graph:
     scores = _values_seen_only_as_scores(graph)
-    editor = Editor(graph)
+    editor = GraphEditor(graph)
     finite: dict[str, str] = {}
     for node in graph.nodes:
         inputs = list(node.inputs)
@@ -51,7 +51,7 @@ def _reads_as_score(node: Node, slot: int, scores: set[str]) -> bool:
     return node.op in _CARRYING_OPS and node.outputs[0] in scores
 
 
-def _finite_in_bf16(weight: str, editor: Editor) -> str:
+def _finite_in_bf16(weight: str, editor: GraphEditor) -> str:
     array = editor.weights[weight]
     if editor.types[weight].dtype != "float32":
         return weight

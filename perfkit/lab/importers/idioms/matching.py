@@ -20,7 +20,7 @@ def becomes(node: Node, op: str, *inputs: str, **attrs: Any) -> Node:
     return replace(node, op=op, inputs=inputs, attrs=spec_of(op).checked_attrs(attrs))
 
 
-class Matcher:
+class IdiomMatcher:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.producers = dict(graph.producers)
@@ -71,12 +71,12 @@ class Matcher:
         return coefficient if sorted(found) == sorted(factors) else None
 
 
-Idiom = Callable[[Node, Matcher], Node | None]
+Idiom = Callable[[Node, IdiomMatcher], Node | None]
 
 
 def rewritten(graph: Graph, *idioms: Idiom) -> Graph:
     """Replaces the last node of each idiom found; the others go, unless something reads them."""
-    matcher = Matcher(graph)
+    matcher = IdiomMatcher(graph)
     nodes = []
     for node in graph.nodes:
         for idiom in idioms:

@@ -2,11 +2,11 @@
 
 import math
 
-from perfkit.lab.importers.idioms.matching import Matcher, becomes
+from perfkit.lab.importers.idioms.matching import IdiomMatcher, becomes
 from perfkit.lab.ir.graph import Node
 
 
-def scale(node: Node, matcher: Matcher) -> Node | None:
+def scale(node: Node, matcher: IdiomMatcher) -> Node | None:
     if node.op not in ("add", "subtract", "multiply", "divide"):
         return None
     operands = matcher.with_scalar(node)

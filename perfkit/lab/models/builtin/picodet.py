@@ -6,7 +6,7 @@ import torch
 from perfkit.errors import PerfkitError
 from perfkit.lab.ir.builder import GraphBuilder
 from perfkit.lab.ir.tensor_type import Shape, Shapes
-from perfkit.lab.models.calibration import CalibratingBuilder, Signal
+from perfkit.lab.models.calibration import CalibratingBuilder, SampledValue
 from perfkit.lab.models.model import Model
 
 INPUTS = {"image": (1, 3, 320, 320)}
@@ -41,19 +41,19 @@ def build(shapes: Shapes) -> Model:
     return net.model({"detections": detections, "count": count})
 
 
-def _finish(net: CalibratingBuilder, conv: Signal) -> Signal:
+def _finish(net: CalibratingBuilder, conv: SampledValue) -> SampledValue:
     return net.add("hardswish", f"{conv.name}.act", net.batch_norm(f"{conv.name}.bn", conv))
 
 
 def _separable(
     net: CalibratingBuilder,
     name: str,
-    x: Signal,
+    x: SampledValue,
     channels: int,
     kernel: int = 5,
     stride: int = 1,
     squeeze_excite: bool = False,
-) -> Signal:
+) -> SampledValue:
     x = _finish(net, net.conv(f"{name}.dw", x, x.channels, kernel, stride, depthwise=True))
     if squeeze_excite:
         pooled = net.add("global_avg_pool2d", f"{name}.se.pool", x)
@@ -65,12 +65,14 @@ def _separable(
     return _finish(net, net.conv(f"{name}.pw", x, channels))
 
 
-def _biased_conv(net: CalibratingBuilder, name: str, x: Signal, channels: int) -> Signal:
+def _biased_conv(
+    net: CalibratingBuilder, name: str, x: SampledValue, channels: int
+) -> SampledValue:
     conv = net.conv(name, x, channels)
     return net.bias(f"{name}.bias", conv, net.rng.uniform(-0.1, 0.1, channels))
 
 
-def _backbone(net: CalibratingBuilder, image: Signal) -> list[Signal]:
+def _backbone(net: CalibratingBuilder, image: SampledValue) -> list[SampledValue]:
     x = _finish(net, net.conv("backbone.stem", image, 16, kernel=3, stride=2))
     taps = []
     for index, (kernel, channels, stride) in enumerate(BLOCKS):
@@ -81,8 +83,8 @@ def _backbone(net: CalibratingBuilder, image: Signal) -> list[Signal]:
     return taps
 
 
-def _neck(net: CalibratingBuilder, taps: list[Signal]) -> list[Signal]:
-    def merge(name: str, first: Signal, second: Signal) -> Signal:
+def _neck(net: CalibratingBuilder, taps: list[SampledValue]) -> list[SampledValue]:
+    def merge(name: str, first: SampledValue, second: SampledValue) -> SampledValue:
         x = net.add("concat", f"{name}.concat", first, second, axis=1)
         return _separable(net, f"{name}.1", _separable(net, f"{name}.0", x, 2 * WIDTH), WIDTH)
 
@@ -99,7 +101,7 @@ def _neck(net: CalibratingBuilder, taps: list[Signal]) -> list[Signal]:
     return [*levels, net.add("add", "neck.top", first, second)]
 
 
-def _head(net: CalibratingBuilder, name: str, x: Signal) -> tuple[str, str]:
+def _head(net: CalibratingBuilder, name: str, x: SampledValue) -> tuple[str, str]:
     """One level's scores [batch, classes, points] and box distances [batch, points, 4]."""
     x = _separable(net, f"{name}.1", _separable(net, f"{name}.0", x, WIDTH), WIDTH)
     pooled = net.add("global_avg_pool2d", f"{name}.pool", x)
@@ -128,7 +130,7 @@ def _head(net: CalibratingBuilder, name: str, x: Signal) -> tuple[str, str]:
     return scores, graph.add("reshape", f"{name}.distances", y, shape=(batch, height * width, 4))
 
 
-def _class_logits(net: CalibratingBuilder, name: str, x: Signal, align: Signal) -> str:
+def _class_logits(net: CalibratingBuilder, name: str, x: SampledValue, align: SampledValue) -> str:
     """Biased so that, on the sample, CANDIDATE_SHARE of the scores pass the threshold."""
     conv = net.conv(name, x, CLASSES)
     centres = conv.sample.mean((0, 2, 3), keepdim=True)

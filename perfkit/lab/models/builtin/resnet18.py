@@ -1,7 +1,7 @@
 """ResNet-18, for 1,000 classes."""
 
 from perfkit.lab.ir.tensor_type import Shapes
-from perfkit.lab.models.calibration import CalibratingBuilder, Signal, random_weight
+from perfkit.lab.models.calibration import CalibratingBuilder, SampledValue, random_weight
 from perfkit.lab.models.model import Model
 
 INPUTS = {"image": (1, 3, 224, 224)}
@@ -27,7 +27,9 @@ def build(shapes: Shapes) -> Model:
     return net.model({"logits": graph.add("linear", "fc", y, weight, bias)})
 
 
-def _block(net: CalibratingBuilder, name: str, x: Signal, width: int, stride: int) -> Signal:
+def _block(
+    net: CalibratingBuilder, name: str, x: SampledValue, width: int, stride: int
+) -> SampledValue:
     y = net.batch_norm(f"{name}.bn1", net.conv(f"{name}.conv1", x, width, 3, stride), shift=0.5)
     y = net.add("relu", f"{name}.relu1", y)
     y = net.batch_norm(f"{name}.bn2", net.conv(f"{name}.conv2", y, width, 3), shift=0)

@@ -45,7 +45,7 @@ def elementwise_invocation(
 
 
 def _merged_axes(tensors: Sequence[Tensor]) -> list[_Axis]:
-    """Innermost first. The result is dense along the first, if need be by giving it length 1."""
+    """Merge axes, innermost first. The result is dense along the first, which may be 1 long."""
     found = [
         (count, [x.stride(axis) * x.itemsize for x in tensors])
         for axis, count in enumerate(tensors[0].shape)

@@ -28,7 +28,7 @@ class Epilogue:
 
 
 def spilled(writer: MicrokernelWriter, sums: Sequence[Term]) -> Term:
-    """The address of the sums, so that one loop can finish them: unrolled, it compiles slowly."""
+    """Store the sums and give their address, since an unrolled epilogue compiles slowly."""
     size = 4 * sums[0].type.count
     memory = writer.stack(size * len(sums))
     for position, value in enumerate(sums):

@@ -36,7 +36,7 @@ COPY = Formula()
 
 
 def exp(x: Vector) -> Vector:
-    """Zero below e^-87.7 and infinite above e^88.4, a little sooner than fp32 demands."""
+    """Compute e^x. It is 0 below -87.7 and infinite above 88.4, just inside fp32's range."""
     power, excess = _exp_parts(x)
     return power * (excess + 1)
 

@@ -91,7 +91,7 @@ def dense_partitions(target: Target, pool: BufferPool, layer: Layer) -> Partitio
         parts = [(part, range(blocks)) for part in spans(rows, count)]
     partitions = []
     for its_rows, its_blocks in parts:
-        source, invocations = _Source(layer, tile, pool, weights.nbytes), []
+        source, invocations = _BandInput(layer, tile, pool, weights.nbytes), []
         first, end = starts[its_blocks[0]], starts[its_blocks[-1]] + tile.columns
         for image, band in _bands(its_rows, height, source.band_height):
             invocations += source.staging(image, band)
@@ -200,7 +200,7 @@ def _bands(rows: range, height: int, band_height: int) -> Iterator[tuple[int, ra
             yield image, range(start, min(start + band_height, end))
 
 
-class _Source:
+class _BandInput:
     """Where a band's input is read: in place, or from a copy that is padded and widened."""
 
     def __init__(self, layer: Layer, tile: Tile, pool: BufferPool, weight_bytes: int) -> None:

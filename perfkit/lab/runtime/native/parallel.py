@@ -99,7 +99,7 @@ def _driver(target: Target) -> int:
 
 @cache
 def _in_parallel() -> Callable[..., None]:
-    """From the OpenMP that torch has loaded. A second pool of threads would fight with that one."""
+    """Use the OpenMP that torch has loaded, since a second thread pool would compete with it."""
     function = ctypes.CDLL(torch._C.__file__).GOMP_parallel
     function.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
     function.restype = None

@@ -115,7 +115,7 @@ def layer_norm_microkernel(
 
 @cache
 def mean_microkernel(target: Target, dtype: torch.dtype, width: int) -> Microkernel:
-    """Of a channels-last image, `width` channels at a time. Row by row, to keep the error small."""
+    """Average a channels-last image, `width` channels at a time and, for accuracy, by rows."""
     writer = MicrokernelWriter(target)
     source, result, rows, columns, channels = writer.fields("source result rows columns channels")
     builder, zero = writer.builder, vectors.constant(writer, 0, width).value

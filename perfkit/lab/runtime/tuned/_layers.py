@@ -14,14 +14,14 @@ _WORTH_A_CALL = 4_000_000
 
 
 @dataclass(frozen=True)
-class Operands:
+class LayerOperands:
     x: Expression
     weight: Tensor
     bias: Expression | None
     residual: Expression | None
 
 
-def layer_operands(context: KernelContext) -> Operands | None:
+def layer_operands(context: KernelContext) -> LayerOperands | None:
     """It gives None if the weight is only known at run time, and so cannot be packed."""
     x, weight, *optional = context.operands
     if not isinstance(weight, Tensor):
@@ -29,7 +29,7 @@ def layer_operands(context: KernelContext) -> Operands | None:
     bias, residual = [*optional, None, None][:2]
     # oneDNN reads a weight and a bias as dense, whatever their strides say.
     dense_bias = None if bias is None else call(Tensor.contiguous, bias)
-    return Operands(x, weight.contiguous(), dense_bias, residual)
+    return LayerOperands(x, weight.contiguous(), dense_bias, residual)
 
 
 def must_widen(context: KernelContext) -> bool:

@@ -20,7 +20,7 @@ from perfkit.lab.runtime.native.layer import (
 from perfkit.lab.runtime.tensors import as_nchw, as_nhwc, from_nchw, nhwc_order
 from perfkit.lab.runtime.tuned._compiled import KernelBuilder
 from perfkit.lab.runtime.tuned._layers import (
-    Operands,
+    LayerOperands,
     activated,
     activation_formula,
     compiled_name,
@@ -107,7 +107,11 @@ def conv2d_by_onednn(context: KernelContext) -> Kernel | None:
 
 
 def _fused(
-    context: KernelContext, ops: onednn.Ops, operands: Operands, shape: Shape, geometry: _Geometry
+    context: KernelContext,
+    ops: onednn.OnednnOps,
+    operands: LayerOperands,
+    shape: Shape,
+    geometry: _Geometry,
 ) -> Expression:
     x, bias, residual = operands.x, operands.bias, operands.residual
     packed = ops.pack_conv(operands.weight, *geometry, shape)
@@ -123,8 +127,8 @@ def _fused(
 
 
 def _as_evenly_padded_nchw(
-    context: KernelContext, operands: Operands
-) -> tuple[Operands, Shape, _Geometry]:
+    context: KernelContext, operands: LayerOperands
+) -> tuple[LayerOperands, Shape, _Geometry]:
     attrs, x, residual = context.attrs, operands.x, operands.residual
     batch, channels, height, width = image_sizes(context.operand_types[0], attrs["data_format"])
     if attrs["data_format"] == "NHWC":

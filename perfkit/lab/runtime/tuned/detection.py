@@ -53,7 +53,7 @@ def _nms(
 
 
 def _passing(scores: Array, threshold: float) -> Array:
-    """Flat positions, in order. The scores are scanned as they lie, which may be point by point."""
+    """Give the passing scores' flat positions, in order. They are scanned in memory order."""
     if not scores.flags.f_contiguous:
         return np.flatnonzero(scores > threshold)
     points, labels = np.divmod(np.flatnonzero(threshold < scores.T), len(scores))

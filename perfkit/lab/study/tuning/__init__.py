@@ -1,1 +1,1 @@
-"""The parts of `tune`. Only `model_lab` runs anything; the logic sees it as a `Lab`."""
+"""The parts of `tune`. Only `measurer` runs anything, so the search can be simulated."""

@@ -26,7 +26,7 @@ _FEWEST_PROFILES, _MOST_PROFILES, _RUNS_A_PROFILE = 2, 12, 3
 
 
 class ModelMeasurer:
-    """A choice names fused nodes, and is built just as its placement file will be."""
+    """Measures a choice of fused nodes, built just as its placement file will be."""
 
     def __init__(self, samples: Sequence[Model], engine: Engine, threads: int) -> None:
         self._engine, self._threads = engine, threads

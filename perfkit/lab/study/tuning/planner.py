@@ -66,7 +66,7 @@ class Planner:
         return float(self._node_cost[in_bf16].sum() + self._conversion_cost[converted].sum())
 
     def _least_useful(self, undecided: Array, touched: Array, shares: Array) -> Array:
-        """Those that save the least time, conversions included, for the error that they add."""
+        """Find the nodes that save the least time, with conversions, for the error they add."""
         overdrawn = shares[shares[:, touched].sum(axis=1).argmax()]
         positions, cost = np.arange(len(touched)), self._cost(touched)
         losses = [self._cost(touched & (positions != node)) - cost for node in undecided]

@@ -56,7 +56,7 @@ class PlacementSearch:
 
     @cached_property
     def _squares(self) -> Array:
-        """By output and node. No limit on error can make a node outside `fastest` worth having."""
+        """Give squared errors by output and node. Only the nodes in `fastest` can save time."""
         nodes = [node for node in self._planner.nodes if node in self.fastest]
         logger.info(f"Measuring the error that each of {len(nodes)} nodes adds in bf16")
         errors = self._measured(self.fastest)
@@ -66,7 +66,7 @@ class PlacementSearch:
         return np.column_stack([squares.get(node, barred) for node in self._planner.nodes])
 
     def _correction(self, choice: Choice, before: Array) -> Array:
-        """Measured ÷ predicted, for each output: neighbours in bf16 share their roundings."""
+        """Give each output's measured ÷ predicted error. Neighbours in bf16 share roundings."""
         predicted = self._squares[:, [node in choice for node in self._planner.nodes]].sum(axis=1)
         measured = self._measured(choice).max(axis=0) ** 2
         telling = np.isfinite(predicted) & (predicted > 0)
@@ -80,7 +80,7 @@ class PlacementSearch:
 
 
 def squared_errors(measurer: Measurer, nodes: Sequence[str], sample: int) -> dict[str, Array]:
-    """Squares, because independent roundings add that way. Infinite where a node breaks an output.
+    """Give squared errors, since independent roundings add so. A broken output's is infinite.
 
     Where there is no time to try each node, neighbours are tried together and share the blame.
     """

@@ -113,7 +113,7 @@ def _against_fp32(seconds: dict[Choice, list[float]]) -> dict[Choice, Estimate]:
 
 
 def _confirmed(leader: Choice, bf16: Choice, seconds: dict[Choice, list[float]]) -> Choice:
-    """The better plain variant stands, unless the leader beats it beyond doubt."""
+    """Choose the better of fp32 and bf16, unless the fastest proposal clearly beats it."""
     plain = ALL_FP32
     if bf16 in seconds and ratio_estimate(seconds[ALL_FP32], seconds[bf16]).ratio < CLEAR_GAIN:
         plain = bf16

@@ -7,7 +7,7 @@ from dataclasses import replace
 from perfkit.lab.importers.building import compound
 from perfkit.lab.importers.building.emitter import Emitter
 from perfkit.lab.importers.building.value import Value
-from perfkit.lab.importers.building.windows import Window, convolve, pool
+from perfkit.lab.importers.building.windows import WindowAxis, convolve, pool
 from perfkit.lab.importers.from_onnx.registry import onnx_op
 
 Sizes = Sequence[int]
@@ -106,14 +106,14 @@ def global_max_pool(emit: Emitter, x: Value) -> Value:
     return compound.reduce(emit, "reduce_max", x, range(2, x.rank), True) if x.rank > 2 else x
 
 
-def _windows(kernel: Sizes, strides: Sizes, dilations: Sizes, pads: Sizes) -> list[Window]:
+def _windows(kernel: Sizes, strides: Sizes, dilations: Sizes, pads: Sizes) -> list[WindowAxis]:
     count = len(kernel)
     pads, ones = pads or [0] * 2 * count, [1] * count
     columns = (kernel, strides or ones, dilations or ones, pads[:count], pads[count:])
-    return [Window(*settings) for settings in zip(*columns, strict=True)]
+    return [WindowAxis(*settings) for settings in zip(*columns, strict=True)]
 
 
-def _auto_padded(windows: list[Window], x: Value, auto_pad: str) -> list[Window]:
+def _auto_padded(windows: list[WindowAxis], x: Value, auto_pad: str) -> list[WindowAxis]:
     if not auto_pad.startswith("SAME"):
         return windows
     padded = []
@@ -123,10 +123,10 @@ def _auto_padded(windows: list[Window], x: Value, auto_pad: str) -> list[Window]
     return padded
 
 
-def _with_padding(window: Window, total: int, auto_pad: str) -> Window:
+def _with_padding(window: WindowAxis, total: int, auto_pad: str) -> WindowAxis:
     before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
     return replace(window, before=before, after=total - before)
 
 
-def _span(window: Window) -> int:
+def _span(window: WindowAxis) -> int:
     return (window.kernel - 1) * window.dilation + 1

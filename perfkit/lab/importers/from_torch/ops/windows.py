@@ -9,7 +9,7 @@ import numpy as np
 from perfkit.lab.importers.building import compound
 from perfkit.lab.importers.building.emitter import Emitter
 from perfkit.lab.importers.building.value import Value
-from perfkit.lab.importers.building.windows import Window, convolve, pool
+from perfkit.lab.importers.building.windows import WindowAxis, convolve, pool
 from perfkit.lab.importers.from_torch.registry import AtenEmitter, aten_op
 from perfkit.lab.ir.spec import require
 
@@ -90,7 +90,7 @@ def adaptive_avg_pool(emit: AtenEmitter, x: Value, sizes: Sizes) -> Value:
     if set(sizes) == {1}:
         return compound.reduce(emit, "reduce_mean", x, range(-len(sizes), 0), True)
     kernel = _whole_ratios(x.shape[2:], emit.result.shape[2:])
-    return pool(emit, "avg_pool2d", x, [Window(size, stride=size) for size in kernel])
+    return pool(emit, "avg_pool2d", x, [WindowAxis(size, stride=size) for size in kernel])
 
 
 @aten_op("upsample_nearest2d.vec")
@@ -114,7 +114,7 @@ def upsample_bilinear(
 
 def _windows(
     x: Value, kernel: Sizes, stride: Sizes, dilation: Sizes, padding: Sizes | str
-) -> list[Window]:
+) -> list[WindowAxis]:
     count = len(kernel)
     require(x.rank == count + 2, "it has no batch axis")
     stride, dilation = _per_axis(stride, count), _per_axis(dilation, count)
@@ -123,7 +123,7 @@ def _windows(
     else:
         totals = [2 * n for n in _per_axis([0] if isinstance(padding, str) else padding, count)]
     columns = zip(kernel, stride, dilation, totals, strict=True)
-    return [Window(k, s, d, total // 2, total - total // 2) for k, s, d, total in columns]
+    return [WindowAxis(k, s, d, total // 2, total - total // 2) for k, s, d, total in columns]
 
 
 def _per_axis(sizes: Sizes, count: int) -> Sizes:
