@@ -1,7 +1,8 @@
 """The tracker's public functions.
 
-Each reads `config`, by default ./asv.conf.json. `queue` defaults to $PERFKIT_QUEUE. Each imports
-what it needs when it is called, so that no command pays for the libraries of another.
+Each reads `config`, by default ./asv.conf.json. `queue` defaults to $PERFKIT_QUEUE. `suite`
+names a command or a pytest suite to measure. Each function imports what it needs when it is called,
+so that no command pays for the libraries of another.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Unpack, get_args
 from warnings import warn
 
 from perfkit.cpu import Bf16Path, this_cpu
@@ -35,11 +36,12 @@ from perfkit.tracker.alerts.triage import (
 from perfkit.tracker.budget import parse_budget
 from perfkit.tracker.health import Notice, notices
 from perfkit.tracker.history.source import find_source, load_history
-from perfkit.tracker.project import Project, load_project
+from perfkit.tracker.project import Project
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Bisection, SeriesKey
 from perfkit.tracker.storage.store import Store, store_path
 from perfkit.tracker.storage.tables import Action
+from perfkit.tracker.suite_options import SuiteOptions, open_project
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,12 +111,14 @@ def nightly(
     python: str | Sequence[str] = (),
     queue: str | None = None,
     progress: Progress | None = None,
+    **suite: Unpack[SuiteOptions],
 ) -> NightResult:
     """Measure the commits of a range, or else those since the last night, and judge them."""
     from perfkit.tracker.night.run import NightPlan, run_night
 
-    machine, project = machine_name(machine), load_project(config)
+    machine, project = machine_name(machine), open_project(config, suite)
     plan = NightPlan(machine, git_range, Selection(bench), tags, again, parse_budget(budget))
+    project.save()
     with reporting_to(progress):
         opener = partial(_session, project, no_build, _several(python), queue_url(queue), machine)
         return run_night(project, plan, opener)
@@ -139,6 +143,7 @@ def compare(
     queue: str | None = None,
     machine: str | None = None,
     progress: Progress | None = None,
+    **suite: Unpack[SuiteOptions],
 ) -> CompareResult:
     """Compare `head`, or else the working tree, with `base`. `threshold` is in percent."""
     from perfkit.tracker.verdicts.gate import run_gate
@@ -146,7 +151,7 @@ def compare(
     request = _request(
         bench, threshold, budget, metric, measure_all, environment, python, package, at
     )
-    project, url = load_project(config), queue_url(queue)
+    project, url = open_project(config, suite), queue_url(queue)
     check_routing(url, machine)
     machine = machine_name(machine)
     with Store(store_path(project.results_dir)) as store:
@@ -176,6 +181,7 @@ def bisect(
     queue: str | None = None,
     machine: str | None = None,
     progress: Progress | None = None,
+    **suite: Unpack[SuiteOptions],
 ) -> Bisection:
     """Find the commit after `good`, up to `bad`, at which a benchmark changed most.
 
@@ -187,7 +193,7 @@ def bisect(
     request = _request(
         bench, threshold, budget, metric, measure_all, environment, python, package, at
     )
-    project, url = load_project(config), queue_url(queue)
+    project, url = open_project(config, suite), queue_url(queue)
     check_routing(url, machine)
     machine = machine_name(machine)
     with (

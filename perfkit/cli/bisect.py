@@ -9,6 +9,7 @@ from perfkit.cli.exit_status import ExitStatus
 from perfkit.cli.output import print_json, progress
 
 
+@options.with_suite_options
 def bisect(
     good: Annotated[str, typer.Argument(help="The older commit, or version.")],
     bad: Annotated[str, typer.Argument(help="The newer commit, or version.")],
@@ -31,6 +32,7 @@ def bisect(
     machine: options.Workers = None,
     config: options.Config = None,
     json: options.Json = False,
+    **suite: Any,
 ) -> None:
     """Find the commit or the release that changed a benchmark, and say why."""
     from perfkit import api
@@ -53,6 +55,7 @@ def bisect(
         queue=queue,
         machine=machine,
         progress=progress,
+        **suite,
     )
     if json:
         print_json(result)

@@ -11,6 +11,7 @@ from perfkit.cli.output import print_json, print_table, progress, say
 _STATUS = {"regression": ExitStatus.REGRESSION, "inconclusive": ExitStatus.INCONCLUSIVE}
 
 
+@options.with_suite_options
 def compare(
     base: Annotated[str, typer.Argument(help="The commit to compare with.")],
     head: Annotated[str | None, typer.Argument(help="[default: the working tree]")] = None,
@@ -42,6 +43,7 @@ def compare(
     machine: options.Workers = None,
     config: options.Config = None,
     json: options.Json = False,
+    **suite: Any,
 ) -> None:
     """Compare two commits in random alternation: a gate for pull requests."""
     from perfkit import api
@@ -72,6 +74,7 @@ def compare(
         queue=queue,
         machine=machine,
         progress=progress,
+        **suite,
     )
     if json:
         print_json(vars(result) | ({"markdown": as_markdown(result)} if markdown else {}))

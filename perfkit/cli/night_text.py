@@ -1,21 +1,20 @@
 """The end of a night, for the terminal."""
 
-from pathlib import Path
-
 from perfkit.cli.alert_table import print_alerts
 from perfkit.cli.bisection_text import print_bisection
 from perfkit.cli.output import print_table, say
 from perfkit.tracker.alerts.review import review
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_count
-from perfkit.tracker.history.source import find_source, load_history
+from perfkit.tracker.history.source import Source, load_history
 from perfkit.tracker.night.run import NightResult
+from perfkit.tracker.project import Project
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import GROUP_TIMINGS
 
 
-def print_night(result: NightResult, config: Path | None) -> None:
-    source = find_source(config=config)
+def print_night(result: NightResult, project: Project) -> None:
+    source = Source.of(project)
     with Store(source.store_path) as store:
         judged, timings = review(load_history(source), store), store.all(GROUP_TIMINGS)
     for table in extension().night_tables(judged, timings, result.machine):

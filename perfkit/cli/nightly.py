@@ -1,6 +1,6 @@
 """perfkit nightly"""
 
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -10,6 +10,7 @@ from perfkit.cli.output import print_json, progress, warn
 from perfkit.errors import PerfkitError
 
 
+@options.with_suite_options
 def nightly(
     git_range: Annotated[
         str | None,
@@ -38,11 +39,13 @@ def nightly(
     queue: options.Queue = None,
     config: options.Config = None,
     json: options.Json = False,
+    **suite: Any,
 ) -> None:
-    """Measure new commits with asv, check what moved, and write the report."""
+    """Measure new commits, check what moved, and write the report."""
     from perfkit import api
     from perfkit.cli.night_text import print_night
     from perfkit.tracker.night.run import describe_missing
+    from perfkit.tracker.suite_options import open_project
 
     result = api.nightly(
         git_range,
@@ -56,11 +59,12 @@ def nightly(
         python=python or (),
         queue=queue,
         progress=progress,
+        **suite,
     )
     if json:
         print_json(result)
     else:
-        print_night(result, config)
+        print_night(result, open_project(config, cast(Any, suite)))
     if result.failed and not result.measured:
         raise PerfkitError(
             "no commit could be measured, for the reasons above; mend that, and run with --again"

@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -69,3 +71,34 @@ Threshold = Annotated[
         help="The smallest change that matters, where a series declares none.  [default: 3]",
     ),
 ]
+
+
+def _text(metavar: str, help: str) -> Any:
+    return Annotated[str | None, typer.Option(metavar=metavar, help=help)], None
+
+
+_SUITE_OPTIONS = {
+    "command": _text("CMD", "Measure this shell command, run in a checkout of each commit."),
+    "build": _text("CMD", "With --command: build each commit with this first."),
+    "incremental": (
+        Annotated[bool, typer.Option("--incremental", help="Build on an earlier build's files.")],
+        False,
+    ),
+    "value": _text("REGEX", "Track the number that the command prints, and not its time."),
+    "better": _text("lower|higher", "Which way that number improves.  [default: lower]"),
+    "timeout": _text("TIME", "How long a benchmark may run.  [default: 60s]"),
+    "build_timeout": _text("TIME", "How long a build may take.  [default: 10m; --build: 1h]"),
+}
+
+
+def with_suite_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer a command's `**suite` as the options that say what to measure."""
+    signature = inspect.signature(command)
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint)
+        for name, (hint, default) in _SUITE_OPTIONS.items()
+    ]
+    *own, _ = signature.parameters.values()
+    vars(command)["__signature__"] = signature.replace(parameters=[*own, *added])
+    command.__annotations__ |= {each.name: each.annotation for each in added}
+    return command

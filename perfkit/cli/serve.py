@@ -1,11 +1,20 @@
 """`perfkit serve`."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
-from perfkit.cli.options import Config, Json, NoBuild, Python, Queue, Results, Workers
+from perfkit.cli.options import (
+    Config,
+    Json,
+    NoBuild,
+    Python,
+    Queue,
+    Results,
+    Workers,
+    with_suite_options,
+)
 from perfkit.cli.output import print_json, say
 
 Host = Annotated[str, typer.Option(help="The address to bind. Any but loopback needs a token.")]
@@ -20,6 +29,7 @@ AllowHost = Annotated[
 ]
 
 
+@with_suite_options
 def serve(
     results: Results = None,
     config: Config = None,
@@ -32,10 +42,17 @@ def serve(
     queue: Queue = None,
     machine: Workers = None,
     json: Json = False,
+    **suite: Any,
 ) -> None:
     """Serve the report live, with triage, bisection jobs and a JSON API."""
     from perfkit.tracker.history.source import find_source
+    from perfkit.tracker.suite_options import open_project
     from perfkit.web import server
+
+    if any(suite.values()):
+        project = open_project(config, cast(Any, suite))
+        project.save()  # Each job is a command of its own, which reads this file.
+        config = project.config_path
 
     def announce(url: str) -> None:
         if json:

@@ -1,6 +1,7 @@
-"""An asv project: its configuration, and where its files lie."""
+"""A project: its configuration, and where its files lie."""
 
 import json
+import os
 import re
 import shlex
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ import json5
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from perfkit.errors import PerfkitError
+from perfkit.files import write_atomically
 from perfkit.tracker.git import Repository
 from perfkit.tracker.settings import Settings, first_problem
 
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
+OWN_FOLDER = ".perfkit"
+"""Holds all that is written for a suite which options name. git does not show it."""
 MAX_CONFIG_BYTES = 256 * 1024
 
 
@@ -52,10 +56,14 @@ class Project:
     config_path: Path
     config: AsvConfig
     raw_config: dict[str, Any]
+    is_from_options: bool = False
+    """Whether options made the configuration, which is then in its file only once it is saved."""
 
     @property
     def root(self) -> Path:
-        return self.config_path.parent
+        """Where the configuration's relative paths start."""
+        folder = self.config_path.parent
+        return folder.parent if folder.name == OWN_FOLDER else folder
 
     @property
     def settings(self) -> Settings:
@@ -82,29 +90,51 @@ class Project:
     def outputs(self) -> list[Path]:
         """The folders that perfkit and asv write, which are no part of the project's code."""
         store = self.results_dir.with_name(f"{self.results_dir.name}.perfkit")
-        return [self.work_dir.parent, self.results_dir, store, self.reports_dir]
+        return [
+            self.work_dir.parent,
+            self.results_dir,
+            store,
+            self.reports_dir,
+            self.root / OWN_FOLDER,
+        ]
 
     @property
     def mirror_dir(self) -> Path:
         """Our clone of a repository that the configuration gives as a URL."""
         return self.work_dir / "mirror.git"
 
+    def save(self) -> None:
+        """Keep a configuration that options made, so that later commands need none of them."""
+        if self.is_from_options:
+            write_atomically(self.config_path, json.dumps(self.raw_config, indent=2))
+
+    def suite_problem(self) -> tuple[str, str] | None:
+        """Say what is wrong with the suite's files, and how to mend it."""
+        if self.settings.harness == "asv" and not (self.benchmark_dir / "__init__.py").exists():
+            remedy = 'give it an __init__.py, or correct "benchmark_dir"'
+            return f"{self.benchmark_dir} is no benchmark suite", remedy
+        return None
+
     def repository_at_hand(self) -> Repository | None:
         """The git repository, if it can be had without the network."""
         return Repository.at(self.root / self.config.repo) or Repository.at(self.mirror_dir)
 
 
-def find_config(config: Path | str | None = None) -> Path | None:
-    """The given file, else the one in the working directory, if there is one."""
+def find_config(config: Path | str | None = None, *, or_saved: bool = True) -> Path | None:
+    """The given file, else the one in the working directory, else the one that was saved last."""
     if config is not None:
         return Path(config)
-    return next((Path(name) for name in CONFIG_NAMES if Path(name).exists()), None)
+    found = [Path(name) for name in CONFIG_NAMES if Path(name).exists()]
+    for folder in (Path.cwd(), *Path.cwd().parents) if or_saved and not found else ():
+        if (folder / ".git").exists():
+            return max(folder.glob(f"{OWN_FOLDER}/*.json"), key=os.path.getmtime, default=None)
+    return next(iter(found), None)
 
 
 def load_project(config: Path | str | None = None) -> Project:
     path = find_config(config)
     if path is None:
-        remedy = "run this in an asv project, pass --config, or start one with `asv quickstart`"
+        remedy = "run this in an asv project, pass --config, or measure with --command or --pytest"
         if below := sorted(Path().glob("*/asv.conf.json")):
             remedy = f"pass --config {shlex.quote(str(below[0]))}, or run this in that folder"
         raise PerfkitError(f"no asv.conf.json here; {remedy}")

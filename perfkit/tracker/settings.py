@@ -2,9 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from perfkit.errors import PerfkitError
 
@@ -16,6 +24,23 @@ def _lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _shell_line(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError("it is empty, or no line for the shell")
+    return text
+
+
+def _value_pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groups
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"it is no regular expression: {error}") from None
+    if groups > 1 or not text:
+        raise ValueError("it needs one group, round the number, and (?:...) for any other")
+    return text
+
+
+ShellLine = Annotated[str, AfterValidator(_shell_line)]
 Direction = Annotated[Literal["lower", "higher", "neither"], BeforeValidator(_lower_case)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Threshold = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -63,6 +88,27 @@ class Settings(BaseModel):
     """The present name of each renamed benchmark, by its former name."""
     report_url: str | None = None
     """Where the report is published, for links in notifications."""
+    command: ShellLine | None = None
+    """The benchmark, in place of an asv suite."""
+    build: ShellLine | None = None
+    incremental: bool = False
+    value: Annotated[str, AfterValidator(_value_pattern)] | None = None
+    """Finds the number to track in the command's output, in place of its time and memory."""
+    better: Direction = "lower"
+    """Which way that number improves."""
+
+    @model_validator(mode="after")
+    def _check_companions(self) -> Self:
+        needs = {"build": "command", "value": "command", "incremental": "build", "better": "value"}
+        for key, needed in needs.items():
+            if getattr(self, key) not in (None, False, "lower") and not getattr(self, needed):
+                raise ValueError(f"`{key}` goes only with `{needed}`")
+        return self
+
+    @property
+    def harness(self) -> Literal["asv", "command"]:
+        """The name of the adapter that runs the benchmarks."""
+        return "command" if self.command else "asv"
 
     def later_names(self, benchmark: str) -> list[str]:
         """The names that the aliases give a benchmark in turn. Each alias applies at most once."""
@@ -111,4 +157,5 @@ def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     where = ".".join(map(str, problem["loc"]))
     message = "no such key" if problem["type"] == "extra_forbidden" else problem["msg"]
+    message = message.removeprefix("Value error, ")
     return f"{where}: {message}" if where else message

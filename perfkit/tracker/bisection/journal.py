@@ -82,7 +82,7 @@ class Journal:
 def open_journal(session: Session, good: Revision, bad: Revision) -> Journal:
     """Another suite, configuration, machine or set of packages makes another journal."""
     project = session.project
-    suite = hashlib.sha256(project.config_path.read_bytes())
+    suite = hashlib.sha256(repr(project.raw_config).encode())
     for source in sorted(project.benchmark_dir.rglob("*.py")):
         suite.update(source.read_bytes())
     setting = [_key(good), _key(bad), good.environment, suite.hexdigest(), session.machine]

@@ -61,7 +61,7 @@ class Builder:
         """The least recently used comes first."""
         self._failures: dict[Revision, Unmeasurable] = {}
         self._bases: dict[str, tuple[Interpreter, dict[str, str], Installer]] = {}
-        self.matrix = Matrix.model_validate(self._set_up(None))
+        self.matrix = self._list_environments()
 
     def build(self, revision: Revision, *, beside: Build | None = None) -> Build:
         """Build a revision unless it is ready. The build `beside` is neither reused nor lost."""
@@ -72,10 +72,8 @@ class Builder:
         if build or len(self._builds) == len(_SLOT_NAMES):
             self._builds.remove(build or others[0])
         if build is None:
-            taken = [each.directory.name for each in self._builds]
-            name = next(each for each in _SLOT_NAMES if each not in taken)
             try:
-                build = self._build(revision, self._project.work_dir / name)
+                build = self._build(revision, self._directory_for(revision))
             except (ProcessError, SubmoduleError) as error:
                 raise_if_not_the_commit(error)
                 failure = Unmeasurable(revision, "build", f"the build failed: {error}")
@@ -91,6 +89,13 @@ class Builder:
     def list_releases(self, revision: Revision, package: str) -> list[str]:
         environment = self.matrix.find(revision.environment)
         return self._installation(environment, revision, self._scratch / "index").releases(package)
+
+    def _list_environments(self) -> Matrix:
+        return Matrix.model_validate(self._set_up(None))
+
+    def _directory_for(self, revision: Revision) -> Path:
+        taken = [each.directory.name for each in self._builds]
+        return self._project.work_dir / next(each for each in _SLOT_NAMES if each not in taken)
 
     def _build(self, revision: Revision, directory: Path) -> Build:
         environment, checkout = self.matrix.find(revision.environment), directory / "project"

@@ -57,6 +57,25 @@ def guard_variables(
     return {"PERFKIT_GUARD": json.dumps(guard), "PYTHONPATH": os.pathsep.join(search)}
 
 
+def command_guard_variables(layout: Layout, checkout: Path, search: str | None) -> dict[str, str]:
+    """Guard any Python that a command starts, whose path is the command's own business.
+
+    Only a module from the working tree, or from a shared installation, is replaced.
+    """
+    roots = _import_roots(checkout / layout.subdirectory, re.sub(r"\W", "_", layout.name))
+    guard = {
+        "built": True,
+        "roots": [],
+        "names": [],
+        "own": {name: str(root) for root in roots[::-1] for name in _module_names([root])},
+        "working_tree": str(layout.working_tree or ""),
+        "checkout": str(checkout),
+        "exempt": [str(in_benchmark.DIRECTORY), str(checkout.parent)],
+    }
+    search = os.pathsep.join(filter(None, [str(in_benchmark.DIRECTORY), search]))
+    return {"PERFKIT_GUARD": json.dumps(guard), "PYTHONPATH": search}
+
+
 def project_distributions(
     layout: Layout, checkout: Path, path: list[str]
 ) -> dict[str, metadata.Distribution]:

@@ -35,11 +35,14 @@ class Build:
     scratch: Path
     """Its own directory for temporary files."""
     suite: Path
+    """What the adapter opens: a copy of the suite, or a file that describes it."""
     python: str
     python_version: str
     variables: dict[str, str]
     packages: dict[str, str]
     """The version of each installed package, other than the project, by its canonical name."""
+    is_traceable: bool = True
+    """Whether a trace can show that a benchmark reads nothing that differs."""
 
 
 class Unmeasurable(Exception):

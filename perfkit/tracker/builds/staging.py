@@ -49,10 +49,10 @@ class StagingRepository(Repository):
             )
         return self._snapshot(self.working_tree, outputs)
 
-    def check_out(self, commit: str, directory: Path) -> None:
-        """Make the directory hold the commit and its submodules, and nothing else."""
+    def check_out(self, commit: str, directory: Path, *, clean: bool = True) -> None:
+        """Make the directory hold the commit and its submodules, and if `clean`, nothing else."""
         try:
-            self._check_out(commit, directory, self.source)
+            self._check_out(commit, directory, self.source, clean)
         except GitError:
             # An earlier checkout may have been killed half way.
             shutil.rmtree(directory, ignore_errors=True)
@@ -64,16 +64,23 @@ class StagingRepository(Repository):
                     "disk and, for a partial clone or Git LFS, that the remote can be reached"
                 ) from None
 
-    def _check_out(self, commit: str, directory: Path, source: Repository | None) -> None:
+    def _check_out(
+        self, commit: str, directory: Path, source: Repository | None, clean: bool = True
+    ) -> None:
         _borrow(directory, [self.path / "objects", *_alternates(self)], source, self.path)
+        if not clean:
+            # git would otherwise write again each file whose times alone have changed.
+            git(directory, "update-index", "-q", "--refresh")
         git(directory, "checkout", "--force", "--detach", "--no-recurse-submodules", commit)
-        git(directory, "clean", "-ffdxq")
+        if clean:
+            git(directory, "clean", "-ffdxq")
         for path, linked in _submodules(directory):
-            shutil.rmtree(directory / path, ignore_errors=True)
-            if self.find(linked):
-                self._check_out(
-                    linked, directory / path, source and Repository.at(source.path / path)
-                )
+            is_here = self.find(linked) is not None
+            if clean or is_here != (directory / path / ".git").is_dir():
+                shutil.rmtree(directory / path, ignore_errors=True)
+            if is_here:
+                lender = source and Repository.at(source.path / path)
+                self._check_out(linked, directory / path, lender, clean)
             else:
                 _fetch_submodule(directory, path, source)
 

@@ -69,11 +69,8 @@ def project_problems(config: Path | str | None) -> Iterator[Problem]:
         problem, _, remedy = str(error).rpartition("; ")
         yield Problem(problem, remedy)
         return
-    if not (project.benchmark_dir / "__init__.py").exists():
-        yield Problem(
-            f"{project.benchmark_dir} is no benchmark suite",
-            'give it an __init__.py, or correct "benchmark_dir"',
-        )
+    if about_suite := project.suite_problem():
+        yield Problem(*about_suite)
     for problem, remedy in extension().problems(project.benchmark_dir):
         yield Problem(problem, remedy)
     repository = project.repository_at_hand()

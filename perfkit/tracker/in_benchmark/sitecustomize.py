@@ -16,6 +16,7 @@ class CommitFinder:
         self.built = guard["built"]
         self.roots = guard["roots"]
         self.names = set(guard["names"])
+        self.own = guard.get("own", {})
         self.working_tree = guard["working_tree"]
         self.checkout = guard["checkout"]
         self.exempt = tuple(each + os.sep for each in guard["exempt"])
@@ -31,8 +32,16 @@ class CommitFinder:
                 return self.from_commit(spec)
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
-                return self.from_commit(spec)
+                return self.from_commit(self.unless_shared(spec))
         return None
+
+    def unless_shared(self, spec: ModuleSpec) -> ModuleSpec:
+        """Replace a copy that is installed outside the build with the commit's source."""
+        origin = spec.origin or ""
+        is_shared = "-packages" + os.sep in origin and not origin.startswith(self.exempt)
+        if is_shared and spec.name in self.own:
+            return PathFinder.find_spec(spec.name, [self.own[spec.name]]) or missing(spec.name)
+        return spec
 
     def from_commit(self, spec: ModuleSpec) -> ModuleSpec:
         """Replace a module of the working tree with the commit's file at the same place."""

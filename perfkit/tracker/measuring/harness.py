@@ -156,7 +156,8 @@ class Harness:
         if self._worker is None or self._worker.closed or self._worker_key != (launch, shared):
             self.close()
             launcher = self._valgrind() if launch.is_counted else ()
-            self._worker = WorkerProcess(self.build, "asv", launch.seed, launcher)
+            adapter = self._project.settings.harness
+            self._worker = WorkerProcess(self.build, adapter, launch.seed, launcher)
             self._worker_key = launch, shared
             arguments["watched"] = launch.watched
         if benchmark:

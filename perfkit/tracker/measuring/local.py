@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from perfkit.cpu import this_cpu
 from perfkit.errors import PerfkitError
 from perfkit.tracker.builds.builder import Builder, BuildOptions
+from perfkit.tracker.builds.command_builder import CommandBuilder
 from perfkit.tracker.builds.revision import Build, Revision, Unmeasurable
 from perfkit.tracker.builds.staging import StagingRepository
 from perfkit.tracker.measuring import tasks
@@ -37,7 +38,8 @@ def open_local_executor(
     project: Project, staging: StagingRepository, options: BuildOptions
 ) -> Iterator["LocalExecutor"]:
     with scratch_directory() as scratch:
-        builder = Builder(project, staging, options, scratch)
+        kind = CommandBuilder if project.settings.command else Builder
+        builder = kind(project, staging, options, scratch)
         with closing(LocalExecutor(project, builder)) as executor:
             yield executor
 
@@ -104,7 +106,8 @@ class LocalExecutor:
     def _trace(self, task: tasks.TraceBenchmark) -> Exposure:
         with suppress(Unmeasurable):  # A pair will tell more about a failure.
             builds = self._builder.build_pair(task.before, task.after)
-            if len({(each.python_version, *each.packages.items()) for each in builds}) == 1:
+            environments = {(each.python_version, *each.packages.items()) for each in builds}
+            if len(environments) == 1 and builds[0].is_traceable:
                 if builds not in self._differences:
                     self._differences = {builds: differences(*builds)}
                 launches = [Launch(watched=each) for each in self._differences[builds]]

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -66,22 +67,25 @@ def open_session(
     project: Project, options: BuildOptions, open_executor: OpenExecutor, machine: str
 ) -> Iterator[Session]:
     """Commands take turns, since two would disturb each other's timings and share checkouts."""
-    if not (project.benchmark_dir / "__init__.py").exists():
-        raise PerfkitError(
-            f"{project.benchmark_dir} is no benchmark suite; give it an __init__.py, "
-            'or correct "benchmark_dir"'
-        )
-    lock = FileLock(ignored_directory(store_path(project.results_dir).parent) / "measuring.lock")
+    if problem := project.suite_problem():
+        raise PerfkitError("; ".join(problem))
+    # Suites with separate results may share a work folder.
+    with _turn(store_path(project.results_dir).parent), _turn(project.work_dir):
+        repository = open_staging(project)
+        with open_executor(project, repository, options) as executor:
+            matrix = executor.submit(ListEnvironments()).result()
+            yield Session(project, repository, executor, matrix, machine)
+
+
+@contextmanager
+def _turn(directory: Path) -> Iterator[None]:
+    lock = FileLock(ignored_directory(directory) / "measuring.lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
         log.info("another perfkit is measuring this project; waiting for it to end")
         lock.acquire()
     try:
-        ignored_directory(project.work_dir)
-        repository = open_staging(project)
-        with open_executor(project, repository, options) as executor:
-            matrix = executor.submit(ListEnvironments()).result()
-            yield Session(project, repository, executor, matrix, machine)
+        yield
     finally:
         lock.release()

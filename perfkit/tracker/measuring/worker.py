@@ -54,6 +54,9 @@ class WorkerProcess:
             self._read(timeout) if message["is_forked"] else self.close()
         if message.get("skipped"):
             raise Unmeasurable(self._build.revision, "skip", "skips itself")
+        if reason := message.get("failed"):
+            self._raise_if_disk_is_full(reason)
+            raise Unmeasurable(self._build.revision, "run", reason)
         return message
 
     def close(self) -> None:
@@ -76,14 +79,17 @@ class WorkerProcess:
     def _fail(self, status: int | None) -> NoReturn:
         error = self._process.error(status or self._process.wait(_EXIT_SECONDS) or 0)
         self.close()
-        # A full disk is not the commit's fault, but a benchmark that writes to /dev/full is.
-        if os.strerror(errno.ENOSPC) in error.output:
-            for directory in (self._build.directory, self._build.scratch):
-                if shutil.disk_usage(directory).free < _LEAST_FREE_BYTES:
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        self._raise_if_disk_is_full(error.output)
         _, is_shared, reason = str(error).rpartition("SharedFileError: ")
         stage: Stage = "conflict" if is_shared else "run"
         raise Unmeasurable(self._build.revision, stage, reason) from None
+
+    def _raise_if_disk_is_full(self, output: str) -> None:
+        """A full disk is not the commit's fault, but a benchmark that writes to /dev/full is."""
+        if os.strerror(errno.ENOSPC) in output:
+            for directory in (self._build.directory, self._build.scratch):
+                if shutil.disk_usage(directory).free < _LEAST_FREE_BYTES:
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _lend_libraries(build: Build) -> Path:

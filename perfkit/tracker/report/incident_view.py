@@ -162,7 +162,7 @@ class IncidentView:
         where = ["--csv" if self.source.is_csv else "--results", self.source.path.name]
         config = []
         if project and project.config_path.name not in CONFIG_NAMES:
-            config = ["--config", project.config_path.name]
+            config = ["--config", str(project.config_path.relative_to(project.root))]
         is_own = project is not None and project.results_dir == self.source.path
         commands = [
             (purpose, [*words, "--bench", _readable_pattern(self.worst.benchmark), *config])

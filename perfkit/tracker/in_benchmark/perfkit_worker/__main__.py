@@ -18,7 +18,7 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
-from .adapter import Adapter, Skipped, Timed
+from .adapter import Adapter, Failed, Skipped, Timed
 from .clocks import InstructionClock, WallClock
 from .sampling import sample, warm_up
 from .tracing import FileTracer, refuse_reading, written_files
@@ -70,6 +70,8 @@ class Worker:
                 reply = {"result": getattr(self, request.pop("job"))(**request)}
             except Skipped:
                 reply = {"result": None, "skipped": True}
+            except Failed as error:
+                reply = {"result": None, "failed": str(error)}
             self.send(**reply, is_forked=is_forked)
             status = 0
         except BaseException:

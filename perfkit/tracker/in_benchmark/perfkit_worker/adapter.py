@@ -12,6 +12,10 @@ class Skipped(Exception):
     """The benchmark skips itself."""
 
 
+class Failed(Exception):
+    """The benchmark fails, for a reason that the message gives in one line."""
+
+
 class Timed(NamedTuple):
     """A timed benchmark that is set up, and ready to be sampled."""
 

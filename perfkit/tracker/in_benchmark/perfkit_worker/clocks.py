@@ -14,6 +14,8 @@ class Clock:
     is_mandatory = False
     """Whether it replaces a timer that the benchmark chose for itself."""
     waited = 0.0
+    other_processes = 0.0
+    """The CPU time that a timed command spent outside its first thread."""
 
     def __call__(self) -> float:
         raise NotImplementedError

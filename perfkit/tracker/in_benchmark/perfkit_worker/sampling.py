@@ -42,13 +42,17 @@ def warm_up(timed: Timed, is_counted: bool) -> dict[str, Any]:
 def sample(timed: Timed, clock: Clock, number: int, core: int | None) -> dict[str, float]:
     if core is not None:
         move_to(core)
-    waited, other_threads = clock.waited, time.process_time() - time.thread_time()
+    waited, other_threads = clock.waited, other_cpu_time(clock)
     seconds = timed.timeit(number)
     return {
         "seconds": seconds / number,
         "waited": (clock.waited - waited) / number,
-        "other_threads": (time.process_time() - time.thread_time() - other_threads) / number,
+        "other_threads": (other_cpu_time(clock) - other_threads) / number,
     }
+
+
+def other_cpu_time(clock: Clock) -> float:
+    return time.process_time() - time.thread_time() + clock.other_processes
 
 
 def move_to(core: int) -> None:

@@ -1,0 +1,90 @@
+"""The options that name a command or a pytest suite in place of a configuration file."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any, TypedDict
+
+from pydantic import ValidationError
+
+from perfkit.errors import PerfkitError
+from perfkit.files import ignored_directory
+from perfkit.tracker.budget import parse_budget
+from perfkit.tracker.git import GitError, git_bytes
+from perfkit.tracker.project import OWN_FOLDER, AsvConfig, Project, find_config, load_project
+from perfkit.tracker.settings import first_problem
+
+
+class SuiteOptions(TypedDict, total=False):
+    """All but the time-outs are also keys of the configuration's `perfkit` section."""
+
+    command: str | None
+    build: str | None
+    value: str | None
+    better: str | None
+    incremental: bool
+    timeout: float | str | None
+    build_timeout: float | str | None
+
+
+_TIMEOUT_KEYS = {"timeout": "default_benchmark_timeout", "build_timeout": "install_timeout"}
+_SUITE_KEYS = SuiteOptions.__annotations__.keys() - _TIMEOUT_KEYS.keys()
+# Another value for one of these is another benchmark, whose history is kept apart.
+_IDENTITY_KEYS = ("command", "value")
+
+
+def open_project(config: Path | str | None, options: SuiteOptions) -> Project:
+    """Load the configuration, if there is one, and apply the options that were given."""
+    if unknown := options.keys() - SuiteOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    given: dict[str, Any] = {key: at for key, at in options.items() if at not in (None, False)}
+    if not given:
+        return load_project(config)
+    names_suite = "command" in given
+    if names_suite and find_config(config, or_saved=False) is None:
+        root = _top_of_working_tree()
+        raw: dict[str, Any] = {"repo": ".", "project": root.name, "env_dir": f"{OWN_FOLDER}/env"}
+        base = Project(root / OWN_FOLDER / "new.json", AsvConfig.model_validate(raw), raw)
+    else:
+        base = load_project(config)
+    raw = base.raw_config | {
+        key: parse_budget(given.pop(name)) for name, key in _TIMEOUT_KEYS.items() if name in given
+    }
+    declared = raw.get("perfkit", {})
+    is_other = any(given[key] != declared.get(key) for key in _IDENTITY_KEYS if key in given)
+    if is_other and names_suite and not ("command" in given and "command" in declared):
+        declared = {key: at for key, at in declared.items() if key not in _SUITE_KEYS}
+        raw |= _place_suite(base)
+    elif is_other and names_suite:
+        # The declared build serves any command, but a pattern fits only the output of its own.
+        declared = {key: at for key, at in declared.items() if key not in ("value", "better")}
+    raw["perfkit"] = settings = declared | given
+    identity = json.dumps([raw.get("repo_subdir"), *map(settings.get, _IDENTITY_KEYS)])
+    name = hashlib.sha256(identity.encode()).hexdigest()[:8]
+    if is_other:
+        raw["results_dir"] = f"{OWN_FOLDER}/results-{name}"
+        settings["reports_dir"] = f"{OWN_FOLDER}/reports"
+    try:
+        checked = AsvConfig.model_validate(raw)
+    except ValidationError as error:
+        problem = first_problem(error).removeprefix("perfkit: ").replace("perfkit.", "--", 1)
+        raise PerfkitError(f"{problem}; correct that option") from None
+    path = ignored_directory(base.root / OWN_FOLDER) / f"suite-{name}.json"
+    return Project(path, checked, raw, is_from_options=True)
+
+
+def _place_suite(base: Project) -> dict[str, Any]:
+    """A command runs in the commit's counterpart of the working directory."""
+    tree, here = (base.root / base.config.repo).resolve(), Path.cwd().resolve()
+    return {"repo_subdir": str(here.relative_to(tree))} if here.is_relative_to(tree) else {}
+
+
+def _top_of_working_tree() -> Path:
+    try:
+        top = git_bytes(Path.cwd(), "rev-parse", "--show-toplevel")
+    except GitError:
+        raise PerfkitError(
+            f"{Path.cwd()} is in no git working tree; run this in your project's checkout"
+        ) from None
+    return Path(os.fsdecode(top[:-1])).resolve()
