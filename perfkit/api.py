@@ -286,7 +286,7 @@ def triage(
 
     With `before`, accept or dismiss every undecided regression that precedes that commit.
     """
-    from perfkit.tracker.report.directory import mark_outdated
+    from perfkit.tracker.report.directory import mark_triaged
 
     if action not in get_args(Action):
         raise PerfkitError(f"{action!r} is no action; choose from {', '.join(get_args(Action))}")
@@ -309,9 +309,8 @@ def triage(
         decide(store, old, action, chosen or keys, commit=commit, note=note, by=by)
         new = review(loaded, store, previous=old).alerts
     ids, named = {alert.id for alert in chosen}, {*keys, *(alert.series for alert in chosen)}
-    stale = "Decisions have been made since this report was built; run perfkit report."
-    if named and source.project:
-        mark_outdated(source.project.reports_dir, stale, stale)
+    if named:
+        mark_triaged(source.reports_dir)
     concerned = [each for each in new if (each.id in ids if ids else each.series in named)]
     return TriageResult(action, concerned, sorted(named))
 
@@ -330,7 +329,7 @@ def report(
 
     source = find_source(config=config, results=results, csv=csv)
     loaded = load_history(source, bench=bench)
-    directory = Path(out or (source.project.reports_dir if source.project else "reports"))
+    directory = Path(out or source.reports_dir)
     with Store(source.store_path) as store:
         index = write_report(
             source, review(loaded, store).within(git_range), store, directory.resolve()

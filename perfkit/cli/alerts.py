@@ -73,12 +73,11 @@ def _print(found: "AlertsResult", limit: int | None) -> None:
         say(f"\n{format_count(len(masked), 'worsening')} came with an event; no commit is blamed:")
         print_alerts(masked[: limit and limit // 4], found.tags)
     incidents = [incident for incident in found.incidents if incident.is_open]
-    if several := [incident for incident in incidents if len(incident.alerts) > 1]:
+    counts = {each.id: sum(alert.is_open for alert in each.alerts) for each in incidents}
+    if several := [incident for incident in incidents if counts[incident.id] > 1]:
         say("\nOpen incidents of several alerts, which `perfkit triage` takes as one:")
         for incident in several[: limit and limit // 4]:
-            say(
-                f"{incident.id}  {len(incident.alerts):,} alerts, the worst {incident.alerts[0].id}"
-            )
+            say(f"{incident.id}  {counts[incident.id]:,} alerts, the worst {incident.alerts[0].id}")
     points = format_count(found.points, "point")
     say(f"\n{found.series:,} series, {points}: {format_open(incidents)}.")
     if limit and len(incidents) > limit // 4:

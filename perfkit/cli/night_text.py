@@ -23,7 +23,8 @@ def print_night(result: NightResult, project: Project) -> None:
     commits = {"measured": result.measured, "failed": result.failed, "postponed": result.postponed}
     told = [f"{format_count(len(each), 'commit')} {word}" for word, each in commits.items() if each]
     open_alerts = [alert for alert in result.alerts if alert.is_open]
-    say(f"\n{', '.join(told) or 'no new commit'}; {format_count(len(open_alerts), 'open alert')}")
+    count = format_count(len(open_alerts), "open regression")
+    say(f"\n{', '.join(told) or 'no new commit'}; {count}")
     print_alerts(open_alerts)
     if fixed := [alert for alert in result.alerts if alert.fixed_by in result.measured]:
         say(f"\n{format_count(len(fixed), 'regression')} fixed")

@@ -92,6 +92,12 @@ def _notices(machine: Machine) -> Iterator[Notice]:
     elif last and last.failed:
         failed = format_count(len(last.failed), "commit")
         yield Notice(name, f"{failed} could not be measured on {name} last night.", "", False)
+    if last and last.unreached:
+        count, more = format_count(len(last.unreached), "benchmark"), len(last.unreached) > 3
+        advice = f"The next takes these first: {', '.join(last.unreached[:3])}{', …' * more}"
+        yield Notice(
+            name, f"The last nightly on {name} had no time to pair {count}.", advice, False
+        )
     if last and outcome(last) == "running":
         yield unfinished(last, name)
     elif machine.last_run:

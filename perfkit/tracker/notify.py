@@ -1,4 +1,4 @@
-"""Tells each destination of each confirmed incident and each run of failed nights, once."""
+"""Tells each destination of each sure incident and each run of failed nights, once."""
 
 import hashlib
 import logging
@@ -94,7 +94,10 @@ def _messages(project: Project, review: Review) -> Iterator[Message]:
     name, url = project.config.project, project.settings.report_url
     link = [f"Report: {url}"] if url else []
     for incident in review.incidents:
-        if incident.is_open and incident.status == "confirmed":
+        # Where the old packages are gone, no paired run will ever confirm an upgrade's regression.
+        logs = (review.log(alert) for alert in incident.alerts if alert.is_open)
+        is_unprovable = any(each.is_unpaired_worsening for log in logs for each in log.evidence)
+        if incident.is_open and (incident.status == "confirmed" or is_unprovable):
             yield _incident_message(name, review, incident, link)
     due = notices(review.history, time.time()) if project.settings.notify_failed_nights else []
     for machine in review.history.machines.values():
@@ -123,9 +126,10 @@ def _incident_message(name: str, review: Review, incident: Incident, link: list[
     if why and incident.culprit:
         subject = why.message.partition("\n")[0][:200]
         ending.insert(0, f"Commit: {subject} ({why.author})")
+    noun = "regression" if incident.status == "confirmed" else "suspected regression"
     return Message(
         incident.id,
-        f"{name}: {format_count(len(alerts), 'regression')} {blame}",
+        f"{name}: {format_count(len(alerts), noun)} {blame}",
         lines,
         ending,
         [alert.id for alert in incident.alerts],

@@ -25,4 +25,4 @@ def test_schemathesis_finds_no_server_error_and_no_untrue_description(tmp_path):
             text=True,
         )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 11" in done.stdout
+    assert "Tested: 12" in done.stdout

@@ -26,7 +26,7 @@ def ranked(
     """Open regressions come first: the confirmed, the suspected, and then the suite-wide."""
     commits = history.commits
 
-    def key(alert: Alert) -> tuple[bool, bool, int, bool, float]:
+    def key(alert: Alert) -> tuple[bool, bool, bool, int, bool, float]:
         position = min(max(math.ceil(candidates[alert.id].high), 0), len(commits) - 1)
         then, now = commits[position].date, commits[-1].date
         age = (len(commits) - 1 - position) / _HALF_LIFE_COMMITS
@@ -34,6 +34,7 @@ def ranked(
             age = max(now - then, 0) / DAY / _HALF_LIFE_DAYS
         return (
             not alert.is_open,
+            alert.retired,
             alert.kind != "regression",
             _STATUSES.index(alert.status),
             alert.suite_wide and alert.status == "suspected",

@@ -206,8 +206,7 @@ class Reconciler:
         step, culprit = evidence.step, evidence.culprit
         if culprit and (at := self._history.locate(culprit)) is not None:
             low, high = min(at, at if low is None else low), max(at, at if high is None else high)
-        is_regression = step is not None and step.verdict == "regression"
-        may_raise = is_regression
+        may_raise = step is not None and step.verdict == "regression"
         ends = (evidence.good, evidence.bad)
         targets = [
             each
@@ -224,7 +223,8 @@ class Reconciler:
                 if changed & releases(each.alert.packages) and not self._had_ended(each, evidence)
             ]
             # `bisect --package` may try releases that the project does not use.
-            may_raise = (may_raise or _is_suspicion(evidence)) and evidence.source != "command"
+            may_raise |= evidence.is_unpaired_worsening
+            may_raise &= evidence.source != "command"
         elif culprit:
             targets = self._holding(evidence) or targets or self._holding(evidence, LOCATION_SLACK)
         elif not targets and low is not None and high is not None:
@@ -409,16 +409,3 @@ class Reconciler:
             if (is_undone and low >= end) or (spans_it and rules_out(ends, run.ratio)):
                 return later
         return None
-
-
-def _is_suspicion(evidence: Evidence) -> bool:
-    """Whether a benchmark got worse with new packages, whose old ones could not be rebuilt."""
-    run = evidence.comparison
-    return bool(
-        run
-        and run.verdict == "inconclusive"
-        and run.packages
-        and run.before
-        and run.after
-        and run.note
-    )

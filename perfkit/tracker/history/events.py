@@ -28,7 +28,9 @@ def setup_events(results: list[CommitResult]) -> list[Event]:
         if old.file.environment != new.file.environment or old.requirements != new.requirements:
             renamed = f"environment {old.file.environment} → {new.file.environment}"
             text = _describe(old.requirements, new.requirements) or renamed
-            packages = _changes(old.requirements, new.requirements)
+            variables = {*old.file.header.env_vars, *new.file.header.env_vars}
+            changes = _changes(old.requirements, new.requirements)
+            packages = tuple(each for each in changes if each.name not in variables)
             events.append(Event(new.position, "dependency", text, packages))
         # A host that is renamed every night is no news; one that is replaced after long is.
         if new.file.machine not in hosts_seen and runs_on[old.file.machine] > 2 * _LASTING_RUNS:

@@ -26,6 +26,10 @@ class Source:
     def store_path(self) -> Path:
         return store_path(self.path)
 
+    @property
+    def reports_dir(self) -> Path:
+        return self.project.reports_dir if self.project else Path("reports")
+
 
 def find_source(
     *,

@@ -85,6 +85,8 @@ def run_night(
             ],
             "failed": [at for at in planned if any(r.commit == at and r.problem for r in runs)],
             "postponed": work.backlog.due,
+            "unreached": list(dict.fromkeys(work.unreached)),
+            "pythons": {at.name: at.asked_for for at in session.matrix.available if at.asked_for},
             "problem": describe_missing(missing) if missing else None,
         }
         night, judged = night.model_copy(update=outcome), work.review()

@@ -44,6 +44,7 @@ class Catalog:
             for benchmark, name in [
                 (key.benchmark, series.name),
                 *((old, old.partition("(")[0]) for old in series.former_benchmarks),
+                *((old, old) for old in series.former_benchmarks),
             ]
             for environment in {key.environment, *series.environments}
         }

@@ -101,7 +101,7 @@ def _anchor_runs(reviewed: SeriesReview, review: Review) -> Iterator[dict[str, A
         level = (levels or reviewed.levels[:1])[-1].level
         heights = [level * ratio for ratio in (run.ratio, *(run.interval or (run.ratio,) * 2))]
         if all(map(math.isfinite, heights)):
-            text = f"Paired against {format_commit(evidence.good)}: {describe(run)}"
+            text = f"Against the anchor {format_commit(evidence.good)}: {describe(run)}"
             yield {"at": at, "heights": heights, "text": text}
 
 

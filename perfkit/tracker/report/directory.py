@@ -81,14 +81,14 @@ def read_manifest(out: Path) -> Manifest:
         return Manifest()
 
 
-def mark_outdated(out: Path, text: str, markdown: str, shown_after: float = 0) -> bool:
+def mark_outdated(out: Path, text: str, markdown: str, shown_after: float = 0) -> None:
     """Put a notice on the pages and the summary of a report, until it is next built.
 
-    Returns whether there is a report. One that cannot be written is left as it is.
+    One that cannot be written is left as it is.
     """
     with suppress(OSError):
         if OUTDATED not in read_manifest(out).files:
-            return False
+            return
         notice = json.dumps({"text": text, "after": shown_after}).replace("<", "\\u003c")
         line = f"perfkitData.outdated.push({notice});\n"
         with FileLock(out / _BOOKKEEPING / "lock"):
@@ -96,7 +96,11 @@ def mark_outdated(out: Path, text: str, markdown: str, shown_after: float = 0) -
                 write_atomically(out / OUTDATED, script + line)
                 summary = (out / "summary.md").read_text("utf-8")
                 write_atomically(out / "summary.md", f"> **{markdown}**\n\n{summary}")
-    return True
+
+
+def mark_triaged(out: Path) -> None:
+    text = "Decisions have been made since this report was built; run perfkit report."
+    mark_outdated(out, text, text)
 
 
 def _is_signed(page: Path) -> bool:

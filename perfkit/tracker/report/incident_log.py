@@ -31,7 +31,7 @@ DECIDED = {
     "exclude": "Excluded",
     "include": "Included",
 }
-_STAGES = ("Suspected", "Seen", "Paired", "Bisected")
+_STAGES = ("Suspected", "Seen", "Checked", "Paired", "Bisected")
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,10 @@ def timeline(incident: Incident, review: Review) -> list[Entry]:
 
 def describe(run: Comparison) -> str:
     """`regression, +5.1% (+4.0% to +6.2%) from 8 pairs`."""
+    if run.basis == "unchanged":
+        return "same, since nothing that the benchmark loads or reads differs"
+    if not (run.pairs or run.note):
+        return "the budget did not reach it"
     size = "" if run.ratio is None else f", {format_ratio(run.ratio)}"
     interval = f" ({format_range(run.interval)})" if run.interval and run.pairs else ""
     pairs = f" from {format_count(run.pairs, 'pair')}" if run.pairs else ""
@@ -80,7 +84,6 @@ def _entries(alert: Alert, review: Review) -> Iterator[Entry]:
     if candidate.in_history:
         is_exact = review.series[alert.series].series.declaration.exact
         at = stored.suspected_at if stored else None
-        # A history that caught up with a paired run was not the first to tell.
         text = "An exact value moved." if is_exact else "The recorded values changed level."
         text = "It stopped giving a value." if seen.shape == "failure" else text
         yield Entry(
@@ -110,5 +113,6 @@ def _measured(evidence: Evidence, is_rewritten: bool) -> Entry:
         text, commits = f"found the commit: {text}", (evidence.culprit,)
     if is_rewritten:
         text += "; that commit has since been rewritten"
-    step = "Bisected" if evidence.bisection else "Paired"
+    is_paired = evidence.step is not None and evidence.step.pairs > 0
+    step = "Bisected" if evidence.bisection else "Paired" if is_paired else "Checked"
     return Entry(step, evidence.at, by, f"{text[0].upper()}{text[1:]}.", commits)

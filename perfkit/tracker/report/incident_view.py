@@ -49,7 +49,10 @@ class IncidentView:
     @property
     def title(self) -> str:
         if self.incident.cause == "environment":
-            return format_packages(self.packages, 2) or "A change of packages"
+            if len(self.packages) > 2:
+                first, second, *others = (each.name for each in self.packages)
+                return f"A change of {first}, {second} and {len(others)} more packages"
+            return format_packages(self.packages) or "A change of packages"
         if self.blamed and self.blamed.subject:
             return self.blamed.subject
         return self.worst.benchmark.partition("(")[0] or self.worst.benchmark
@@ -109,9 +112,12 @@ class IncidentView:
     def why_line(self) -> str:
         worst, line = self.worst, ""
         if self.incident.cause == "environment":
-            is_shown = proof(worst, self.review.log(worst))
-            verb = "The packages did it" if is_shown else "The packages changed here"
-            line = f"{verb}: {format_packages(self.packages, 5)}."
+            log = self.review.log(worst)
+            line = "The packages changed here."
+            if proof(worst, log):
+                line = "At one and the same commit, the new packages are worse than the old."
+            elif any(each.is_environment and each.step and each.step.note for each in log.evidence):
+                line += " The old ones cannot be installed again, so no paired run can confirm it."
         elif self.why:
             line = _in_a_line(self.why, worst.kind == "regression")
         elif self.bisection and self.bisection.candidates:
@@ -139,9 +145,8 @@ class IncidentView:
         """The worst alerts' newest runs that settled anything, then the check of the culprit."""
         runs = []
         for alert in self.incident.alerts:
-            made = [
-                each for each in self.review.log(alert).evidence if each.ends and each.ends.after
-            ]
+            logged = self.review.log(alert).evidence
+            made = [each for each in logged if each.ends and each.ends.pairs]
             settled = [each for each in made if each.ends and each.ends.verdict != "inconclusive"]
             for each in (settled or made)[-1:]:
                 good, bad = self.commits[each.good].short, self.commits[each.bad].short
@@ -170,17 +175,9 @@ class IncidentView:
             if not self.source.is_csv
         ]
         if incident.is_open:
-            words = [
-                "triage",
-                "accept",
-                incident.id,
-                "--note",
-                "why",
-                *(config if is_own else where),
-            ]
-            commands.append(
-                ("Keep the change:" if is_own else f"Keep the change, beside {where[1]}:", words)
-            )
+            purpose = "Keep the change:" if is_own else f"Keep the change, beside {where[1]}:"
+            words = ["triage", "accept", incident.id, "--note", "why"]
+            commands.append((purpose, [*words, *(config if is_own else where)]))
         return [(purpose, shlex.join(["perfkit", *words])) for purpose, words in commands]
 
     def _measuring_commands(self) -> list[tuple[str, list[str]]]:
@@ -190,18 +187,25 @@ class IncidentView:
         history = self.review.history
         if environment := history.environment_to_name(history.series_by_key[self.worst.series]):
             options += ["--environment", environment]
+        machine = history.machines.get(self.worst.machine)
+        for night in machine.nights[::-1] if machine else ():
+            if python := night.pythons.get(self.worst.latest_environment):
+                options += ["--python", python]
+            if python or night.measured:
+                break
         good, bad = format_commit(incident.good), format_commit(incident.bad)
         if incident.cause == "environment":
             # Only an environment that perfkit builds can be given another version of a package.
-            return [
-                (
-                    f"Measure both releases of {each.name}:",
-                    ["compare", old, new, "--package", each.name, "--at", bad, *options],
-                )
-                for each in self.packages[:3]
+            releases = [
+                (each.name, [old, new, "--package", each.name, "--at", bad, *options])
+                for each in self.packages
                 if (old := each.before or "")[:1].isdigit()
                 and (new := each.after or "")[:1].isdigit()
                 if each.name != "python" and not is_unbuilt
+            ]
+            return [
+                *((f"Measure both releases of {n}:", ["compare", *w]) for n, w in releases[:3]),
+                *((f"Find the release of {n}:", ["bisect", *w]) for n, w in releases[:1]),
             ]
         culprit = incident.culprit and format_commit(incident.culprit)
         ends = [f"{culprit}~1", culprit] if culprit else [good, bad]

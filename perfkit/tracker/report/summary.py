@@ -64,7 +64,7 @@ def _row(view: IncidentView, site: str) -> str:
     cells = [
         f"[{format_change(worst)}]({site}{view.path}){interval}",
         incident.status,
-        _text(f"{commit} {blamed.subject if blamed else ''}"),
+        _text(f"{commit} {view.title if blamed or incident.cause == 'environment' else ''}"),
         _text(worst.benchmark) + others,
         _text(view.why_line),
     ]

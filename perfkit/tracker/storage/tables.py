@@ -56,6 +56,10 @@ class Night(Record):
     failed: list[str] = []
     postponed: list[str] = []
     """The commits for which the budget did not suffice."""
+    unreached: list[str] = []
+    """The benchmarks that the budget left unsettled against their anchors."""
+    pythons: dict[str, str] = {}
+    """The `--python` that each environment came from, if any did."""
     problem: str | None = None
     """The error that ended it early."""
     budget: float | None = None
@@ -159,6 +163,12 @@ class Evidence(SeriesRecord):
         return self.good == self.bad or (
             self.bisection is not None and self.bisection.cause == "environment"
         )
+
+    @property
+    def is_unpaired_worsening(self) -> bool:
+        """Whether a benchmark got worse with new packages, whose old ones could not be rebuilt."""
+        run = self.comparison
+        return bool(run and run.packages and run.before and run.after and not run.pairs)
 
     @property
     def culprit(self) -> str | None:

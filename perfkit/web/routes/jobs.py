@@ -90,6 +90,11 @@ def job_routes(live: LiveReport, queue: JobQueue) -> APIRouter:
 
 
 def _task(alert: Alert, contents: ReportData, repository: Repository | None) -> dict[str, str]:
+    if alert.good == alert.bad:
+        raise PerfkitError(
+            "this came with new packages and not with a commit; "
+            "search their releases with `perfkit bisect --package`"
+        )
     series = contents.history.series_by_key[alert.series]
     return _admitted(repository, alert.good, alert.bad) | {
         "alert": alert.id,

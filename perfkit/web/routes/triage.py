@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.triage import ALERT_ACTIONS, alerts_to_decide, decide, find_alerts
 from perfkit.tracker.report.contents import ReportData
+from perfkit.tracker.report.directory import mark_triaged
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import Action
 from perfkit.web.live import LiveReport
@@ -40,7 +41,9 @@ def triage_routes(live: LiveReport) -> APIRouter:
         request.by = request.by or login
         with writing, Store(live.store_path, write=True) as store:
             concerned = _carry_out(request, contents, store)
-        alerts = live.fresh().contents.review.alerts
+        snapshot = live.fresh()
+        mark_triaged(snapshot.source.reports_dir)
+        alerts = snapshot.contents.review.alerts
         return Triaged(alerts=[alert for alert in alerts if alert.id in concerned])
 
     return router
