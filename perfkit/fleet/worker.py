@@ -95,6 +95,7 @@ class FleetWorker(RegisteredWorker):
         self._handle = handle
         self._registered = registered
         self._lifetime = heartbeat * MISSED_HEARTBEATS
+        self._presence_key = f"perfkit:worker:{name}"
         self.is_stopping = False
 
     @property
@@ -112,10 +113,9 @@ class FleetWorker(RegisteredWorker):
         self.set_state(self.get_state(), batch)
         worker_registration.register(self, batch)
         # From these keys, a command of version 1 learns that the workers are of another version.
-        key = f"perfkit:worker:{self.name}"
         presence = {"version": VERSION, "name": self.name, "machine": self._machine}
-        batch.set(key, json.dumps(presence), ex=self._lifetime)
-        batch.sadd("perfkit:workers", key)
+        batch.set(self._presence_key, json.dumps(presence), ex=self._lifetime)
+        batch.sadd("perfkit:workers", self._presence_key)
         batch.expire("perfkit:workers", RETENTION_SECONDS)
         if pipeline is None:
             batch.execute()
@@ -133,6 +133,7 @@ class FleetWorker(RegisteredWorker):
     def teardown(self) -> None:
         super().teardown()  # type: ignore[no-untyped-call]
         self.queues[1].delete()
+        self.connection.delete(self._presence_key)
 
     def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
         assert isinstance(job, FleetJob)

@@ -48,7 +48,7 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def crew(server, tmp_path_factory):
+def two_workers(server, tmp_path_factory):
     with workers(server, tmp_path_factory.mktemp("fleet") / "workers") as started:
         yield started
     assert [each.process.returncode for each in started] == [0, 0]
@@ -59,7 +59,7 @@ def values(config):
     return perfkit.history(config=config).set_index("commit")["value"].to_dict()
 
 
-def test_a_nightly_gives_the_alerts_that_it_gives_in_process(server, crew, tmp_path):
+def test_a_nightly_gives_the_alerts_that_it_gives_in_process(server, two_workers, tmp_path):
     project = Project(tmp_path / "fleet", NOSY_SUITE)
     commits = [project.commit(counting(value)) for value in (5, "(", 5, 9)]
     alone = shutil.copytree(project.path, tmp_path / "alone") / "asv.conf.json"
@@ -72,17 +72,17 @@ def test_a_nightly_gives_the_alerts_that_it_gives_in_process(server, crew, tmp_p
     assert perfkit.alerts(config=project.config).alerts == expected.alerts
     assert [(each.status, each.culprit) for each in expected.alerts] == [("confirmed", commits[3])]
     assert values(project.config) == values(alone)
-    assert all("running the suite" in worker.log.read_text() for worker in crew)
-    assert crew[0].directory != crew[1].directory
+    assert all("running the suite" in worker.log.read_text() for worker in two_workers)
+    assert two_workers[0].directory != two_workers[1].directory
     assert not list(project.path.glob(".asv/env/perfkit/[ab]")), "nothing is built here"
 
     written = [path for path in project.path.rglob("*") if path.is_file()]
-    texts = [path.read_bytes() for path in (*written, *(worker.log for worker in crew))]
+    texts = [path.read_bytes() for path in (*written, *(worker.log for worker in two_workers))]
     assert not any(b"sesame" in text for text in (*texts, (done.stdout + done.stderr).encode()))
     assert not server.client.keys("perfkit:pack:*") + server.client.keys("rq:job:*")
 
 
-def test_the_working_tree_of_a_shallow_clone_is_compared(server, crew, tmp_path):
+def test_the_working_tree_of_a_shallow_clone_is_compared(server, two_workers, tmp_path):
     timed = TIME_SUITE.replace("subject.work()", "subject.count()")
     origin = Project(tmp_path / "origin")
     origin.commit(counting(0))
@@ -103,7 +103,7 @@ def test_the_working_tree_of_a_shallow_clone_is_compared(server, crew, tmp_path)
     assert project.state() == before
 
 
-def test_a_bisection_probes_two_commits_at_once(server, crew, tmp_path):
+def test_a_bisection_probes_two_commits_at_once(server, two_workers, tmp_path):
     """The suite is kept apart from the repository, and the job comes from the service."""
     subject = Project(tmp_path / "subject")
     commits = [subject.commit({"subject/__init__.py": f"INDEX = {at}"}) for at in range(7)]
@@ -132,7 +132,7 @@ def test_a_bisection_probes_two_commits_at_once(server, crew, tmp_path):
     assert "sesame" not in str(done)
 
 
-def test_a_job_that_always_fails_is_reported_after_three_tries(server, crew, tmp_path):
+def test_a_job_that_always_fails_is_reported_after_three_tries(server, two_workers, tmp_path):
     project = Project(tmp_path, environment_type="no-such-tool")
     project.commit(counting(1))
     told = []
@@ -142,7 +142,7 @@ def test_a_job_that_always_fails_is_reported_after_three_tries(server, crew, tmp
     assert not project.results.exists()
 
 
-def test_a_pack_beyond_the_limit_is_refused(server, crew, tmp_path, monkeypatch):
+def test_a_pack_beyond_the_limit_is_refused(server, two_workers, tmp_path, monkeypatch):
     monkeypatch.setattr("perfkit.fleet.packs.MAX_PACK_BYTES", 100)
     project = Project(tmp_path)
     project.commit(counting(77))
@@ -150,8 +150,8 @@ def test_a_pack_beyond_the_limit_is_refused(server, crew, tmp_path, monkeypatch)
         perfkit.compare("HEAD", config=project.config, queue=server.url)
 
 
-def test_a_kind_of_machine_without_workers_is_named(server, crew, tmp_path, monkeypatch):
-    monkeypatch.setattr("perfkit.fleet.crew._FIRST_WAIT_SECONDS", 0)
+def test_a_kind_of_machine_without_workers_is_named(server, two_workers, tmp_path, monkeypatch):
+    monkeypatch.setattr("perfkit.fleet.executor.START_SECONDS", 0)
     project = Project(tmp_path)
     with pytest.raises(perfkit.PerfkitError, match=r"no worker for arm-4c .* one of: \S+-\d+c$"):
         perfkit.compare("HEAD", config=project.config, queue=server.url, machine="arm-4c")

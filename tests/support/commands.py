@@ -32,3 +32,10 @@ def refusal(*args, **options):
     last_line = done.stderr.splitlines()[-1]
     assert last_line.startswith("perfkit: "), done.stderr
     return last_line
+
+
+def asv(project, *args, check=True):
+    """Run plain asv in a project, with a home of its own for asv's machine file."""
+    home = {"HOME": str(project.path / ".asv")}
+    command = [sys.executable, "-m", "asv", *args]
+    subprocess.run(command, cwd=project.path, env=os.environ | home, check=check)

@@ -127,10 +127,11 @@ class Locator:
             trial.add(outcome)
             if trial.failure or len(trial.pairs) > known:
                 self._observe(index, trial)
-                # A build may cost far more than a pair, so stay while this is the best to ask.
-                is_best = self._posterior.best_probes(1) == [index]
                 has_enough = self._is_certain or len(trial.pairs) - earlier >= _MOST_PAIRS_A_PROBE
-                if trial.failure or has_enough or not is_best or search.deadline.passed:
+                if trial.failure or has_enough or search.deadline.passed:
+                    break
+                # A build may cost far more than a pair, so stay while this is the best to ask.
+                if self._posterior.best_probes(1) != [index]:
                     break
             outcome = search.executor.submit(trial.task)
         ratio = trial.comparison().ratio

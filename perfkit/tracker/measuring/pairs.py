@@ -23,7 +23,9 @@ from perfkit.tracker.measuring.tasks import Exposure, Pair
 # Sampling ends once the pair's ratio is known this well, since a process's luck is larger.
 _PRECISE_ENOUGH = 0.005
 _LEAST_ROUNDS = 5
-# It also ends when it has taken twice as long as starting did, within these bounds.
+# After twice as long as starting took, within these bounds, this will do. A rougher pair would
+# waste its samples, since the median of a few wild ones is wild too.
+_ROUGH = 0.025
 _SAMPLING_SECONDS = (0.2, 2.0)
 _GROUP_ROUNDS = 21
 _TURNS_ALONE = 64
@@ -146,12 +148,14 @@ def _sample(
     # Cores differ in speed from moment to moment, by far more than two samples on one core do.
     core = random.choice(sorted(os.sched_getaffinity(0))) if sys.platform == "linux" else None
     taking = alternate([partial(sampler.sample, number, core) for sampler in samplers])
-    end, rounds = time.monotonic() + seconds, list[list[Sample]]()
+    started, rounds = time.monotonic(), list[list[Sample]]()
     while True:
         rounds.append([Sample(*each) for each in np.mean(list(itertools.islice(taking, turns)), 0)])
-        if time.monotonic() >= end:
+        taken = time.monotonic() - started
+        if not seconds or taken >= _SAMPLING_SECONDS[1]:
             return rounds
-        if len(rounds) % _LEAST_ROUNDS == 0 and _standard_error(rounds) < _PRECISE_ENOUGH:
+        enough = _ROUGH if taken >= seconds else _PRECISE_ENOUGH
+        if len(rounds) % _LEAST_ROUNDS == 0 and _standard_error(rounds) < enough:
             return rounds
 
 

@@ -1,3 +1,4 @@
+import random
 from collections import Counter
 
 import pytest
@@ -118,3 +119,15 @@ def test_probes_that_contradict_each_other_still_lead_to_a_real_step(capacity, n
     values = levels({4: 1.3, 10: 0.7, 20: 1.6})
     values[14:17] = ["build"] * 3
     assert culprit(search(SharedLine(capacity, values, noise), exact=not noise)) in (4, 20)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_whichever_commits_are_broken_the_guilty_one_is_a_candidate(exact):
+    for seed in range(150):
+        rng = random.Random(seed)
+        length = rng.randint(2, 7)
+        guilty = rng.randint(1, length - 1)
+        values = levels({guilty: 1.5}, length)
+        values[1:-1] = [rng.choice([value, "build", "run"]) for value in values[1:-1]]
+        step = search(SimulatedLine(values, 0 if exact else 0.01, seed), exact=exact)
+        assert str(guilty) in [each.commit for each in step.candidates], values

@@ -120,3 +120,15 @@ def test_wrong_ends_get_their_remedy(merged, tmp_path_factory):
     shallow = tmp_path_factory.mktemp("shallow")
     subprocess.run(["git", "clone", "-q", "--depth=1", project.path.as_uri(), shallow], check=True)
     assert "git fetch --unshallow" in message("HEAD~2", "HEAD", cwd=shallow)
+
+
+def test_a_failure_that_has_been_mended_is_not_replayed(tmp_path):
+    data = tmp_path / "data"
+    source = f"def count():\n    return int(open({str(data)!r}).read())\n"
+    project = Project(tmp_path / "project")
+    good = project.commit(counting(1))
+    guilty = project.commit({"subject/__init__.py": source})
+    bad = project.commit(counting(2))
+    assert perfkit.bisect(good, bad, config=project.config, no_build=True).culprit is None
+    data.write_text("2")
+    assert perfkit.bisect(good, bad, config=project.config, no_build=True).culprit == guilty

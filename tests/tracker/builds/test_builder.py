@@ -29,6 +29,7 @@ def values(project, base, head, **options):
     return only.before + only.after
 
 
+@pytest.mark.slow
 def test_a_c_extension_is_built_per_commit_though_its_version_never_changes(tmp_path):
     build = "python -m pip wheel --no-build-isolation --no-deps -w {build_cache_dir} {build_dir}"
     install = "python -m pip install {wheel_file}"

@@ -1,5 +1,9 @@
+import subprocess
+import sys
+
 import pytest
 
+from perfkit.tracker import in_benchmark
 from perfkit.tracker.measuring.harness import Sample
 from perfkit.tracker.measuring.pairs import typical
 
@@ -24,3 +28,24 @@ def test_waiting_for_the_benchmarks_own_threads_counts():
 def test_a_benchmark_that_runs_until_a_deadline_keeps_its_wall_time():
     rounds = [(Sample(10, a, 0), Sample(11, b, 0)) for a, b in WAITS]
     assert ratio(rounds) == pytest.approx(1.1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says how long a thread waited")
+def test_a_sample_never_waited_longer_than_it_took():
+    script = """if True:
+        import os, subprocess, sys
+        from perfkit_worker.clocks import WallClock
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        hog = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+        clock, excess = WallClock(), 0
+        for _ in range(20_000):
+            waited, started = clock.waited, clock()
+            sum(range(500))
+            taken = clock() - started
+            excess = max(excess, clock.waited - waited - taken)
+        hog.kill()
+        print(clock.waited, excess)
+    """
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=in_benchmark.__path__[0])
+    waited, excess = map(float, output.split())
+    assert waited > 0 and excess < 5e-4

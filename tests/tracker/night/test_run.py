@@ -8,8 +8,8 @@ import pytest
 import perfkit
 from perfkit.tracker.storage.store import Store, store_path
 from perfkit.tracker.storage.tables import EVIDENCE, RUNS
+from tests.support.commands import asv, perfkit_json, refusal
 from tests.support.commands import perfkit as command
-from tests.support.commands import perfkit_json, refusal
 from tests.support.projects import COUNTER_SUITE, Project, counting
 
 # A noisy series whose luck the test controls, from outside the repository.
@@ -32,16 +32,6 @@ def recorded(project):
 def stored(project, table):
     with Store(store_path(project.results)) as store:
         return list(store.all(table))
-
-
-def asv(project, *arguments):
-    home = {"HOME": str(project.path / ".asv")}
-    subprocess.run(
-        [sys.executable, "-m", "asv", *arguments],
-        cwd=project.path,
-        env=os.environ | home,
-        check=True,
-    )
 
 
 def test_nights_measure_what_is_new_and_fail_once_for_a_regression(tmp_path):
@@ -236,3 +226,41 @@ def test_a_branch_that_is_gone_is_traced_to_the_configuration(tmp_path):
     project.commit(counting(1))
     with pytest.raises(perfkit.PerfkitError, match=r"'old-feature'.*\"branches\""):
         night(project)
+
+
+def test_tags_are_measured_and_a_range_of_them_shows_what_changed(tmp_path):
+    project = Project(tmp_path)
+    project.commit(counting(1))
+    assert "there is no tag" in refusal("nightly", "--tags", "--no-build", cwd=tmp_path)
+    releases = []
+    for number, value in enumerate((1, 2, 2)):
+        project.commit(counting(99))
+        releases.append(project.commit(counting(value)))
+        project.git("tag", "-a", "-m", "Release", f"v{number}")
+    assert night(project, tags=True).measured == releases
+    assert recorded(project) == dict(zip(releases, (1, 2, 2), strict=True))
+    assert len(perfkit.alerts("v0..v1", config=project.config).alerts) == 1
+    assert perfkit.alerts("v1..v2", config=project.config).alerts == []
+
+
+def test_measuring_again_keeps_the_other_values_of_an_old_result_file(tmp_path):
+    project = Project(tmp_path, COUNTER_SUITE + "\n    def track_other(): return 4")
+    commit = project.commit(counting(1))
+    night(project, machine="box")
+    (path,) = project.results.glob(f"box/{commit[:8]}*.json")
+    old = json.loads(path.read_text())
+    kept = ("commit_hash", "date", "env_name", "params", "python", "requirements")
+    values = {"suite.track_count": 7, "suite.track_other": 5}
+    path.write_text(json.dumps({key: old[key] for key in kept} | {"version": 1, "results": values}))
+    night(project, "main", machine="box", bench="count", again=True)
+    frame = perfkit.history(config=project.config).set_index("benchmark")
+    assert frame["value"].to_dict() == {"suite.track_count": 1, "suite.track_other": 5}
+
+
+def test_results_that_cannot_be_written_are_refused_before_measuring(tmp_path):
+    suite = f"open({str(tmp_path / 'ran')!r}, 'w')\ndef track_one(): return 1"
+    project = Project(tmp_path, suite)
+    project.commit(counting(1))
+    project.write({".asv/results": "A file is in the way, which stops even root."})
+    assert "cannot write to" in refusal("nightly", "--no-build", cwd=tmp_path)
+    assert not (tmp_path / "ran").exists()

@@ -1,9 +1,14 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 import perfkit
 from tests.support.commands import perfkit as command
 from tests.support.commands import perfkit_json, refusal
-from tests.support.projects import TIME_SUITE, Project, counting, working
+from tests.support.projects import COUNTER_SUITE, TIME_SUITE, Project, counting, working
 
 
 def compare(project, *refs, **options):
@@ -194,3 +199,39 @@ def test_a_module_that_cannot_be_imported_fails_alone(tmp_path):
     assert verdicts(neither) == {"extra": "inconclusive", "track_count": "same"}
     with pytest.raises(perfkit.PerfkitError, match="extra cannot be imported"):
         compare(project, without, without, bench="track_n")
+
+
+def test_a_muted_series_is_shown_and_passes(tmp_path):
+    project = Project(tmp_path)
+    project.commit(counting(1))
+    perfkit.nightly(config=project.config, no_build=True)
+    perfkit.triage("mute", "suite.track_count", config=project.config)
+    project.write(counting(2))
+    done = command("compare", "HEAD", "--no-build", cwd=tmp_path)
+    assert (done.returncode, "regression (muted)" in done.stdout) == (0, True)
+
+
+def test_fail_fast_stops_at_the_first_regression(tmp_path):
+    project = Project(tmp_path, COUNTER_SUITE + "\n    def track_noisy(): return subject.count()")
+    base, head = project.commit(counting(1)), project.commit(counting(2))
+    result = compare(project, base, head, fail_fast=True, measure_all=True)
+    assert verdicts(result) == {"track_count": "regression", "track_noisy": "inconclusive"}
+    assert result.bound is None
+
+
+def test_the_example_workflow_fails_unless_the_bound_is_within_a_tenth(tmp_path):
+    workflow = (Path(__file__).parents[3] / "docs/examples/pull-request.yml").read_text()
+    (check,) = re.findall(r"run: python -c '(.*)'", workflow)
+    suite = "import subject\ndef track_cost(): return subject.count()"
+    project = Project(tmp_path, suite)
+    project.commit(counting(100))
+
+    def passes(value, *options):
+        project.write(counting(value))
+        arguments = ("compare", "HEAD", "--no-build", "--json", "--markdown", *options)
+        (tmp_path / "gate.json").write_text(command(*arguments, cwd=tmp_path).stdout)
+        return subprocess.run([sys.executable, "-c", check], cwd=tmp_path).returncode == 0
+
+    assert passes(101)
+    assert not passes(105)
+    assert not passes(101, "--budget", "0.01s")

@@ -8,6 +8,8 @@ import re
 import time
 
 _SCHEDULER_STATISTICS = "/proc/thread-self/schedstat"
+_UNINTERRUPTED_SECONDS = 1e-4
+_MOST_READINGS = 3
 
 
 class Clock:
@@ -27,23 +29,31 @@ class WallClock(Clock):
     def __init__(self) -> None:
         has_statistics = os.path.exists(_SCHEDULER_STATISTICS)
         self.statistics = os.open(_SCHEDULER_STATISTICS, os.O_RDONLY) if has_statistics else None
+        self.wait_at_start = 0.0
         self.is_running = False
 
     def __call__(self) -> float:
-        # The wait is read outside the timed span.
+        # The wait is read outside the timed span, and so is any wait that interrupts the reading.
         if self.is_running:
             now = time.perf_counter()
-            self.waited += self.total_wait()
+            wait, read_at = self.total_wait()
+            late = read_at - now if read_at - now > _UNINTERRUPTED_SECONDS else 0.0
+            self.waited += max(wait - late - self.wait_at_start, 0.0)
             self.is_running = False
             return now
-        self.waited -= self.total_wait()
         self.is_running = True
-        return time.perf_counter()
+        self.wait_at_start, now = self.total_wait()
+        return now
 
-    def total_wait(self) -> float:
-        if self.statistics is None:
-            return 0.0
-        return int(os.pread(self.statistics, 128, 0).split()[1]) / 1e9
+    def total_wait(self) -> tuple[float, float]:
+        """Say how long the thread has waited, and when. It often loses its core at this call."""
+        for _ in range(_MOST_READINGS):
+            asked_at = time.perf_counter()
+            text = b"0 0" if self.statistics is None else os.pread(self.statistics, 128, 0)
+            wait, now = int(text.split()[1]) / 1e9, time.perf_counter()
+            if now - asked_at < _UNINTERRUPTED_SECONDS:
+                break
+        return wait, now
 
 
 class InstructionClock(Clock):
