@@ -8,6 +8,7 @@ from .api import compare as compare
 from .api import doctor as doctor
 from .api import history as history
 from .api import nightly as nightly
+from .api import profile as profile
 from .api import report as report
 from .api import triage as triage
 from .errors import PerfkitError as PerfkitError
@@ -33,3 +34,4 @@ from .tracker.night.run import NightResult as NightResult
 from .tracker.storage.records import Bisection as Bisection
 from .tracker.storage.records import Comparison as Comparison
 from .tracker.verdicts.gate import CompareResult as CompareResult
+from .tracker.why.on_demand import ProfileResult as ProfileResult

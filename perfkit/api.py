@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from perfkit.tracker.night.run import NightResult
     from perfkit.tracker.verdicts.gate import CompareResult
     from perfkit.tracker.verdicts.request import Request
+    from perfkit.tracker.why.on_demand import ProfileResult
 
 log = logging.getLogger(__name__)
 
@@ -207,6 +208,44 @@ def bisect(
             for alert in record_bisection(project, series, bisection):
                 log.info("this is now part of alert %s", alert.id)
     return bisection
+
+
+def profile(
+    base: str,
+    head: str | None = None,
+    *,
+    config: Path | str | None = None,
+    bench: str | None = None,
+    budget: float | str = "1m",
+    html: Path | str | None = None,
+    speedscope: Path | str | None = None,
+    no_build: bool = False,
+    python: str | Sequence[str] = (),
+    environment: str | Sequence[str] = (),
+    package: str | None = None,
+    at: str | None = None,
+    queue: str | None = None,
+    machine: str | None = None,
+    progress: Progress | None = None,
+) -> ProfileResult:
+    """Say which functions of one benchmark cost more or less at `head`, or in the working tree.
+
+    `html` and `speedscope` are files to write the flame graph to.
+    """
+    from perfkit.tracker.report.flame_page import check_targets, save_profile
+    from perfkit.tracker.why.on_demand import run_profile
+
+    request = _request(bench, None, budget, "time", True, environment, python, package, at)
+    check_targets(html, speedscope)
+    project, url = load_project(config), queue_url(queue)
+    check_routing(url, machine)
+    with (
+        reporting_to(progress),
+        _session(project, no_build, request.pythons, url, machine_name(machine)) as session,
+    ):
+        result = run_profile(session, base, head, request)
+        save_profile(result, html, speedscope)
+    return result
 
 
 def doctor(

@@ -6,6 +6,7 @@ from perfkit.cli.output import say
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_commit, format_interval, format_packages, format_ratio
 from perfkit.tracker.storage.records import Bisection, Why
+from perfkit.tracker.why.text import profile_lines
 
 _MOST_NAMED = 6
 # Less than this is noise in the two ratios, and not a second step.
@@ -54,6 +55,8 @@ def _print_why(why: Why) -> None:
     if why.graph:
         for line in extension().detail_lines(why.graph):
             say(f"  {line}")
+    for line in profile_lines(why):
+        say(f"  {line}")
 
 
 def _some(names: Sequence[str], most: int = _MOST_NAMED) -> str:

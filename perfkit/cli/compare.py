@@ -28,16 +28,8 @@ def compare(
     metric: options.Metric = "time",
     package: options.Package = None,
     at: options.At = None,
-    python: Annotated[
-        list[str] | None,
-        typer.Option("--python", metavar="VERSION|PATH", help="Give two to compare them."),
-    ] = None,
-    environment: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--environment", metavar="NAME", help="One of the matrix. Give two to compare them."
-        ),
-    ] = None,
+    python: options.Pythons = None,
+    environment: options.Environments = None,
     no_build: options.NoBuild = False,
     queue: options.Queue = None,
     machine: options.Workers = None,
@@ -55,6 +47,7 @@ def compare(
         summary,
         tally,
     )
+    from perfkit.tracker.why.text import profile_lines
 
     result = api.compare(
         base,
@@ -89,6 +82,9 @@ def compare(
             say(f"left out {name}, {reason}")
         if result.packages:
             say(f"the packages differ: {format_packages(result.packages)}")
+        for each in result.benchmarks:
+            if each.why:
+                say("\n  ".join([f"\n{each.benchmark}:", *profile_lines(each.why)]))
         say(f"\n{tally(result)}. {summary(result)}".rstrip(". "))
         if result.verdict == "inconclusive" and any(
             each.verdict == "inconclusive" and not each.note for each in result.benchmarks

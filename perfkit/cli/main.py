@@ -21,6 +21,7 @@ COMMANDS: list[str] = [
     "nightly",
     "compare",
     "bisect",
+    "profile",
     "alerts",
     "triage",
     "report",

@@ -32,6 +32,16 @@ Python = Annotated[
     str | None,
     typer.Option("--python", metavar="VERSION|PATH", help="The Python to measure in."),
 ]
+Pythons = Annotated[
+    list[str] | None,
+    typer.Option("--python", metavar="VERSION|PATH", help="Give two to compare them."),
+]
+Environments = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--environment", metavar="NAME", help="One of the matrix. Give two to compare them."
+    ),
+]
 Package = Annotated[
     str | None,
     typer.Option("--package", metavar="NAME", help="Take versions of this package, not commits."),

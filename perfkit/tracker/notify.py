@@ -23,6 +23,7 @@ from perfkit.tracker.health import failed_nights, notices
 from perfkit.tracker.project import Project
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import DELIVERIES, Notification
+from perfkit.tracker.why.text import profile_lines
 
 VARIABLE = "PERFKIT_NOTIFY"
 _MOST_LISTED = 10
@@ -123,6 +124,8 @@ def _incident_message(name: str, review: Review, incident: Incident, link: list[
     ending = [*link, f"Triage: perfkit triage accept {incident.id}"]
     found = (explanation(alert, review.log(alert)) for alert in alerts)
     why = next((each.bisection.why for each in found if each and each.bisection), None)
+    if why and why.functions and why.profile:
+        ending.insert(0, f"Why: {profile_lines(why)[0]}")
     if why and incident.culprit:
         subject = why.message.partition("\n")[0][:200]
         ending.insert(0, f"Commit: {subject} ({why.author})")

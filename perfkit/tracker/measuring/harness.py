@@ -52,9 +52,14 @@ class Sampler:
         self.worker.send(number=number, core=core, **member)
         return Sample(**self.worker.receive(self.timeout))
 
-    def finish(self) -> None:
+    def profile(self, number: int, seconds: float, interval: float, core: int | None) -> float:
+        """Profile for so many seconds, and return how long `number` calls took."""
+        self.worker.send(number=number, seconds=seconds, interval=interval, core=core)
+        return float(self.worker.receive(self.timeout)["span"])
+
+    def finish(self) -> Any:
         self.worker.send()
-        self.worker.receive(self.timeout)
+        return self.worker.receive(self.timeout)["result"]
 
 
 class Harness:
@@ -126,6 +131,12 @@ class Harness:
         if cache and cache.touches_changes:
             return None
         return Sampler(self._start("trace", benchmark, launch), benchmark.timeout)
+
+    def profiler(
+        self, job: str, benchmark: Benchmark, launch: Launch, timeout: float, **arguments: Any
+    ) -> Sampler:
+        """Start the job `profile` or `allocations` on a prepared benchmark."""
+        return Sampler(self._start(job, benchmark, launch, **arguments), timeout)
 
     def record(self, benchmark: Benchmark, launch: Launch, number: int | None) -> Any:
         """Run one round of a prepared benchmark as asv would. NaN means that it skips itself."""

@@ -21,6 +21,7 @@ from perfkit.tracker.measuring.differences import Differences, differences
 from perfkit.tracker.measuring.executor import finished
 from perfkit.tracker.measuring.harness import Harness, Launch
 from perfkit.tracker.measuring.pairs import Side, measure_group, measure_pair, run_alone, trace_pair
+from perfkit.tracker.measuring.profiles import profile_pair
 from perfkit.tracker.measuring.suite import Benchmark, ListedSuite, Listing
 from perfkit.tracker.measuring.suite_run import run_suite
 from perfkit.tracker.measuring.tasks import Exposure, Inventory, Pair, SuiteRun, Task
@@ -79,6 +80,11 @@ class LocalExecutor:
                 result = measure_group(harness, group, Launch(self._seed))
             case tasks.TraceBenchmark():
                 result = self._trace(task)
+            case tasks.ProfilePair():
+                launch = Launch(random.getrandbits(32))
+                builds = self._builder.build_pair(task.before, task.after)
+                sides = [self._side(build, task.benchmark, launch) for build in builds]
+                result = profile_pair(sides, task.seconds, task.timeout)
             case tasks.Describe():
                 harness = self._harness(self._builder.build(task.revision))
                 result = harness.describe(self._benchmark(harness, task.benchmark))

@@ -42,7 +42,7 @@ class Side(NamedTuple):
 
 def measure_pair(sides: Sequence[Side]) -> Pair:
     """Measure a benchmark on the side before and the side after."""
-    with _prepared(sides):
+    with prepared(sides):
         started = time.monotonic()
         samplers, replies = _start(sides)
         if not sides[0].benchmark.is_timed:
@@ -71,7 +71,7 @@ def measure_group(harness: Harness, group: list[Benchmark], launch: Launch) -> l
 
 def run_alone(side: Side) -> None:
     """Run one side for at least as long as a pair would, to see whether it fails."""
-    with _prepared([side]):
+    with prepared([side]):
         (sampler,), (reply,) = _start([side])
         if not side.benchmark.is_timed:
             _values([side], [reply["result"]])
@@ -85,7 +85,7 @@ def run_alone(side: Side) -> None:
 
 def trace_pair(sides: Sequence[Side]) -> Exposure:
     """Run a benchmark on both sides while watching the files that differ."""
-    with _prepared(sides):
+    with prepared(sides):
         tracers = [side.harness.tracer(side.benchmark, side.launch) for side in sides]
         reports = [tracer.ready()["result"] for tracer in tracers if tracer]
     if len(reports) < len(sides):
@@ -107,8 +107,13 @@ def typical(rounds: Sequence[Sequence[Sample]]) -> Pair:
     return Pair(float(np.exp(before)), float(np.exp(before + np.median(np.diff(logs)))))
 
 
+def shared_core() -> int | None:
+    """Cores differ in speed from moment to moment, by far more than two samples on one core do."""
+    return random.choice(sorted(os.sched_getaffinity(0))) if sys.platform == "linux" else None
+
+
 @contextmanager
-def _prepared(sides: Sequence[Side]) -> Iterator[None]:
+def prepared(sides: Sequence[Side]) -> Iterator[None]:
     try:
         for side in sides:
             side.harness.prepare(side.benchmark, side.launch)
@@ -145,8 +150,7 @@ def _sample(
     samplers: Sequence[Sampler], number: int, turns: int, seconds: float
 ) -> list[list[Sample]]:
     """Take rounds of asv's samples, each made of several short turns."""
-    # Cores differ in speed from moment to moment, by far more than two samples on one core do.
-    core = random.choice(sorted(os.sched_getaffinity(0))) if sys.platform == "linux" else None
+    core = shared_core()
     taking = alternate([partial(sampler.sample, number, core) for sampler in samplers])
     started, rounds = time.monotonic(), list[list[Sample]]()
     while True:

@@ -32,6 +32,7 @@ class Benchmark:
     rounds: int = 1
     cache_key: str | None = None
     cache_timeout: float = 60.0
+    is_peak_memory: bool = False
     needs_own_import: bool = False
     """Whether its value would differ in a fork of a process that had already imported it."""
 
@@ -72,6 +73,7 @@ class ListedSuite:
                     rounds=int(entry.get("rounds", 1)),
                     cache_key=entry.get("setup_cache_key"),
                     cache_timeout=cache_timeouts[entry.get("setup_cache_key")],
+                    is_peak_memory=entry.get("type") == "peakmemory",
                     needs_own_import=not is_warm or entry.get("type") == "peakmemory",
                 )
         failing = (entry for entry in listing if "import_error" in entry)

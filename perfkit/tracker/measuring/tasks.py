@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter
 from perfkit.tracker.builds.environments import Matrix
 from perfkit.tracker.builds.revision import Revision
 from perfkit.tracker.measuring.suite import Listing
-from perfkit.tracker.storage.records import Fingerprint, Record
+from perfkit.tracker.storage.records import Fingerprint, Frame, Record
 
 R = TypeVar("R")
 Metric = Literal["time", "instructions"]
@@ -18,6 +18,14 @@ Exposure = Literal["none", "loads", "runs"]
 class Pair(NamedTuple):
     before: float
     after: float
+
+
+class Stacks(Record):
+    """What each stack cost in a pair of processes: seconds a call, or bytes at the peak."""
+
+    frames: list[Frame]
+    sides: tuple[list[tuple[list[int], float]], list[tuple[list[int], float]]]
+    """Before and after. A stack lists indices of `frames`, outermost first."""
 
 
 class Inventory(Record):
@@ -131,6 +139,19 @@ class TraceBenchmark(Task[Exposure]):
         return f"tracing {self.benchmark} at {self.before} and {self.after}"
 
 
+class ProfilePair(Task[Stacks]):
+    kind: Literal["profile"] = "profile"
+    before: Revision
+    after: Revision
+    benchmark: str
+    seconds: float
+    """How long to sample the two sides, in all."""
+    timeout: float
+
+    def __str__(self) -> str:
+        return f"profiling {self.benchmark} at {self.before} and {self.after}"
+
+
 class Describe(Task[Any]):
     """What the suite's `describe_benchmark` hook returns, or None if it has none."""
 
@@ -150,6 +171,7 @@ AnyTask = Annotated[
     | MeasurePair
     | MeasureGroup
     | TraceBenchmark
+    | ProfilePair
     | Describe,
     Field(discriminator="kind"),
 ]

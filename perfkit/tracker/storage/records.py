@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 Verdict = Literal["regression", "improvement", "same", "inconclusive"]
 Basis = Literal["timed", "counted", "unchanged"]
 Cause = Literal["commit", "environment"]
+Origin = Literal["project", "suite", "library"]
 Interval = tuple[float, float]
 
 
@@ -44,46 +45,6 @@ class PackageChange(Record):
     after: str | None
 
 
-class Comparison(Record):
-    """One benchmark at two revisions, measured in alternation."""
-
-    benchmark: str
-    verdict: Verdict
-    ratio: float | None
-    """After ÷ before; None where there is none, as from zero or after a failure."""
-    interval: Interval | None
-    pairs: int
-    unit: str = ""
-    before: list[float] = []
-    """One value a pair of processes."""
-    after: list[float] = []
-    note: str | None = None
-    packages: list[PackageChange] = []
-    basis: Basis = "timed"
-    """With `unchanged`, nothing that the benchmark loads or reads differs, so it has no pairs."""
-    muted: bool = False
-
-    @staticmethod
-    def without_pairs(benchmark: str, note: str | None) -> "Comparison":
-        return Comparison(
-            benchmark=benchmark,
-            verdict="inconclusive",
-            ratio=None,
-            interval=None,
-            pairs=0,
-            note=note,
-        )
-
-
-class Probe(Record):
-    """One step of a bisection: a commit measured against the good end."""
-
-    commit: str
-    ratio: float | None
-    pairs: int
-    problem: str | None = None
-
-
 class Details(Record):
     """What an extension found. The tracker stores its fields as they come, as attributes."""
 
@@ -106,6 +67,55 @@ class Details(Record):
         def __getattr__(self, name: str) -> Any: ...
 
 
+class Frame(NamedTuple):
+    """A function, or a line in a profile of memory."""
+
+    function: str
+    file: str
+    """Empty for native code. A project's file is named as in its repository."""
+    line: int
+    origin: Origin
+    package: str = ""
+    """The package that it belongs to, if that differs between the two sides."""
+
+
+class FunctionChange(Record):
+    """A function whose cost changed beyond the noise; for peak memory, one of its lines."""
+
+    function: str
+    file: str
+    line: int
+    before: float
+    """Seconds a call of the benchmark, or bytes. Native and library code counts for its caller,
+    and an edited function also counts the unedited ones that it calls."""
+    after: float
+    edited: bool
+
+
+class FlameNode(NamedTuple):
+    """A frame of a flame graph, with its callees' cost. Its callees follow it, one level deeper."""
+
+    depth: int
+    function: str
+    place: str
+    before: float
+    after: float
+    edited: bool
+
+
+class Profile(Record):
+    """The difference between two revisions' profiles. Without one, there is only a `summary`."""
+
+    summary: str
+    unit: str = "seconds"
+    pairs: int = 0
+    explained: float | None = None
+    """The share of the measured change that the listed functions account for."""
+    hunk: list[str] = []
+    """The edit that the summary names, as a unified diff."""
+    flame: list[FlameNode] = []
+
+
 class Why(Record):
     commit: str
     author: str
@@ -114,6 +124,52 @@ class Why(Record):
     graph: Details | None = None
     """What the extension made of the suite's `describe_benchmark`."""
     packages: list[PackageChange] = []
+    functions: list[FunctionChange] = []
+    """The largest change comes first."""
+    profile: Profile | None = None
+    """None for a benchmark that measures neither time nor peak memory, or that fails."""
+
+
+class Comparison(Record):
+    """One benchmark at two revisions, measured in alternation."""
+
+    benchmark: str
+    verdict: Verdict
+    ratio: float | None
+    """After ÷ before; None where there is none, as from zero or after a failure."""
+    interval: Interval | None
+    pairs: int
+    unit: str = ""
+    before: list[float] = []
+    """One value a pair of processes."""
+    after: list[float] = []
+    note: str | None = None
+    packages: list[PackageChange] = []
+    basis: Basis = "timed"
+    """With `unchanged`, nothing that the benchmark loads or reads differs, so it has no pairs."""
+    muted: bool = False
+    why: Why | None = None
+    """`compare` gives it for its worst regressions."""
+
+    @staticmethod
+    def without_pairs(benchmark: str, note: str | None) -> "Comparison":
+        return Comparison(
+            benchmark=benchmark,
+            verdict="inconclusive",
+            ratio=None,
+            interval=None,
+            pairs=0,
+            note=note,
+        )
+
+
+class Probe(Record):
+    """One step of a bisection: a commit measured against the good end."""
+
+    commit: str
+    ratio: float | None
+    pairs: int
+    problem: str | None = None
 
 
 class Bisection(Record):

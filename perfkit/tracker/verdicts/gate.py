@@ -14,6 +14,7 @@ from perfkit.tracker.storage.records import Comparison, PackageChange, Verdict
 from perfkit.tracker.verdicts.request import Request, caveats, releases_between
 from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
 from perfkit.tracker.verdicts.trial import Trial, start_trials
+from perfkit.tracker.why.comparison import explain_regressions
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def run_gate(
     fail_fast: bool = False,
     muted: Collection[str] = (),
 ) -> CompareResult:
-    (before, after), labels = _sides(session, base, head, request)
+    (before, after), labels = sides_of(session, base, head, request)
     is_built = request.package or session.matrix.find(after.environment).built
     log.info("%s %s and %s", "building" if is_built else "checking out", *labels)
     try:
@@ -91,8 +92,11 @@ def run_gate(
         for trial in trials
         if trial.failure and _has_no_counterpart(session, trial)
     }
+    whys = explain_regressions(session, heeded)
     compared = [
-        trial.comparison().model_copy(update={"packages": packages, "muted": name in muted})
+        trial.comparison().model_copy(
+            update={"packages": packages, "muted": name in muted, "why": whys.get(name)}
+        )
         for trial in trials
         if (name := trial.benchmark.name) not in skipped
     ]
@@ -112,7 +116,7 @@ def run_gate(
     )
 
 
-def _sides(
+def sides_of(
     session: Session, base: str, head: str | None, request: Request
 ) -> tuple[tuple[Revision, Revision], tuple[str, str]]:
     if request.package:

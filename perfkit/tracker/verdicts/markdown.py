@@ -11,9 +11,10 @@ from perfkit.tracker.formatting import (
     format_ratio,
     format_value,
 )
-from perfkit.tracker.markdown import code, table
+from perfkit.tracker.markdown import code, code_block, table
 from perfkit.tracker.storage.records import Comparison
 from perfkit.tracker.verdicts.gate import CompareResult
+from perfkit.tracker.why.text import profile_lines
 
 # GitHub refuses a comment of more than 65,536 characters.
 _MOST_ROWS = 60
@@ -79,6 +80,9 @@ def as_markdown(result: CompareResult) -> str:
     parts += [f"Note: {code(warning)}" for warning in result.warnings]
     if notable:
         parts.append(_table(notable))
+    for each in notable:
+        if each.why:
+            parts += [f"Why {code(each.benchmark)} regressed:", code_block(profile_lines(each.why))]
     notes = {each.benchmark: each.note for each in notable if each.note} | result.skipped
     if notes:
         listed = list(notes.items())[:_MOST_ROWS]

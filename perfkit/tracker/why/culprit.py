@@ -12,6 +12,7 @@ from perfkit.tracker.measuring.tasks import Describe
 from perfkit.tracker.settings import first_problem
 from perfkit.tracker.storage.records import Details, Why
 from perfkit.tracker.verdicts.trial import Trial
+from perfkit.tracker.why.profiling import profile_trial
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ def explain_step(session: Session, step: Trial) -> Why:
     repository, commit = session.repository, step.after.commit
     is_a_commit = commit != step.before.commit
     about = repository.commits([commit])[commit]
+    functions, profile = profile_trial(session, step)
     return Why(
         commit=commit,
         author=about.author if is_a_commit else "",
@@ -28,6 +30,8 @@ def explain_step(session: Session, step: Trial) -> Why:
         files=repository.changed_files(commit) if is_a_commit else [],
         graph=None if step.failure else _details(session, step),
         packages=session.package_changes(step.before, step.after),
+        functions=functions,
+        profile=profile,
     )
 
 

@@ -20,6 +20,7 @@ from typing import Any
 
 from .adapter import Adapter, Failed, Skipped, Timed
 from .clocks import InstructionClock, WallClock
+from .profiling import ProfilingClock
 from .sampling import sample, warm_up
 from .tracing import FileTracer, refuse_reading, written_files
 
@@ -134,6 +135,27 @@ class Worker:
             timed.timeit(warm_up(timed, is_counted=False)["number"])
 
         return {"value": self.adapter.run(benchmark, None, run_briefly), **self.tracer.report()}
+
+    def profile(self, benchmark: str, library: str) -> Any:
+        """Take profiled turns for as long as they are asked, and give the stacks' times."""
+        clock = ProfilingClock(library)
+
+        def serve_turns(timed: Timed) -> None:
+            self.send(**warm_up(timed, is_counted=False))
+            while request := self.receive():
+                self.send(span=clock.take_turn(timed, **request))
+
+        self.adapter.run(benchmark, clock, serve_turns)
+        return clock.stacks()
+
+    def allocations(self, benchmark: str, peak: int | None) -> Any:
+        """Give the peak of the traced memory or, once that is known, the stacks' bytes at it."""
+        from .allocations import PeakWatcher, find_peak  # Its imports would add to every peak.
+
+        def run() -> None:
+            self.adapter.run(benchmark, None, lambda _: None)
+
+        return find_peak(run) if peak is None else PeakWatcher(peak).watch(run)
 
 
 def open_resources() -> tuple[object, ...]:

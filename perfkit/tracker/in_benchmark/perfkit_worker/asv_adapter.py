@@ -80,7 +80,7 @@ class AsvAdapter:
             """Leave the timer and the repeated setup to asv, and take over only its loop."""
             timer = getattr(found, "timer", None)
             if clock and clock.is_mandatory and timer is None:
-                raise RuntimeError("it runs in a child process, which cannot be counted")
+                raise RuntimeError(f"it runs in a child process, which cannot be {clock.verb}")
             if clock and (clock.is_mandatory or timer is time.perf_counter):
                 found.timer = clock
             found.benchmark_timing = hand_over

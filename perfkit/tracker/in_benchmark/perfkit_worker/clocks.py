@@ -15,6 +15,8 @@ _MOST_READINGS = 3
 class Clock:
     is_mandatory = False
     """Whether it replaces a timer that the benchmark chose for itself."""
+    verb = "counted"
+    """What a mandatory clock does to a benchmark, for the message that it cannot."""
     waited = 0.0
     other_processes = 0.0
     """The CPU time that a timed command spent outside its first thread."""
