@@ -21,6 +21,7 @@ from warnings import warn
 
 from perfkit.cpu import Bf16Path, this_cpu
 from perfkit.errors import PerfkitError
+from perfkit.files import output_path
 from perfkit.fleet.options import check_routing, machine_name, queue_url
 from perfkit.progress import Progress, reporting_to
 from perfkit.tracker.alerts.alert import Alert, Incident
@@ -232,19 +233,20 @@ def profile(
 
     `html` and `speedscope` are files to write the flame graph to.
     """
-    from perfkit.tracker.report.flame_page import check_targets, save_profile
+    from perfkit.tracker.report.flame_page import save_profile
     from perfkit.tracker.why.on_demand import run_profile
 
     request = _request(bench, None, budget, "time", True, environment, python, package, at)
-    check_targets(html, speedscope)
     project, url = load_project(config), queue_url(queue)
+    page = output_path(html, sparing=[project.config_path, speedscope]) if html else None
+    stacks = output_path(speedscope, sparing=[project.config_path]) if speedscope else None
     check_routing(url, machine)
     with (
         reporting_to(progress),
         _session(project, no_build, request.pythons, url, machine_name(machine)) as session,
     ):
         result = run_profile(session, base, head, request)
-        save_profile(result, html, speedscope)
+        save_profile(result, page, stacks)
     return result
 
 

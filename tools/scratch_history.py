@@ -30,7 +30,7 @@ def track_size():
 
 track_size.perfkit = {"exact": True}
 """
-_CONFIG = {
+CONFIG = {
     "version": 1,
     "project": "subject",
     "repo": ".",
@@ -41,7 +41,7 @@ _CONFIG = {
     "results_dir": ".asv/results",
     "html_dir": ".asv/html",
 }
-_IDENTITY = ("-c", "user.name=perfkit", "-c", "user.email=", "-c", "commit.gpgsign=false")
+IDENTITY = ("-c", "user.name=perfkit", "-c", "user.email=", "-c", "commit.gpgsign=false")
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def loops_for_5_ms() -> int:
 
 def make_history(path: Path, factors: list[float]) -> ScratchHistory:
     """One commit a factor, by which that commit's benchmark does more work than a 5 ms one."""
-    write_atomically(path / "asv.conf.json", json.dumps(_CONFIG))
+    write_atomically(path / "asv.conf.json", json.dumps(CONFIG))
     write_atomically(path / ".gitignore", ".asv/\nreports/\n__pycache__/\n")
     write_atomically(path / "benchmarks/__init__.py", _SUITE)
     git(path, "init", "--initial-branch=main")
@@ -77,6 +77,6 @@ def make_history(path: Path, factors: list[float]) -> ScratchHistory:
         source = _WORK.format(loops=round(loops_for_5_ms() * factor))
         write_atomically(path / "subject.py", f"# revision {index}\n{source}")
         git(path, "add", "--all")
-        git(path, *_IDENTITY, "commit", "--message", f"Revision {index}")
+        git(path, *IDENTITY, "commit", "--message", f"Revision {index}")
         commits.append(git(path, "rev-parse", "HEAD").strip())
     return ScratchHistory(path, commits)

@@ -59,7 +59,7 @@ def measure_pair(sides: Sequence[Side]) -> Pair:
 
 def measure_group(harness: Harness, group: list[Benchmark], launch: Launch) -> list[list[float]]:
     """Time several benchmarks of one build in random alternation, in a fixed number of rounds."""
-    with _prepared([Side(harness, group[0], launch)]):
+    with prepared([Side(harness, group[0], launch)]):
         sampler = harness.group_sampler(group, launch)
         numbers = [each["number"] * each["turns"] for each in sampler.ready()["members"]]
         members = [partial(sampler.sample, n, None, member=at) for at, n in enumerate(numbers)]

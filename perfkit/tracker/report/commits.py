@@ -79,7 +79,7 @@ class CommitLookup:
         except GitError:
             return []  # A partial clone lacks the files' contents.
         *lines, rest = text.split("\n", MAX_PATCH_LINES)
-        shown = [_patch_line(line) for line in lines if not line.startswith(("diff --", "index "))]
+        shown = [patch_line(line) for line in lines if not line.startswith(("diff --", "index "))]
         if rest:
             shown.append(PatchLine("heading", f"… `git show {commit[:12]}` has the rest"))
         return shown
@@ -99,7 +99,7 @@ class CommitLookup:
         return Commit(commit_hash)
 
 
-def _patch_line(line: str) -> PatchLine:
+def patch_line(line: str) -> PatchLine:
     text = _shortened(line)
     if line.startswith(("--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null")):
         return PatchLine("heading", text)

@@ -91,14 +91,12 @@ class IncidentView:
 
     @cached_property
     def bisection(self) -> Bisection | None:
-        """The one that says most: with an extension's details, with a culprit, or the newest."""
+        """The one that says most: with details or a profile, with a culprit, or the newest."""
         found = (explanation(alert, self.review.log(alert)) for alert in self.incident.alerts)
         made = [each.bisection for each in found if each and each.bisection]
         # What one benchmark's bisection failed to find says nothing of another's change.
         tried = [each.bisection for each in self.review.log(self.worst).current if each.bisection]
-        return max(
-            made or tried[-1:], key=lambda each: bool(each.why and each.why.graph), default=None
-        )
+        return max(made or tried[-1:], key=lambda each: _detail(each.why), default=None)
 
     @property
     def why(self) -> Why | None:
@@ -236,12 +234,19 @@ def _readable_pattern(benchmark: str) -> str:
     return f"^{escaped}$".replace("'", ".")
 
 
+def _detail(why: Why | None) -> tuple[bool, bool]:
+    return bool(why and why.graph), bool(why and why.functions)
+
+
 def _in_a_line(why: Why, is_regression: bool) -> str:
     findings = extension().findings(why.graph, is_regression=is_regression) if why.graph else []
     if why.packages:
         findings.append(f"it brings {format_packages(why.packages, 3)}")
+    summary = why.profile.summary if why.functions and why.profile else ""
+    if summary and not findings:
+        return summary
     if not findings:
         more = f" and {len(why.files) - 3} more" if len(why.files) > 3 else ""
         findings.append(f"changed {', '.join(why.files[:3]) or 'no file'}{more}")
     line = "; ".join(findings)
-    return f"{line[0].upper()}{line[1:]}."
+    return f"{line[0].upper()}{line[1:]}. {summary}".rstrip()

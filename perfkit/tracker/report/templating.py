@@ -10,6 +10,7 @@ from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_moment, format_range, format_tick, utc
 from perfkit.tracker.health import outcome
 from perfkit.tracker.report.axis import linear_axis, log_axis, spread
+from perfkit.tracker.report.flame_view import FlameView
 from perfkit.tracker.report.incident_log import SOURCES
 
 
@@ -33,6 +34,7 @@ def templates() -> Environment:
         caveat=formatting.format_caveat,
         outcome=outcome,
         count=formatting.format_count,
+        flame_view=FlameView,
         interval=format_range,
         ratio=formatting.format_ratio,
         size=formatting.format_change,

@@ -82,17 +82,18 @@ class _Words:
         )
         total = np.sum([*groups.values()], axis=0)
         callee, values = max(groups.items(), key=lambda item: change(item[1]) / self._whole)
-        subject = self._subject(edit)
+        start = f"{self._subject(edit)} takes {self._more} time"
         if abs(change(values)) <= _MOST * abs(change(total)):
-            return f"{subject} takes {self._more} time: {self._share(total)}."
+            return f"{start}: {self._share(total)}."
         if callee is None:
-            return f"{subject} spends {self._more} time in its own code: {self._share(values)}."
+            return f"{start}, mostly in its own code: {self._share(total)}."
+        # A call that was too cheap to be sampled is not new, so the source must agree.
         lesser, greater = sorted(values.mean(axis=0))
         was_named, is_named = self._edits.mentions(edit, callee)
-        verb = f"spends {self._more} time in"
-        if lesser <= _HAS_NO_COST * greater and was_named != is_named:
-            verb = "now calls" if is_named else "no longer calls"
-        return f"{subject} {verb} {self._name(callee)}: {self._share(values)}."
+        if lesser <= _HAS_NO_COST * greater and was_named != is_named == (self._whole > 0):
+            verb = "now calls {}, which costs" if is_named else "no longer calls {}, which cost"
+            return f"{self._subject(edit)} {verb.format(self._name(callee))} {self._share(values)}."
+        return f"{start}, mostly in {self._name(callee)}: {self._share(total)}."
 
     def of_unedited(self, lead: Frame, values: Values) -> str:
         start = f"{self._name(lead)} takes {self._more} time: {self._share(values)}."

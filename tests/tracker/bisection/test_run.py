@@ -22,6 +22,8 @@ def test_a_slower_commit_is_named_with_its_author_and_files(tmp_path):
     found = perfkit_json("bisect", good, "HEAD", "--no-build", cwd=tmp_path, status=1)
     assert (found["verdict"], found["culprit"], found["candidates"]) == ("found", guilty, [guilty])
     assert found["interval"][0] > 1
+    assert [each["function"] for each in found["why"].pop("functions")] == ["work"]
+    assert found["why"].pop("profile")["summary"].startswith("work, which was edited, takes")
     assert found["why"] == {
         "commit": guilty,
         "author": "Ada",
