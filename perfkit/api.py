@@ -228,6 +228,7 @@ def profile(
     queue: str | None = None,
     machine: str | None = None,
     progress: Progress | None = None,
+    **suite: Unpack[SuiteOptions],
 ) -> ProfileResult:
     """Say which functions of one benchmark cost more or less at `head`, or in the working tree.
 
@@ -237,7 +238,7 @@ def profile(
     from perfkit.tracker.why.on_demand import run_profile
 
     request = _request(bench, None, budget, "time", True, environment, python, package, at)
-    project, url = load_project(config), queue_url(queue)
+    project, url = open_project(config, suite), queue_url(queue)
     page = output_path(html, sparing=[project.config_path, speedscope]) if html else None
     stacks = output_path(speedscope, sparing=[project.config_path]) if speedscope else None
     check_routing(url, machine)

@@ -1,7 +1,7 @@
 """perfkit profile"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +12,7 @@ from perfkit.cli.output import print_json, print_table, progress, say
 _MOST_FUNCTIONS = 10
 
 
+@options.with_suite_options
 def profile(
     base: Annotated[str, typer.Argument(help="The commit to compare with.")],
     head: Annotated[str | None, typer.Argument(help="[default: the working tree]")] = None,
@@ -33,6 +34,7 @@ def profile(
     machine: options.Workers = None,
     config: options.Config = None,
     json: options.Json = False,
+    **suite: Any,
 ) -> None:
     """Say which functions of a benchmark got slower or faster between two commits."""
     from perfkit import api
@@ -55,6 +57,7 @@ def profile(
         queue=queue,
         machine=machine,
         progress=progress,
+        **suite,
     )
     found = result.why.profile
     if json:

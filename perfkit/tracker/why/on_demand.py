@@ -14,6 +14,7 @@ from perfkit.tracker.verdicts.request import Request, caveats
 from perfkit.tracker.verdicts.scheduling import run_trials
 from perfkit.tracker.verdicts.trial import start_trials
 from perfkit.tracker.why.comparison import explain_trial
+from perfkit.tracker.why.profiling import OF_A_COMMAND
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,8 @@ class ProfileResult:
 
 
 def run_profile(session: Session, base: str, head: str | None, request: Request) -> ProfileResult:
+    if session.project.settings.command:
+        raise PerfkitError(f"there is no profile: {OF_A_COMMAND}; `perfkit compare` times it")
     (before, after), labels = sides_of(session, base, head, request)
     try:
         session.suite(before)

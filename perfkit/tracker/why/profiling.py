@@ -31,6 +31,7 @@ _COMPLETE = 0.85
 # A pair samples for this many seconds ÷ the size of the change, within the bounds.
 _EFFORT = 0.05
 _SAMPLING_SECONDS = (0.06, 0.5)
+OF_A_COMMAND = "a command runs outside perfkit's Python, so only a suite's benchmarks have one"
 _REMEDY = "`perfkit profile` takes a larger --budget"
 
 
@@ -52,7 +53,6 @@ def profile_trial(session: Session, trial: Trial, seconds: float = MOST_SECONDS)
     """A profile is an extra: whatever goes wrong with it, the verdict stands."""
     if not can_profile(trial):
         return Profiled([], None)
-    log.info("profiling %s", trial.benchmark.name)
     try:
         return _profile(session, trial, Deadline.after(seconds))
     except Unmeasurable as error:
@@ -65,7 +65,10 @@ def profile_trial(session: Session, trial: Trial, seconds: float = MOST_SECONDS)
 
 
 def _profile(session: Session, trial: Trial, deadline: Deadline) -> Profiled:
+    if session.project.settings.command:
+        raise NoProfile(OF_A_COMMAND)
     benchmark, usual = trial.benchmark, deadline.share(_USUAL_SHARE)
+    log.info("profiling %s", benchmark.name)
     measured = _measured(session, trial, usual)
     least = _LEAST_PAIRS if benchmark.is_timed else 1
     if benchmark.is_timed and least * sum(measured) > deadline.remaining:
