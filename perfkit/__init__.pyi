@@ -1,5 +1,4 @@
 from .api import AlertsResult as AlertsResult
-from .api import Diagnosis as Diagnosis
 from .api import ReportResult as ReportResult
 from .api import TriageResult as TriageResult
 from .api import alerts as alerts
@@ -30,6 +29,7 @@ from .lab.study.tuning.result import TimedPlacement as TimedPlacement
 from .lab.study.tuning.result import TuneResult as TuneResult
 from .tracker.alerts.alert import Alert as Alert
 from .tracker.alerts.alert import Incident as Incident
+from .tracker.doctor.problems import Diagnosis as Diagnosis
 from .tracker.night.run import NightResult as NightResult
 from .tracker.storage.records import Bisection as Bisection
 from .tracker.storage.records import Comparison as Comparison

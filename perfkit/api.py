@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, get_args
 from warnings import warn
 
-from perfkit.cpu import Bf16Path, this_cpu
+from perfkit.cpu import this_cpu
 from perfkit.errors import PerfkitError
 from perfkit.files import output_path
 from perfkit.fleet.options import check_routing, machine_name, queue_url
@@ -47,8 +47,7 @@ from perfkit.tracker.suite_options import SuiteOptions, open_project
 if TYPE_CHECKING:
     import pandas as pd
 
-    from perfkit.tracker.doctor.noise import Noise
-    from perfkit.tracker.doctor.problems import Problem
+    from perfkit.tracker.doctor.problems import Diagnosis
     from perfkit.tracker.measuring.session import Session
     from perfkit.tracker.measuring.tasks import Metric
     from perfkit.tracker.night.run import NightResult
@@ -88,16 +87,6 @@ class ReportResult:
     index: Path
     """The front page."""
     warnings: list[str]
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    cpu: str
-    machine: str
-    """The name under which results are kept."""
-    bf16_path: Bf16Path
-    noise: Noise
-    problems: list[Problem]
 
 
 def nightly(
@@ -256,7 +245,12 @@ def doctor(
 ) -> Diagnosis:
     """Check this machine, and the project if there is one."""
     from perfkit.tracker.doctor.noise import measure_noise
-    from perfkit.tracker.doctor.problems import machine_problems, noise_problems, project_problems
+    from perfkit.tracker.doctor.problems import (
+        Diagnosis,
+        machine_problems,
+        noise_problems,
+        project_problems,
+    )
 
     seconds, cpu = parse_budget(budget), this_cpu()
     problems = [*project_problems(config), *machine_problems()]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 
+from perfkit.cpu import Bf16Path
 from perfkit.errors import PerfkitError
 from perfkit.tracker.doctor.noise import REFERENCE_PAIRS, Noise
 from perfkit.tracker.extension import extension
@@ -23,6 +24,16 @@ _CPU_SETTINGS = Path("/sys/devices/system/cpu")
 class Problem:
     problem: str
     remedy: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    cpu: str
+    machine: str
+    """The name under which results are kept."""
+    bf16_path: Bf16Path
+    noise: Noise
+    problems: list[Problem]
 
 
 def machine_problems(settings: Path = _CPU_SETTINGS) -> Iterator[Problem]:

@@ -30,6 +30,7 @@ def test_a_slower_commit_is_named_with_its_author_and_files(tmp_path):
         "message": "Be thorough\n\nAt length.",
         "files": ["subject/__init__.py"],
         "graph": None,
+        "packages": [],
     }
     assert project.state() == before
 
