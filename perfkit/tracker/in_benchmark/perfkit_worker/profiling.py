@@ -46,8 +46,8 @@ class ProfilingClock(WallClock):
         if self.interval and self.is_running:
             sys.setprofile(None)
         elif self.interval:
-            self.root, self.wait_then = sys._getframe(1), self.total_wait()
-            self.sampled_at = time.perf_counter()
+            self.root = sys._getframe(1)
+            self.wait_then, self.sampled_at = self.total_wait()
             self.set_sampler(self.note, self.interval)
         self.is_running = not self.is_running
         return time.perf_counter()
@@ -55,7 +55,7 @@ class ProfilingClock(WallClock):
     def note(self, frame: Any, event: str, native: Any) -> None:
         seconds = time.perf_counter() - self.sampled_at
         if seconds > self.interval + _SHORTEST_WAIT:
-            wait = self.total_wait()
+            wait, _ = self.total_wait()
             # The wait may have begun in this very function, whose time is not charged.
             seconds = max(seconds - (wait - self.wait_then), self.interval)
             self.wait_then = wait
