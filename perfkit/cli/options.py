@@ -89,7 +89,8 @@ def _text(metavar: str, help: str) -> Any:
 
 _SUITE_OPTIONS = {
     "command": _text("CMD", "Measure this shell command, run in a checkout of each commit."),
-    "build": _text("CMD", "With --command: build each commit with this first."),
+    "pytest": _text("PATH", "Measure the pytest benchmarks in this file or folder."),
+    "build": _text("CMD", "Build each commit with this; with --pytest, install it."),
     "incremental": (
         Annotated[bool, typer.Option("--incremental", help="Build on an earlier build's files.")],
         False,

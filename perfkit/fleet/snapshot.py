@@ -8,6 +8,7 @@ from pathlib import Path
 
 from perfkit.fleet.messages import ProjectSnapshot
 from perfkit.tracker.builds.staging import SNAPSHOT_IDENTITY, StagingRepository
+from perfkit.tracker.builds.suite_copy import suite_files
 from perfkit.tracker.git import GitError, git, git_bytes
 from perfkit.tracker.project import Project
 
@@ -18,13 +19,16 @@ def take_snapshot(project: Project, staging: StagingRepository) -> ProjectSnapsh
         Path(os.path.commonpath([project.root, project.benchmark_dir])),
     )
     checkout = tree.path if tree and base.is_relative_to(tree.path) else None
-    files = {*_tracked_files(checkout or project.root, project), *_suite_files(project)}
+    files = {*_tracked_files(checkout or project.root, project), *suite_files(project, checkout)}
     settings = project.raw_config.get("perfkit", {})
+    suite = os.path.relpath(project.benchmark_dir, project.root)
+    if project.settings.pytest:
+        settings = settings | {"pytest": suite}
     # The repository's URL and the notifications may hold secrets, and a worker needs neither.
     config = project.raw_config | {
         "repo": ".",
         "perfkit": {key: value for key, value in settings.items() if key != "notify"},
-        "benchmark_dir": os.path.relpath(project.benchmark_dir, project.root),
+        "benchmark_dir": suite,
     }
     shallow = staging.path / "shallow"
     return ProjectSnapshot(
@@ -50,17 +54,6 @@ def _tracked_files(directory: Path, project: Project) -> Iterator[Path]:
             path = directory / os.fsdecode(name)
             if not str(path).startswith(outputs) and (path.is_symlink() or path.is_file()):
                 yield path
-
-
-def _suite_files(project: Project) -> Iterator[Path]:
-    outputs = project.outputs
-    for folder, folders, files in os.walk(project.benchmark_dir):
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith((".", "__pycache__")) and Path(folder, name) not in outputs
-        ]
-        yield from (Path(folder, name) for name in files if not name.startswith("."))
 
 
 def _commit(staging: StagingRepository, base: Path, files: set[Path]) -> str:

@@ -19,6 +19,7 @@ from perfkit.tracker.settings import Settings, first_problem
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 OWN_FOLDER = ".perfkit"
 """Holds all that is written for a suite which options name. git does not show it."""
+METADATA_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 MAX_CONFIG_BYTES = 256 * 1024
 
 
@@ -75,7 +76,8 @@ class Project:
 
     @property
     def benchmark_dir(self) -> Path:
-        return (self.root / self.config.benchmark_dir).resolve()
+        """The suite's folder, which for pytest may be a single file."""
+        return (self.root / (self.settings.pytest or self.config.benchmark_dir)).resolve()
 
     @property
     def reports_dir(self) -> Path:
@@ -113,6 +115,9 @@ class Project:
         if self.settings.harness == "asv" and not (self.benchmark_dir / "__init__.py").exists():
             remedy = 'give it an __init__.py, or correct "benchmark_dir"'
             return f"{self.benchmark_dir} is no benchmark suite", remedy
+        if self.settings.pytest and not os.path.exists(self.benchmark_dir):
+            remedy = "give pytest's file or folder, and choose among its tests with --bench"
+            return f"{self.benchmark_dir} does not exist", remedy
         return None
 
     def repository_at_hand(self) -> Repository | None:

@@ -90,6 +90,8 @@ class Settings(BaseModel):
     """Where the report is published, for links in notifications."""
     command: ShellLine | None = None
     """The benchmark, in place of an asv suite."""
+    pytest: Annotated[str, Field(pattern=r"^[^\x00]+$")] | None = None
+    """A file or folder of pytest benchmarks, in place of an asv suite."""
     build: ShellLine | None = None
     incremental: bool = False
     value: Annotated[str, AfterValidator(_value_pattern)] | None = None
@@ -99,16 +101,20 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _check_companions(self) -> Self:
-        needs = {"build": "command", "value": "command", "incremental": "build", "better": "value"}
-        for key, needed in needs.items():
+        if self.command and self.pytest:
+            raise ValueError("`command` and `pytest` each name a whole suite, so only one may stay")
+        if self.build and self.harness == "asv":
+            raise ValueError("`build` goes only with `command` or `pytest`")
+        needs = [("value", "command"), ("better", "value")]
+        for key, needed in [*needs, ("incremental", "command"), ("incremental", "build")]:
             if getattr(self, key) not in (None, False, "lower") and not getattr(self, needed):
                 raise ValueError(f"`{key}` goes only with `{needed}`")
         return self
 
     @property
-    def harness(self) -> Literal["asv", "command"]:
+    def harness(self) -> Literal["asv", "command", "pytest"]:
         """The name of the adapter that runs the benchmarks."""
-        return "command" if self.command else "asv"
+        return "command" if self.command else "pytest" if self.pytest else "asv"
 
     def later_names(self, benchmark: str) -> list[str]:
         """The names that the aliases give a benchmark in turn. Each alias applies at most once."""

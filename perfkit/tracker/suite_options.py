@@ -12,7 +12,14 @@ from perfkit.errors import PerfkitError
 from perfkit.files import ignored_directory
 from perfkit.tracker.budget import parse_budget
 from perfkit.tracker.git import GitError, git_bytes
-from perfkit.tracker.project import OWN_FOLDER, AsvConfig, Project, find_config, load_project
+from perfkit.tracker.project import (
+    METADATA_FILES,
+    OWN_FOLDER,
+    AsvConfig,
+    Project,
+    find_config,
+    load_project,
+)
 from perfkit.tracker.settings import first_problem
 
 
@@ -20,6 +27,7 @@ class SuiteOptions(TypedDict, total=False):
     """All but the time-outs are also keys of the configuration's `perfkit` section."""
 
     command: str | None
+    pytest: Path | str | None
     build: str | None
     value: str | None
     better: str | None
@@ -31,7 +39,7 @@ class SuiteOptions(TypedDict, total=False):
 _TIMEOUT_KEYS = {"timeout": "default_benchmark_timeout", "build_timeout": "install_timeout"}
 _SUITE_KEYS = SuiteOptions.__annotations__.keys() - _TIMEOUT_KEYS.keys()
 # Another value for one of these is another benchmark, whose history is kept apart.
-_IDENTITY_KEYS = ("command", "value")
+_IDENTITY_KEYS = ("command", "value", "pytest")
 
 
 def open_project(config: Path | str | None, options: SuiteOptions) -> Project:
@@ -41,10 +49,11 @@ def open_project(config: Path | str | None, options: SuiteOptions) -> Project:
     given: dict[str, Any] = {key: at for key, at in options.items() if at not in (None, False)}
     if not given:
         return load_project(config)
-    names_suite = "command" in given
+    names_suite = "command" in given or "pytest" in given
     if names_suite and find_config(config, or_saved=False) is None:
         root = _top_of_working_tree()
         raw: dict[str, Any] = {"repo": ".", "project": root.name, "env_dir": f"{OWN_FOLDER}/env"}
+        raw["environment_type"] = "existing"
         base = Project(root / OWN_FOLDER / "new.json", AsvConfig.model_validate(raw), raw)
     else:
         base = load_project(config)
@@ -52,10 +61,14 @@ def open_project(config: Path | str | None, options: SuiteOptions) -> Project:
         key: parse_budget(given.pop(name)) for name, key in _TIMEOUT_KEYS.items() if name in given
     }
     declared = raw.get("perfkit", {})
+    if "pytest" in given:
+        path = Path(given["pytest"]).expanduser().resolve()
+        is_declared = base.settings.pytest and path == base.benchmark_dir
+        given["pytest"] = base.settings.pytest if is_declared else os.path.relpath(path, base.root)
     is_other = any(given[key] != declared.get(key) for key in _IDENTITY_KEYS if key in given)
     if is_other and names_suite and not ("command" in given and "command" in declared):
         declared = {key: at for key, at in declared.items() if key not in _SUITE_KEYS}
-        raw |= _place_suite(base)
+        raw |= _place_suite(base, is_command="command" in given)
     elif is_other and names_suite:
         # The declared build serves any command, but a pattern fits only the output of its own.
         declared = {key: at for key, at in declared.items() if key not in ("value", "better")}
@@ -74,9 +87,16 @@ def open_project(config: Path | str | None, options: SuiteOptions) -> Project:
     return Project(path, checked, raw, is_from_options=True)
 
 
-def _place_suite(base: Project) -> dict[str, Any]:
-    """A command runs in the commit's counterpart of the working directory."""
+def _place_suite(base: Project, is_command: bool) -> dict[str, Any]:
+    """A command runs in the commit's counterpart of this folder, and pytest in its project's."""
     tree, here = (base.root / base.config.repo).resolve(), Path.cwd().resolve()
+    if not is_command:
+        if base.config.repo_subdir:
+            return {}
+        folders = (here, *here.parents)
+        here = next(
+            (at for at in folders if any((at / name).exists() for name in METADATA_FILES)), tree
+        )
     return {"repo_subdir": str(here.relative_to(tree))} if here.is_relative_to(tree) else {}
 
 

@@ -16,6 +16,7 @@ from pydantic import BaseModel, ValidationError
 
 from perfkit.files import write_atomically
 from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.builds.suite_copy import suite_files
 from perfkit.tracker.measuring.executor import Executor, finished
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.tasks import MeasurePair, Pair, Task
@@ -83,8 +84,10 @@ def open_journal(session: Session, good: Revision, bad: Revision) -> Journal:
     """Another suite, configuration, machine or set of packages makes another journal."""
     project = session.project
     suite = hashlib.sha256(repr(project.raw_config).encode())
-    for source in sorted(project.benchmark_dir.rglob("*.py")):
-        suite.update(source.read_bytes())
+    tree = session.repository.working_tree
+    for source in suite_files(project, tree.path if tree else None):
+        if source.suffix == ".py" and source.is_file():
+            suite.update(source.read_bytes())
     setting = [_key(good), _key(bad), good.environment, suite.hexdigest(), session.machine]
     name = hashlib.sha256(" ".join(setting).encode()).hexdigest()[:16]
     path = project.work_dir / "journals" / f"{name}.json"

@@ -19,6 +19,7 @@ from perfkit.tracker.builds.guard import Layout, guard_variables, project_distri
 from perfkit.tracker.builds.installation import Installation, raise_if_not_the_commit
 from perfkit.tracker.builds.interpreter import Interpreter, distributions, inspect_python
 from perfkit.tracker.builds.packages import Installer, PackageCache
+from perfkit.tracker.builds.pytest_suite import PytestSuite
 from perfkit.tracker.builds.revision import Build, Revision, Unmeasurable
 from perfkit.tracker.builds.staging import StagingRepository, SubmoduleError
 from perfkit.tracker.builds.suite_copy import copy_suite
@@ -54,9 +55,8 @@ class Builder:
         self._scratch = scratch
         tree = staging.working_tree.path if staging.working_tree else None
         subdirectory = project.config.repo_subdir or ""
-        self._layout = Layout(
-            project.config.project, subdirectory, tree, project.root, project.benchmark_dir
-        )
+        suite = None if project.settings.pytest else project.benchmark_dir
+        self._layout = Layout(project.config.project, subdirectory, tree, project.root, suite)
         self._builds: list[Build] = []
         """The least recently used comes first."""
         self._failures: dict[Revision, Unmeasurable] = {}
@@ -91,7 +91,11 @@ class Builder:
         return self._installation(environment, revision, self._scratch / "index").releases(package)
 
     def _list_environments(self) -> Matrix:
-        return Matrix.model_validate(self._set_up(None))
+        matrix = self._set_up(None)
+        if self._project.settings.build and not self._options.no_build:
+            for environment in matrix["available"]:
+                environment["built"] = True
+        return Matrix.model_validate(matrix)
 
     def _directory_for(self, revision: Revision) -> Path:
         taken = [each.directory.name for each in self._builds]
@@ -112,17 +116,29 @@ class Builder:
         own = project_distributions(self._layout, checkout, python.path)
         left_out = _BUILD_TOOLS | own.keys() | {canonicalize_name(self._layout.name)}
         installed = sorted(distributions(python.path).items())
+        suite = self._place_suite(python, directory)
         guard = guard_variables(self._layout, checkout, python.path, built=environment.built)
         return Build(
             revision=revision,
             directory=directory,
             scratch=Path(variables["TMPDIR"]),
-            suite=copy_suite(self._project, self._layout.working_tree, directory / "suite"),
+            suite=suite,
             python=python.executable,
             python_version=python.version,
             variables=variables | environment.variables | guard,
             packages={name: each.version for name, each in installed if name not in left_out},
         )
+
+    def _place_suite(self, python: Interpreter, directory: Path) -> Path:
+        project, tree, checkout = self._project, self._layout.working_tree, directory / "project"
+        if not project.settings.pytest:
+            return copy_suite(project, tree, directory / "suite")
+        if "pytest" not in distributions(python.path):
+            raise PerfkitError(
+                f"{python.executable} has no pytest; pass --python with the one that runs your "
+                'tests, or add pytest to the "matrix" of a configuration that builds its own'
+            )
+        return PytestSuite(project, tree).lay_over(checkout, checkout / self._layout.subdirectory)
 
     def _installation(
         self, environment: Environment, revision: Revision, directory: Path
@@ -149,7 +165,7 @@ class Builder:
         """Make the part of an environment that all of its builds share, and never change."""
         if environment.name not in self._bases:
             executable, variables = environment.executable, processes.child_variables(self._scratch)
-            if environment.built:
+            if environment.built and environment.kind != "source-tree":
                 log.info("  preparing %s", environment.name)
                 executable, variables = self._set_up(environment.name)
             for name in ("PYTHONPATH", "ASV_PYTHONPATH", "PERFKIT_GUARD"):

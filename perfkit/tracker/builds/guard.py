@@ -12,8 +12,8 @@ from packaging.utils import canonicalize_name
 
 from perfkit.tracker import in_benchmark
 from perfkit.tracker.builds.interpreter import distributions, installed_from
+from perfkit.tracker.project import METADATA_FILES
 
-_METADATA_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _DECLARED_NAME = re.compile(r"""^\s*(?:setup\()?name\s*=\s*["']?([\w.-]+)""", re.MULTILINE)
 
 
@@ -25,7 +25,8 @@ class Layout(NamedTuple):
     working_tree: Path | None
     root: Path
     """The folder of the configuration."""
-    suite: Path
+    suite: Path | None
+    """asv's suite, which is imported from outside the commit."""
 
 
 def guard_variables(
@@ -42,13 +43,13 @@ def guard_variables(
         for name in _provided_modules(copy):
             names.add(name)
             roots += [] if built else _roots_of(name, checkout, roots)
-    exempt = [layout.suite, in_benchmark.DIRECTORY, checkout.parent]
+    exempt = [*filter(None, [layout.suite]), in_benchmark.DIRECTORY, checkout.parent]
     if tree and not (tree / layout.subdirectory).is_relative_to(layout.root):
         exempt.append(layout.root)  # A folder of its own holds the suite and its helpers.
     guard = {
         "built": built,
         "roots": path if built else [str(root) for root in roots],
-        "names": sorted(names - {layout.suite.name}),
+        "names": sorted(names - {layout.suite.name if layout.suite else "conftest"}),
         "working_tree": str(tree or ""),
         "checkout": str(checkout),
         "exempt": [str(each) for each in exempt],
@@ -80,7 +81,7 @@ def project_distributions(
     layout: Layout, checkout: Path, path: list[str]
 ) -> dict[str, metadata.Distribution]:
     """Find the installed copies of the project, by their name or by where they came from."""
-    files = (checkout / layout.subdirectory / name for name in _METADATA_FILES)
+    files = (checkout / layout.subdirectory / name for name in METADATA_FILES)
     texts = (file.read_text(errors="replace") for file in files if file.is_file())
     declared = (match[1] for text in texts if (match := _DECLARED_NAME.search(text)))
     names = {canonicalize_name(name) for name in (layout.name, *declared)}

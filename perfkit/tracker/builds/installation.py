@@ -58,7 +58,10 @@ class Installation:
 
     def install(self) -> Interpreter:
         self._create()
-        if self.environment.installs_itself:
+        if build := self.config.perfkit.build:
+            self.variables["VIRTUAL_ENV"] = str(self._prefix)
+            self._run(["/bin/sh", "-c", build], self._checkout / self.layout.subdirectory)
+        elif self.environment.installs_itself:
             places = {"prefix": str(self._prefix), "checkout": str(self._checkout)}
             self.install_by_plugin(commit=self.revision.commit, **places)
         elif self.environment.built:
@@ -162,6 +165,9 @@ class Installation:
     def _check_origin(self, python: Interpreter) -> None:
         """Refuse an installation that cannot be shown to be the commit's."""
         work_dir = self.directory.parent
+        remedy = 'make "install_command" install {wheel_file} or {build_dir}'
+        if self.config.perfkit.build:
+            remedy = "make the build install it, as `pip install .` does"
         for name, found in project_distributions(self.layout, self._checkout, python.path).items():
             origin = installed_from(found)
             is_shared = not Path(str(found.locate_file(""))).is_relative_to(self.directory)
@@ -169,7 +175,7 @@ class Installation:
             if is_shared or is_foreign or name in self._from_index:
                 raise PerfkitError(
                     f"the installed {name} comes from {origin or 'a package index'}, and not from "
-                    'the commit; make "install_command" install {wheel_file} or {build_dir}'
+                    f"the commit; {remedy}"
                 )
 
     def _run_commands(

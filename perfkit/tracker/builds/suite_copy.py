@@ -4,9 +4,25 @@ import os
 import shutil
 from pathlib import Path
 
+from perfkit.tracker.builds.pytest_suite import PytestSuite
 from perfkit.tracker.project import Project
 
 _NOT_COPIED = ("__pycache__", ".git", ".venv")
+
+
+def suite_files(project: Project, working_tree: Path | None) -> list[Path]:
+    """List the files that run at every commit, and come from none of them."""
+    if project.settings.pytest:
+        return PytestSuite(project, working_tree).files()
+    outputs, found = project.outputs, list[Path]()
+    for folder, folders, files in os.walk(project.benchmark_dir):
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith((".", "__pycache__")) and Path(folder, name) not in outputs
+        ]
+        found += [Path(folder, name) for name in files if not name.startswith(".")]
+    return sorted(found)
 
 
 def copy_suite(project: Project, working_tree: Path | None, destination: Path) -> Path:

@@ -82,8 +82,8 @@ def project_problems(config: Path | str | None) -> Iterator[Problem]:
         return
     if about_suite := project.suite_problem():
         yield Problem(*about_suite)
-    for problem, remedy in extension().problems(project.benchmark_dir):
-        yield Problem(problem, remedy)
+    if project.settings.harness == "asv":
+        yield from (Problem(*each) for each in extension().problems(project.benchmark_dir))
     repository = project.repository_at_hand()
     if repository is None and ":" not in project.config.repo:
         yield Problem(f"{project.config.repo} is not a git repository", 'correct "repo"')

@@ -50,8 +50,7 @@ def measure_pair(sides: Sequence[Side]) -> Pair:
         seconds = float(np.clip(2 * (time.monotonic() - started), *_SAMPLING_SECONDS))
         # The faster side would choose more calls than the slower has time for.
         slower = min(replies, key=lambda reply: (reply["number"], reply["turns"]))
-        is_single = any(reply["once"] for reply in replies)
-        rounds = _sample(samplers, slower["number"], slower["turns"], 0 if is_single else seconds)
+        rounds = _sample(samplers, slower["number"], slower["turns"], seconds, most_rounds(replies))
         for sampler in samplers:
             sampler.finish()
         return typical(rounds)
@@ -77,7 +76,7 @@ def run_alone(side: Side) -> None:
             _values([side], [reply["result"]])
             return
         end = time.monotonic() + _SAMPLING_SECONDS[1] / 2
-        for turn in range(1 if reply["once"] else _TURNS_ALONE):
+        for turn in range(int(min(most_rounds([reply]), _TURNS_ALONE))):
             if turn < 2 or time.monotonic() < end:
                 sampler.sample(reply["number"], None)
         sampler.finish()
@@ -98,6 +97,11 @@ def trace_pair(sides: Sequence[Side]) -> Exposure:
     has_moved = sides[0].benchmark.declaration.exact and values[0] != values[1]
     is_touched = any(report["touched"] for report in reports)
     return "loads" if is_touched or has_moved or not is_valid else "none"
+
+
+def most_rounds(replies: Sequence[dict[str, Any]]) -> float:
+    """Give the number of samples that every side allows a process, which may be infinite."""
+    return min(1 if reply["once"] else reply["most"] or math.inf for reply in replies)
 
 
 def typical(rounds: Sequence[Sequence[Sample]]) -> Pair:
@@ -147,7 +151,7 @@ def _values(sides: Sequence[Side], values: list[float]) -> list[float]:
 
 
 def _sample(
-    samplers: Sequence[Sampler], number: int, turns: int, seconds: float
+    samplers: Sequence[Sampler], number: int, turns: int, seconds: float, most: float
 ) -> list[list[Sample]]:
     """Take rounds of asv's samples, each made of several short turns."""
     core = shared_core()
@@ -156,7 +160,7 @@ def _sample(
     while True:
         rounds.append([Sample(*each) for each in np.mean(list(itertools.islice(taking, turns)), 0)])
         taken = time.monotonic() - started
-        if not seconds or taken >= _SAMPLING_SECONDS[1]:
+        if len(rounds) >= most or taken >= _SAMPLING_SECONDS[1]:
             return rounds
         enough = _ROUGH if taken >= seconds else _PRECISE_ENOUGH
         if len(rounds) % _LEAST_ROUNDS == 0 and _standard_error(rounds) < enough:

@@ -35,12 +35,15 @@ class Benchmark:
     is_peak_memory: bool = False
     needs_own_import: bool = False
     """Whether its value would differ in a fork of a process that had already imported it."""
+    source_file: str = ""
+    """Where its name does not tell that."""
 
     @property
     def module(self) -> str:
         """A class and a package look alike here, which at worst costs another import."""
         parts = self.function.split(".")[:-1]
-        return ".".join(itertools.takewhile(lambda part: not part[:1].isupper(), parts))
+        package = itertools.takewhile(lambda part: not part[:1].isupper(), parts)
+        return self.source_file or ".".join(package)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class ListedSuite:
             cache_timeouts[key] = max(cache_timeouts[key], allowed)
         benchmarks = {}
         for entry in entries:
+            file = entry.get("source_file", "")
             for index, (name, values) in enumerate(cases(entry)):
                 declaration, is_timed = declaration_of(project, name, entry), "sample_time" in entry
                 is_warm = entry.get("warmup_time") != 0 if is_timed else declaration.exact
@@ -68,7 +72,8 @@ class ListedSuite:
                     unit=entry["unit"],
                     is_timed=is_timed,
                     function=entry["name"],
-                    address=json.dumps([entry["name"], index, values]),
+                    address=json.dumps([entry["name"], index, values, *filter(None, [file])]),
+                    source_file=file,
                     timeout=entry.get("timeout") or default,
                     rounds=int(entry.get("rounds", 1)),
                     cache_key=entry.get("setup_cache_key"),
@@ -91,7 +96,8 @@ class ListedSuite:
         benchmarks = self.benchmarks
         if not benchmarks:
             raise PerfkitError(
-                "the suite has no benchmarks; check `benchmark_dir` in asv.conf.json"
+                "the suite has no benchmarks; check `benchmark_dir` in asv.conf.json, or that "
+                "`pytest PATH` collects tests that use the benchmark fixture"
             )
         if chosen := [each for name, each in benchmarks.items() if selection.matches(name)]:
             return chosen

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _REQUIREMENT_FILES = re.compile(r"(^|/)(requirements[^/]*\.(txt|in)|(uv|poetry|pdm)\.lock)$")
 _METADATA_FILES = re.compile(r"(^|/)(pyproject\.toml|setup\.py|setup\.cfg)$")
+_COMPILED_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|rs|f90|cu)$")
 _REQUIREMENT_LINE = re.compile(
     r"""^[+-](.*(dependencies|install_requires|(?:[<>~=!]=|[<>^]) ?\d)|\s+["']?[\w.-]+["']?,?$)""",
     re.MULTILINE,
@@ -99,6 +100,13 @@ def caveats(
             f"the dependency changes in {', '.join(files)} were not applied, since nothing is "
             "built; both sides ran with the packages that are installed here"
         )
+    if not session.matrix.find(after.environment).built and session.project.settings.pytest:
+        changed = session.repository.changed_files(after.commit, before.commit)
+        if name := next(filter(_COMPILED_SOURCE.search, changed), None):
+            found.append(
+                f"the change to {name} was not compiled, since nothing is built; "
+                "pass --build 'pip install .'"
+            )
     declared = {each.declaration.threshold for each in chosen if not each.declaration.exact}
     if request.threshold and declared and not declared & {None, request.threshold}:
         found.append("--threshold has no effect, since the configuration declares every threshold")

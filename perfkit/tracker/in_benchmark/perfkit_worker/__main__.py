@@ -15,6 +15,7 @@ import subprocess
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -165,7 +166,16 @@ def open_resources() -> tuple[object, ...]:
         os._exit(0)
     os.waitpid(child, 0)
     threads = len(os.listdir("/proc/self/task")) if sys.platform == "linux" else object()
-    return threads, threading.active_count(), sorted(os.listdir("/dev/fd")), os.listdir()
+    return threads, threading.active_count(), sorted(open_files()), os.listdir()
+
+
+def open_files() -> Iterator[str]:
+    """Copies of the standard streams and the null device, which pytest opens, may be shared."""
+    shareable = [os.stat(each) for each in (1, 2, os.devnull)]
+    for name in os.listdir("/dev/fd"):
+        with suppress(OSError):
+            if not any(os.path.samestat(os.fstat(int(name)), each) for each in shareable):
+                yield name
 
 
 def guard_children() -> None:

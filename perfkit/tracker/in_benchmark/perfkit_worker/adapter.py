@@ -29,6 +29,8 @@ class Timed(NamedTuple):
     """None leaves it to the worker."""
     once: bool
     """Whether a process may give only one sample."""
+    most_samples: int | None = None
+    """A larger limit of that kind, for a benchmark whose `number` is fixed."""
 
 
 class Adapter(Protocol):

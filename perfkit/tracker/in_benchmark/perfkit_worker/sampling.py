@@ -36,7 +36,7 @@ def warm_up(timed: Timed, is_counted: bool) -> dict[str, Any]:
             break
     while time.perf_counter() < end:
         timed.timeit(number)
-    return {"number": number, "turns": turns, "once": timed.once}
+    return {"number": number, "turns": turns, "once": timed.once, "most": timed.most_samples}
 
 
 def sample(timed: Timed, clock: Clock, number: int, core: int | None) -> dict[str, float]:

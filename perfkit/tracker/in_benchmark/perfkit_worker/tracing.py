@@ -24,6 +24,7 @@ _UNWATCHABLE = {
     "socket.connect",
 }
 _CALL_WATCHING_SECONDS = 0.2
+_PATH_LIBRARIES = {"os", "genericpath", "posixpath", "pathlib", "glob", "importlib"}
 
 
 class SharedFileError(Exception):
@@ -89,7 +90,8 @@ class FileTracer:
             self.note(arguments[1], self.files)
         elif event in ("os.listdir", "os.scandir"):
             # An import lists folders only to find the file that it then opens.
-            if "importlib._bootstrap" not in sys._getframe(1).f_code.co_filename:
+            caller = sys._getframe(1)
+            if "importlib._bootstrap" not in caller.f_code.co_filename and not is_pytest(caller):
                 self.note(arguments[0] or ".", self.folders)
         elif event in _UNWATCHABLE:
             self.touched = sys._getframe(1).f_globals.get("__package__") != __package__
@@ -99,7 +101,7 @@ class FileTracer:
         function = getattr(os, name)
 
         def watched(path: Any, *args: Any, **options: Any) -> Any:
-            if not (self.is_paused or self.touched):
+            if not (self.is_paused or self.touched or is_pytest(sys._getframe(1))):
                 self.note(path, self.files)
             return function(path, *args, **options)
 
@@ -139,6 +141,16 @@ class FileTracer:
             yield
         finally:
             self.is_paused = was_paused
+
+
+def is_pytest(frame: FrameType | None) -> bool:
+    """Tell whether it is pytest that looks at a path, as it does at all that lie round a test."""
+    while frame:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in _PATH_LIBRARIES:
+            return package in ("_pytest", "pluggy")
+        frame = frame.f_back
+    return False
 
 
 def is_foreign_extension(module: object) -> bool:
