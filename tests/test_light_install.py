@@ -1,6 +1,8 @@
 """The light distribution, installed from the package index into environments of its own."""
 
 import email
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +14,7 @@ from packaging.requirements import Requirement
 
 from tests.support.commands import perfkit, perfkit_json, refusal
 from tests.support.fleet import RedisServer, workers
-from tests.support.projects import TIME_SUITE, Project, counting, working
+from tests.support.projects import Project, counting
 from tests.support.server import serving
 
 pytestmark = pytest.mark.slow
@@ -21,8 +23,8 @@ ROOT = Path(__file__).parents[1]
 MAX_BYTES = 400e6
 
 
-def run(*command):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -39,6 +41,23 @@ def install(tmp_path, monkeypatch):
         return tmp_path / "tool"
 
     return into_new_environment
+
+
+def follow_the_tutorial(folder):
+    """Run its commands, each of which must end with status 0 or with the one in its comment."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    script = re.sub(
+        r"(.*)  # exit (\d)", r"status=0; \1 || status=$?; [ $status = \2 ]", "".join(blocks)
+    )
+    (folder / "gitconfig").write_text("[user]\nname = Ada\nemail = ada@example.com\n")
+    variables = {
+        "GIT_CONFIG_GLOBAL": str(folder / "gitconfig"),
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+    }
+    output = run("bash", "-ec", script, cwd=folder, env=os.environ | variables)
+    assert "message: Update the notes (5)" in output
+    assert re.search(r"normalize, which was edited, now calls \S*sub", output)
+    assert (folder / "words/reports/index.html").exists()
 
 
 def track(folder):
@@ -68,7 +87,7 @@ def test_from_a_git_url_it_is_small_and_tracks_and_says_how_to_get_the_lab(tmp_p
     print(f"{size / 1e6:.0f} MB")
     assert size < MAX_BYTES
     assert "without the lab" in run(tool / "bin/perfkit", "--version")
-    track(tmp_path / "project")
+    follow_the_tutorial(tmp_path)
     assert perfkit_json("doctor", "--budget", "1s")["noise"]
 
     tune = ("tune", "picodet", "--max-error=1", "--out=x")
@@ -93,10 +112,7 @@ def test_from_a_wheel_it_works_with_the_lowest_version_of_each_dependency(tmp_pa
     install(f"{wheel}[{','.join(metadata.get_all('Provides-Extra'))}]", *floors)
 
     project, commits = track(tmp_path / "project")
-    timed = Project(tmp_path / "timed", TIME_SUITE)
-    timed.commit(working(1_000))
-    timed.write(working(100_000))
-    assert perfkit("compare", "HEAD", "--no-build", cwd=timed.path).returncode == 1
+    follow_the_tutorial(tmp_path)
     rows = (f"x;c{at};2024-01-{at + 1:02};{1 + (at > 19) + at % 3 / 99}" for at in range(30))
     (tmp_path / "history.csv").write_text("\n".join(["benchmark;commit;date;value", *rows]))
     assert [each["bad"] for each in perfkit_json("alerts", "--csv=history.csv")["alerts"]] == [
