@@ -30,8 +30,8 @@ from .lab.study.tuning.result import TuneResult as TuneResult
 from .tracker.alerts.alert import Alert as Alert
 from .tracker.alerts.alert import Incident as Incident
 from .tracker.doctor.problems import Diagnosis as Diagnosis
+from .tracker.gate.run import CompareResult as CompareResult
 from .tracker.night.run import NightResult as NightResult
 from .tracker.storage.records import Bisection as Bisection
 from .tracker.storage.records import Comparison as Comparison
-from .tracker.verdicts.gate import CompareResult as CompareResult
 from .tracker.why.on_demand import ProfileResult as ProfileResult

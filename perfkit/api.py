@@ -48,10 +48,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from perfkit.tracker.doctor.problems import Diagnosis
+    from perfkit.tracker.gate.run import CompareResult
     from perfkit.tracker.measuring.session import Session
     from perfkit.tracker.measuring.tasks import Metric
     from perfkit.tracker.night.run import NightResult
-    from perfkit.tracker.verdicts.gate import CompareResult
     from perfkit.tracker.verdicts.request import Request
     from perfkit.tracker.why.on_demand import ProfileResult
 
@@ -137,7 +137,7 @@ def compare(
     **suite: Unpack[SuiteOptions],
 ) -> CompareResult:
     """Compare `head`, or else the working tree, with `base`. `threshold` is in percent."""
-    from perfkit.tracker.verdicts.gate import run_gate
+    from perfkit.tracker.gate.run import run_gate
 
     request = _request(
         bench, threshold, budget, metric, measure_all, environment, python, package, at

@@ -40,7 +40,7 @@ def compare(
     """Compare two commits in random alternation: a gate for pull requests."""
     from perfkit import api
     from perfkit.tracker.formatting import format_packages
-    from perfkit.tracker.verdicts.markdown import (
+    from perfkit.tracker.gate.text import (
         HEADER,
         as_markdown,
         comparison_cells,

@@ -38,7 +38,7 @@ def profile(
 ) -> None:
     """Say which functions of a benchmark got slower or faster between two commits."""
     from perfkit import api
-    from perfkit.tracker.verdicts.markdown import HEADER, comparison_cells
+    from perfkit.tracker.gate.text import HEADER, comparison_cells
     from perfkit.tracker.why.text import profile_lines
 
     result = api.profile(

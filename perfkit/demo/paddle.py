@@ -9,8 +9,8 @@ from perfkit import api
 from perfkit.cpu import this_cpu
 from perfkit.demo.project import write_project
 from perfkit.errors import PerfkitError
+from perfkit.tracker.gate.run import CompareResult
 from perfkit.tracker.storage.records import Bisection
-from perfkit.tracker.verdicts.gate import CompareResult
 
 log = logging.getLogger(__name__)
 

@@ -70,6 +70,25 @@ class Request:
         return before
 
 
+def sides_of(
+    session: Session, base: str, head: str | None, request: Request
+) -> tuple[tuple[Revision, Revision], tuple[str, str]]:
+    """Return the two revisions of a comparison, and their labels."""
+    if request.package:
+        if head is None:
+            raise PerfkitError("--package compares two versions; give both")
+        releases = releases_between(session, request, base, head)
+        return (releases[0], releases[-1]), (str(releases[0]), str(releases[-1]))
+    old, new = request.environments_in(session.matrix)
+    repository, labels = session.repository, (base, head or "the working tree")
+    if old != new:
+        head = head or base
+        labels = f"{base} in {old}", f"{head} in {new}"
+    before = Revision(repository.resolve(base), old)
+    after = repository.resolve(head) if head else repository.snapshot(session.project.outputs)
+    return (before, Revision(after, new)), labels
+
+
 def releases_between(session: Session, request: Request, *ends: str) -> list[Revision]:
     """List the package's releases from the first end to the second, at one commit."""
     assert request.package

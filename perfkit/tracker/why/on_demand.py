@@ -9,8 +9,7 @@ from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.storage.records import Comparison, Why
-from perfkit.tracker.verdicts.gate import sides_of
-from perfkit.tracker.verdicts.request import Request, caveats
+from perfkit.tracker.verdicts.request import Request, caveats, sides_of
 from perfkit.tracker.verdicts.scheduling import run_trials
 from perfkit.tracker.verdicts.trial import start_trials
 from perfkit.tracker.why.comparison import explain_trial

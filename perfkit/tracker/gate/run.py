@@ -1,4 +1,4 @@
-"""The pull-request gate: every benchmark at two revisions."""
+"""Compare every benchmark at two revisions, and sum up the verdicts."""
 
 import logging
 from collections.abc import Collection
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.budget import Deadline
-from perfkit.tracker.builds.revision import Revision, Unmeasurable
+from perfkit.tracker.builds.revision import Unmeasurable
 from perfkit.tracker.formatting import format_count, format_packages
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.suite import ListedSuite
 from perfkit.tracker.storage.records import Comparison, PackageChange, Verdict
-from perfkit.tracker.verdicts.request import Request, caveats, releases_between
+from perfkit.tracker.verdicts.request import Request, caveats, sides_of
 from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
 from perfkit.tracker.verdicts.trial import Trial, start_trials
 from perfkit.tracker.why.comparison import explain_regressions
@@ -114,24 +114,6 @@ def run_gate(
         labels=labels,
         warnings=warnings,
     )
-
-
-def sides_of(
-    session: Session, base: str, head: str | None, request: Request
-) -> tuple[tuple[Revision, Revision], tuple[str, str]]:
-    if request.package:
-        if head is None:
-            raise PerfkitError("--package compares two versions; give both")
-        releases = releases_between(session, request, base, head)
-        return (releases[0], releases[-1]), (str(releases[0]), str(releases[-1]))
-    old, new = request.environments_in(session.matrix)
-    repository, labels = session.repository, (base, head or "the working tree")
-    if old != new:
-        head = head or base
-        labels = f"{base} in {old}", f"{head} in {new}"
-    before = Revision(repository.resolve(base), old)
-    after = repository.resolve(head) if head else repository.snapshot(session.project.outputs)
-    return (before, Revision(after, new)), labels
 
 
 def _rank(comparison: Comparison) -> tuple[bool, int, str]:

@@ -11,9 +11,9 @@ from perfkit.tracker.formatting import (
     format_ratio,
     format_value,
 )
+from perfkit.tracker.gate.run import CompareResult
 from perfkit.tracker.markdown import code, code_block, table
 from perfkit.tracker.storage.records import Comparison
-from perfkit.tracker.verdicts.gate import CompareResult
 from perfkit.tracker.why.text import profile_lines
 
 # GitHub refuses a comment of more than 65,536 characters.

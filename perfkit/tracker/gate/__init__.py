@@ -1,0 +1,1 @@
+"""The pull-request gate, which compares a whole suite at two revisions."""
