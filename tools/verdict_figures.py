@@ -44,12 +44,17 @@ def asv_continuous(history: ScratchHistory, _: str | None) -> str:
     return "same" if "NOT SIGNIFICANTLY CHANGED" in done.stdout else "failed"
 
 
-def perfkit_bisect(history: ScratchHistory, guilty: str | None) -> str:
-    done = history.run("perfkit", "bisect", history.commits[0], "main", *BENCH, *ALL, "--json")
+def perfkit_bisect(history: ScratchHistory, guilty: str | None, *flags: str) -> str:
+    ends = history.commits[0], "main"
+    done = history.run("perfkit", "bisect", *ends, *BENCH, *ALL, *flags, "--json")
     result = json.loads(done.stdout)
     if result["culprit"]:
         return "right" if result["culprit"] == guilty else "wrong"
     return str(result["verdict"])
+
+
+def perfkit_fine(history: ScratchHistory, guilty: str | None) -> str:
+    return perfkit_bisect(history, guilty, "--threshold", "1", "--budget", "5m")
 
 
 def asv_find(history: ScratchHistory, guilty: str | None) -> str:
@@ -76,6 +81,7 @@ SCENARIOS = {
     "bisect-identical-loaded": Scenario(BISECT, 32, 1.0, loaded=True),
     "bisect-10%-loaded": Scenario(BISECT, 32, 1.1, loaded=True),
     "bisect-5%-quiet": Scenario(BISECT, 32, 1.05, loaded=False),
+    "bisect-2%-loaded": Scenario((perfkit_fine, asv_find), 32, 1.02, loaded=True, runs=10),
 }
 
 
