@@ -1,6 +1,7 @@
 """One pair of profiles: a benchmark's stacks in two fresh processes, with their frames named."""
 
 import heapq
+import math
 import random
 import re
 import time
@@ -16,7 +17,7 @@ from perfkit.stats.alternation import alternate
 from perfkit.tracker import in_benchmark
 from perfkit.tracker.builds.interpreter import distributions
 from perfkit.tracker.builds.revision import Build
-from perfkit.tracker.measuring.pairs import Side, prepared, shared_core
+from perfkit.tracker.measuring.pairs import Side, most_rounds, prepared, shared_core
 from perfkit.tracker.measuring.tasks import Stacks
 from perfkit.tracker.outline import Outline
 from perfkit.tracker.storage.records import Frame, Origin
@@ -60,13 +61,13 @@ def _times(sides: Sequence[Side], seconds: float, timeout: float) -> list[RawSta
     ]
     replies = [sampler.ready() for sampler in samplers]
     number, core = min(reply["number"] for reply in replies), shared_core()
-    is_single = any(reply["once"] for reply in replies)
+    left = most_rounds(replies)
     end, (shortest, longest) = time.monotonic() + seconds, _INTERVAL_SECONDS
-    interval, turn = longest / 5, 0 if is_single else _TURN_SECONDS
+    interval, turn = longest / 5, _TURN_SECONDS if math.isinf(left) else 0
     while True:
         turns = [partial(each.profile, number, turn, interval, core) for each in samplers]
         spans = next(alternate(turns))
-        if is_single or time.monotonic() >= end:
+        if not (left := left - 1) or time.monotonic() >= end:
             return [sampler.finish() for sampler in samplers]
         # A fixed interval would keep step with the benchmark's loops.
         interval = min(max(min(spans) / _SAMPLES_A_SPAN, shortest), longest)

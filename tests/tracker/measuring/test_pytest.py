@@ -149,6 +149,17 @@ def test_only_a_benchmark_that_loads_a_change_is_timed(project):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("call", ["benchmark(work)", "benchmark.pedantic(work, rounds=20)"])
+def test_a_bisection_names_the_function(project, call):
+    source = "def work():\n    add()\n\ndef add():\n    for _ in range({}): pass\n"
+    commits = [project.commit({"subject.py": source.format(n)}) for n in (10**4, "10_000", 10**5)]
+    project.write({"test_a.py": f"from subject import work\ndef test_work(benchmark): {call}"})
+    found = perfkit.bisect(commits[0], commits[2], pytest="test_a.py")
+    first = found.why.functions[0]
+    assert (found.culprit, first.function, first.file) == (commits[2], "add", "subject.py")
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is not installed")
 def test_instructions_are_counted(project):
     commits = [project.commit(working(each) | {"test_a.py": SIMPLE}) for each in (10**4, 12000)]
