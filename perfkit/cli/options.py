@@ -18,7 +18,7 @@ Bench = Annotated[
 ]
 Results = Annotated[
     Path | None,
-    typer.Option("--results", metavar="DIR", help="An asv results directory to read."),
+    typer.Option("--results", metavar="DIR", help="A folder of asv's or pytest-benchmark's runs."),
 ]
 Csv = Annotated[
     Path | None,

@@ -13,7 +13,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from perfkit.errors import PerfkitError
 from perfkit.files import write_atomically
-from perfkit.tracker.git import Repository
+from perfkit.tracker.git import GitError, Repository, git_bytes
 from perfkit.tracker.settings import Settings, first_problem
 
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
@@ -123,6 +123,23 @@ class Project:
     def repository_at_hand(self) -> Repository | None:
         """The git repository, if it can be had without the network."""
         return Repository.at(self.root / self.config.repo) or Repository.at(self.mirror_dir)
+
+
+def project_around(directory: Path) -> Project | None:
+    """Make the project of a git working tree that has no configuration."""
+    try:
+        root = Path(
+            os.fsdecode(git_bytes(directory, "rev-parse", "--show-toplevel")[:-1])
+        ).resolve()
+    except GitError:
+        return None
+    raw = {
+        "repo": ".",
+        "project": root.name,
+        "env_dir": f"{OWN_FOLDER}/env",
+        "environment_type": "existing",
+    }
+    return Project(root / OWN_FOLDER / "new.json", AsvConfig.model_validate(raw), raw)
 
 
 def find_config(config: Path | str | None = None, *, or_saved: bool = True) -> Path | None:

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from perfkit.errors import PerfkitError
 from perfkit.files import ignored_directory
 from perfkit.tracker.budget import parse_budget
-from perfkit.tracker.git import GitError, git_bytes
 from perfkit.tracker.project import (
     METADATA_FILES,
     OWN_FOLDER,
@@ -19,6 +18,7 @@ from perfkit.tracker.project import (
     Project,
     find_config,
     load_project,
+    project_around,
 )
 from perfkit.tracker.settings import first_problem
 
@@ -51,13 +51,13 @@ def open_project(config: Path | str | None, options: SuiteOptions) -> Project:
         return load_project(config)
     names_suite = "command" in given or "pytest" in given
     if names_suite and find_config(config, or_saved=False) is None:
-        root = _top_of_working_tree()
-        raw: dict[str, Any] = {"repo": ".", "project": root.name, "env_dir": f"{OWN_FOLDER}/env"}
-        raw["environment_type"] = "existing"
-        base = Project(root / OWN_FOLDER / "new.json", AsvConfig.model_validate(raw), raw)
+        if (base := project_around(Path.cwd())) is None:
+            raise PerfkitError(
+                f"{Path.cwd()} is in no git working tree; run this in your project's checkout"
+            )
     else:
         base = load_project(config)
-    raw = base.raw_config | {
+    raw: dict[str, Any] = base.raw_config | {
         key: parse_budget(given.pop(name)) for name, key in _TIMEOUT_KEYS.items() if name in given
     }
     declared = raw.get("perfkit", {})
@@ -98,13 +98,3 @@ def _place_suite(base: Project, is_command: bool) -> dict[str, Any]:
             (at for at in folders if any((at / name).exists() for name in METADATA_FILES)), tree
         )
     return {"repo_subdir": str(here.relative_to(tree))} if here.is_relative_to(tree) else {}
-
-
-def _top_of_working_tree() -> Path:
-    try:
-        top = git_bytes(Path.cwd(), "rev-parse", "--show-toplevel")
-    except GitError:
-        raise PerfkitError(
-            f"{Path.cwd()} is in no git working tree; run this in your project's checkout"
-        ) from None
-    return Path(os.fsdecode(top[:-1])).resolve()

@@ -1,4 +1,4 @@
-"""Reads an asv results directory, and the records of the runs that filled it."""
+"""Reads a directory of asv's or pytest-benchmark's results, and the records of its runs."""
 
 import gc
 from collections import defaultdict
@@ -15,10 +15,11 @@ from perfkit.tracker.history.group_series import series_of
 from perfkit.tracker.history.grouping import CommitResult, find_groups
 from perfkit.tracker.history.machines import add_nights, find_machines
 from perfkit.tracker.history.result_file import ResultFile, ResultReader, read_json
+from perfkit.tracker.history.saved_runs import SavedRuns, is_saved_run
 from perfkit.tracker.history.series import History
 from perfkit.tracker.history.suite import SuiteInfo
 from perfkit.tracker.history.timeline import arrange
-from perfkit.tracker.project import Project
+from perfkit.tracker.project import Project, project_around
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.settings import first_problem
 from perfkit.tracker.storage.tables import CommitRun, Night
@@ -34,13 +35,14 @@ def read_results(
     bench: Selection,
 ) -> History:
     warnings: list[str] = []
-    reader = ResultReader()
-    files = _read_files(directory, reader, warnings)
+    reader, saved = ResultReader(), SavedRuns()
+    files = _read_files(directory, reader, saved, warnings)
     runs_of: dict[tuple[str, str, str], list[CommitRun]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.started_at):
         runs_of[run.commit, run.machine, run.environment].append(run)
 
-    timeline = arrange(_dates(files, runs), project, directory, warnings)
+    around = project or (project_around(directory) if saved.entries else None)
+    timeline = arrange(_dates(files, runs), around, directory, warnings)
     position_of = timeline.position_of
     results = [
         CommitResult(
@@ -58,22 +60,36 @@ def read_results(
     groups = [
         replace(each, retired=each.retired or machines[each.machine].retired) for each in groups
     ]
-    suite = SuiteInfo.of(read_entries(directory, warnings), project, timeline, warnings)
+    entries = saved.entries | read_entries(directory, warnings)
+    suite = SuiteInfo.of(entries, project, timeline, warnings)
     series = [each for group in groups for each in series_of(group, reader.cases, suite, bench)]
     return History(timeline, sorted(series, key=lambda each: each.key), warnings, machines)
 
 
-def _read_files(directory: Path, reader: ResultReader, warnings: list[str]) -> list[ResultFile]:
+def _read_files(
+    directory: Path, reader: ResultReader, saved: SavedRuns, warnings: list[str]
+) -> list[ResultFile]:
     paths = sorted(directory.glob("*/*.json"))
     _refuse_a_near_miss(directory, paths)
     files = []
     with _collector_paused():
-        for path in paths:
+        # Each of pytest-benchmark's files names its machine, so they need no folder for that.
+        for path in paths or sorted({*directory.glob("*.json")} - {directory / "benchmarks.json"}):
             if path.name != "machine.json" and not path.name.startswith("."):
                 try:
-                    files.append(reader.read(path))
+                    if is_saved_run(document := read_json(path)):
+                        saved.add(path, document)
+                    else:
+                        environment = path.stem.partition("-")[2]
+                        files.append(reader.read(document, path.parent.name, environment))
                 except _DAMAGE as error:
                     warnings.append(_damaged(path, error))
+        for document, machine in saved.results():
+            try:
+                files.append(reader.read(document, machine))
+            except ValueError as error:
+                warnings.append(_damaged(f"the run of {document['commit_hash']}", error))
+    warnings += saved.warnings()
     return files
 
 
@@ -107,12 +123,12 @@ def read_entries(directory: Path, warnings: list[str]) -> dict[str, Any]:
         return {}
 
 
-def _damaged(path: Path, error: Exception) -> str:
+def _damaged(path: Path | str, error: Exception) -> str:
     if isinstance(error, ValidationError):
         cause = first_problem(error)
     else:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-    return f"{path} is left out: it is damaged, or not asv's ({cause})"
+    return f"{path} is left out: it is damaged, or not a file of results ({cause})"
 
 
 def _dates(files: list[ResultFile], runs: list[CommitRun]) -> dict[str, tuple[float, float]]:

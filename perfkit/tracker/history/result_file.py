@@ -78,8 +78,8 @@ class ResultReader:
         self.cases: dict[Case, int] = {}
         self._last_seen: dict[str, tuple[Any, list[int]]] = {}
 
-    def read(self, path: Path) -> ResultFile:
-        document = read_json(path)
+    def read(self, document: dict[str, Any], machine: str, environment: str = "") -> ResultFile:
+        """The `environment` serves where the document names none."""
         header = Header.model_validate(document)
         results, params, versions, starts, numbers = _columns(document)
         rows = list(map(self._cases_of, document["results"], params))
@@ -94,8 +94,8 @@ class ResultReader:
         hashes = [hash(version) if version else 0 for version in versions]
         return ResultFile(
             header,
-            machine=path.parent.name,
-            environment=header.env_name or path.stem.partition("-")[2],
+            machine=machine,
+            environment=header.env_name or environment,
             started_at=max(filter(None, starts), default=0) / 1000,
             cases=np.fromiter(itertools.chain.from_iterable(rows), np.int32),
             values=values,

@@ -1,10 +1,11 @@
-"""Where a history comes from: an asv results directory, or a CSV file."""
+"""Where a history comes from: asv's or pytest-benchmark's results, or a CSV file."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.history.asv_results import read_results
+from perfkit.tracker.history.saved_runs import STORAGE_FOLDER
 from perfkit.tracker.history.series import History
 from perfkit.tracker.project import Project, find_config, load_project
 from perfkit.tracker.selection import Selection
@@ -45,11 +46,14 @@ def find_source(
         if not Path(csv).exists() or Path(csv).is_dir():
             raise PerfkitError(f"{csv} is not a file; give --csv the path of a CSV file")
         return Source(Path(csv), named, is_csv=True)
+    if results is None and named is None and not find_config() and Path(STORAGE_FOLDER).is_dir():
+        # pytest-benchmark makes the folder even when it saves nothing.
+        results = STORAGE_FOLDER if any(Path(STORAGE_FOLDER).iterdir()) else None
     if results is None:
         return Source.of(named or load_project())
     directory = Path(results).resolve()
     if not directory.is_dir():
-        raise PerfkitError(f"{results} is not a directory; give --results asv's results directory")
+        raise PerfkitError(f"{results} is not a directory; give --results a folder of results")
     return Source(directory, named or _project_about(directory))
 
 
