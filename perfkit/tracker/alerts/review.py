@@ -155,9 +155,9 @@ def review(history: History, store: Store, *, previous: Review | None = None) ->
         for candidate in Reconciler(history, each, records[key], logs).candidates(linked)
     }
     found = [each.resolved for each in candidates.values()]
-    met = {each.id for each in stored.values() if each.raised}
-    met |= {alert_id for alert_id, log in logs.items() if log.decisions}
-    blameless = _given_back(found, reviewed) - met
+    known = {each.id for each in stored.values() if each.raised}
+    known |= {alert_id for alert_id, log in logs.items() if log.decisions}
+    blameless = _restorations(found, reviewed) - known
     found = [each for each in found if each.id not in blameless]
     common = suite_wide(found, reviewed)
     found = [
@@ -285,7 +285,7 @@ def _without(history: History, series: Series, commits: frozenset[str]) -> Serie
     )
 
 
-def _given_back(alerts: list[Alert], series: dict[SeriesKey, SeriesReview]) -> set[str]:
+def _restorations(alerts: list[Alert], series: dict[SeriesKey, SeriesReview]) -> set[str]:
     """The worsenings by which a fix only returns an exact series to its value before the fault."""
     faults_fixed_by = defaultdict(set)
     for alert in alerts:

@@ -96,7 +96,7 @@ def alerts_before(review: Review, ref: str, target: str | None, machine: str | N
 
 
 def muted_benchmarks(store: Store, machine: str) -> set[str]:
-    """Name the benchmarks that are muted on this machine or, if it has no say, on any other."""
+    """Name the benchmarks that are muted on this machine or, failing a decision, on another."""
     latest: dict[str, bool] = {}
     for decision in sorted(store.all(DECISIONS), key=lambda each: each.machine == machine):
         if decision.action in ("mute", "unmute"):

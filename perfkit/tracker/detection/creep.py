@@ -11,7 +11,7 @@ from perfkit.tracker.detection.stretches import Stretch
 # These are log likelihood ratios.
 _CLEAR_SLOPE = 3.0
 _CLEAR_STEP = 6.0
-_LUCK_PER_POINT = 0.05
+_BIAS_PER_POINT = 0.05
 _REACH_POINTS = 200
 
 
@@ -23,21 +23,23 @@ def gradual_cuts(signal: LogSeries, stretches: list[Stretch]) -> list[bool]:
         for old, new in pairs
     ]
 
-    def character(cut: int) -> tuple[bool, bool]:
+    def direction_and_doubt(cut: int) -> tuple[bool, bool]:
         old, new = pairs[cut]
         return evidence[cut] > -_CLEAR_STEP, new.centre > old.centre
 
     gradual = []
-    for (is_possible, _), run in groupby(range(len(pairs)), character):
+    for (is_possible, _), run in groupby(range(len(pairs)), direction_and_doubt):
         cuts = list(run)
         # Stairs are placed where they fit best, and long ones have many places to choose from.
-        luck = sum(min(_CLEAR_SLOPE, _LUCK_PER_POINT * min(map(len, pairs[cut]))) for cut in cuts)
-        needed = _CLEAR_SLOPE if len(cuts) == 1 else -luck
+        selection_bias = sum(
+            min(_CLEAR_SLOPE, _BIAS_PER_POINT * min(map(len, pairs[cut]))) for cut in cuts
+        )
+        needed = _CLEAR_SLOPE if len(cuts) == 1 else -selection_bias
         gradual += [is_possible and sum(evidence[cut] for cut in cuts) > needed] * len(cuts)
     return gradual
 
 
-def swings(centres: list[float], reversal: float) -> list[tuple[int, int]]:
+def monotone_runs(centres: list[float], reversal: float) -> list[tuple[int, int]]:
     """The first and last index of each climb or descent; a small setback does not end one."""
     found = []
     first = last = 0
@@ -62,9 +64,9 @@ def _slope_evidence(points: NDArray[np.float64], old: Stretch, new: Stretch) -> 
     offsets = np.arange(0.5 - reach, reach)
     spread = max(max(each.spread, (each.bulk[1] - each.bulk[0]) / 2) for each in (old, new))
     centres = np.where(offsets < 0, old.centre, new.centre)
-    tamed = centres + np.clip(around - centres, -3 * spread, 3 * spread)
-    step = np.repeat(tamed.reshape(2, reach).mean(axis=1), reach)
-    line = tamed.mean() + offsets * (offsets @ tamed) / (offsets @ offsets)
+    clipped = centres + np.clip(around - centres, -3 * spread, 3 * spread)
+    step = np.repeat(clipped.reshape(2, reach).mean(axis=1), reach)
+    line = clipped.mean() + offsets * (offsets @ clipped) / (offsets @ offsets)
     misses = (around - np.array([step, line])) / spread
     step_loss, line_loss = 2.5 * np.log1p(misses**2 / 4).sum(axis=1)
     return float(step_loss - line_loss)

@@ -6,9 +6,9 @@ from itertools import groupby
 
 import numpy as np
 
-from perfkit.tracker.detection.creep import gradual_cuts, swings
+from perfkit.tracker.detection.creep import gradual_cuts, monotone_runs
 from perfkit.tracker.detection.findings import Change, Findings, Level
-from perfkit.tracker.detection.noise import independence
+from perfkit.tracker.detection.noise import effective_sample_share
 from perfkit.tracker.detection.signal import LogSeries, median
 from perfkit.tracker.detection.stretches import Stretch, find_stretches, residuals, shift
 from perfkit.tracker.detection.windows import find_cuts
@@ -67,7 +67,9 @@ class _Segments:
             return "event" if self._signal.events[stretches[cut + 1].start] else "drift"
 
         spread = median(np.array([each.spread for each in stretches]))
-        effective_share = float(independence(residuals(self._signal.points, stretches) / spread))
+        effective_share = float(
+            effective_sample_share(residuals(self._signal.points, stretches) / spread)
+        )
         for name, run in groupby(range(len(gradual)), role):
             cuts = list(run)
             if name == "step":
@@ -95,7 +97,7 @@ class _Segments:
     def _creep(self, stretches: list[Stretch]) -> Iterator[Change]:
         positions, values = self._series.positions, self._series.values
         least = max(self._threshold, _LEAST_CREEP)
-        for first, last in swings([each.centre for each in stretches], least / 2):
+        for first, last in monotone_runs([each.centre for each in stretches], least / 2):
             start, end = stretches[first], stretches[last]
             # The slope reaches into each end stretch by about the length of one stair.
             good = max(start.start, start.stop - len(stretches[first + 1]))

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from perfkit.tracker.detection.noise import (
     Floats,
     NoiseModel,
-    bell,
-    independence,
-    landing_chance,
+    effective_sample_share,
+    jump_probability,
     learned,
+    student_t,
     width_of,
 )
 
@@ -24,7 +24,7 @@ _ODDS_AT_EVENT = 3
 
 
 def cut_windows(windows: Floats, events: Flags, ages: Floats) -> Flags:
-    """Mark each point that begins a new level. A first pass teaches the second the noise.
+    """Mark each point that begins a new level. The first pass's residuals give the noise model.
 
     `ages` counts back from each series' newest point, which has age 1.
     """
@@ -36,11 +36,14 @@ def cut_windows(windows: Floats, events: Flags, ages: Floats) -> Flags:
     odds = counts * np.maximum(counts / _SHORT_WINDOW, 1)
     odds = np.minimum(odds, _ODDS_AT_NEWEST * ages)
     odds = np.where(events, np.minimum(odds, _ODDS_AT_EVENT), odds)
-    step_costs = np.log(odds / landing_chance(width)[:, None]).astype(np.float32)
+    step_costs = np.log(odds / jump_probability(width)[:, None]).astype(np.float32)
 
-    residuals = windows - _likeliest_path(windows, levels, bell(width), step_costs)
-    # Points that echo each other say less, so a step needs more of them. The newest has no echo.
-    step_costs /= np.where(ages == 1, 1, independence(residuals / width[:, None])[:, None])
+    residuals = windows - _likeliest_path(windows, levels, student_t(width), step_costs)
+    # Autocorrelated points carry less evidence, so a step needs more of them. A step at the
+    # newest point rests on that point alone, so it gets no such correction.
+    step_costs /= np.where(
+        ages == 1, 1, effective_sample_share(residuals / width[:, None])[:, None]
+    )
     path = _likeliest_path(windows, levels, learned(residuals, width), step_costs)
     return np.asarray(np.diff(path, axis=1, prepend=path[:, :1]) != 0)
 
@@ -66,17 +69,17 @@ def _likeliest_path(
     present = np.isfinite(points)
     points = np.nan_to_num(points)
     # For each point and level: what the best path there has cost so far, beyond the best of all.
-    behind = np.zeros((length + 1, *levels.shape), np.float32)
+    excess = np.zeros((length + 1, *levels.shape), np.float32)
     for index in range(length):
-        totals = np.minimum(behind[index], step_costs[index], out=behind[index + 1])
+        totals = np.minimum(excess[index], step_costs[index], out=excess[index + 1])
         totals += noise.cost(points[index] - levels) * present[index]
         totals -= totals.min(axis=0)
 
     columns = np.arange(count)
-    state = behind[length].argmin(axis=0)
+    state = excess[length].argmin(axis=0)
     path = np.empty((length, count), np.float32)
     for index in reversed(range(length)):
         path[index] = levels[state, columns]
-        stepped = behind[index, state, columns] > step_costs[index]
-        state[stepped] = behind[index][:, stepped].argmin(axis=0)
+        stepped = excess[index, state, columns] > step_costs[index]
+        state[stepped] = excess[index][:, stepped].argmin(axis=0)
     return path.T

@@ -17,10 +17,10 @@ _MIN_STANDARD_ERRORS = 3.0
 _MAX_MERGING_ROUNDS = 5
 _QUANTILES = (np.arange(15) + 0.5) / 15
 _BRIEF_POINTS = 12
-_HABIT_VISITS = 4
-_STAYING_AT_FIRST = 0.2
+_LEAST_VISITS = 4
+_PRIOR_STAY_PROBABILITY = 0.2
 _UNUSUAL = 0.05
-_HABIT_REACH = 150
+_NEIGHBOURHOOD_POINTS = 150
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,7 +49,7 @@ def find_stretches(signal: LogSeries, cuts: list[int]) -> list[Stretch]:
     points = signal.points
     stretches = _measure(points, [0, *cuts, len(points)])
     for _ in range(_MAX_MERGING_ROUNDS if cuts else 0):
-        dropped = _habitual_cuts(points, stretches) or _weak_cuts(stretches)
+        dropped = _bimodal_cuts(points, stretches) or _weak_cuts(stretches)
         if not dropped:
             break
         cuts = [cut for cut in cuts if cut not in dropped]
@@ -115,22 +115,24 @@ def _weak_cuts(stretches: list[Stretch]) -> set[int]:
     }
 
 
-def _habitual_cuts(points: NDArray[np.float64], stretches: list[Stretch]) -> set[int]:
+def _bimodal_cuts(points: NDArray[np.float64], stretches: list[Stretch]) -> set[int]:
     """A series that keeps visiting another level briefly has two modes, not many regressions."""
-    # Where the bulk of each point's own stretch lies. A point in a brief one has no home.
+    # Each point gets the bulk of its own stretch, or NaN if that stretch is too brief to have one.
     bulks = [each.bulk if len(each) > _BRIEF_POINTS else (np.nan, np.nan) for each in stretches]
-    homes = np.repeat(bulks, list(map(len, stretches)), axis=0)
+    own_bulks = np.repeat(bulks, list(map(len, stretches)), axis=0)
     dropped = set()
     for old, new in pairwise(stretches):
         visit, jump = min(new, old, key=len), abs(new.centre - old.centre)
-        around = slice(max(0, visit.start - _HABIT_REACH), visit.stop + _HABIT_REACH)
+        around = slice(
+            max(0, visit.start - _NEIGHBOURHOOD_POINTS), visit.stop + _NEIGHBOURHOOD_POINTS
+        )
         is_there = np.abs(points[around] - visit.centre) < jump / 2
         own = slice(visit.start - around.start, visit.stop - around.start)
         length = int(np.count_nonzero(is_there[own]))
         is_there[own] = False
-        is_near = np.abs(homes[around] - visit.centre) < jump * 3 / 4
-        lives_there = is_near[:, 0] & is_near[:, 1]
-        if _expected_visits(is_there & ~lives_there, length) > _UNUSUAL:
+        is_near = np.abs(own_bulks[around] - visit.centre) < jump * 3 / 4
+        is_own_level = is_near[:, 0] & is_near[:, 1]
+        if _expected_visits(is_there & ~is_own_level, length) > _UNUSUAL:
             dropped.add(new.start)
     return dropped
 
@@ -140,5 +142,5 @@ def _expected_visits(is_visiting: NDArray[np.bool_], length: int) -> float:
     visited = int(np.count_nonzero(is_visiting))
     stayed = int(np.count_nonzero(is_visiting[1:] & is_visiting[:-1]))
     visits = visited - stayed
-    staying = (stayed + _STAYING_AT_FIRST) / (visited + 1)
-    return visits * staying ** (length - 1) if visits >= _HABIT_VISITS else 0.0
+    staying = (stayed + _PRIOR_STAY_PROBABILITY) / (visited + 1)
+    return visits * staying ** (length - 1) if visits >= _LEAST_VISITS else 0.0

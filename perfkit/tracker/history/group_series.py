@@ -14,7 +14,7 @@ from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Fingerprint, SeriesKey
 
 # The events of every benchmark, those of single ones by name, and the positions not run.
-_Account = tuple[list[Event], dict[str, list[Event]], list[int]]
+_RunEvents = tuple[list[Event], dict[str, list[Event]], list[int]]
 
 
 def series_of(
@@ -130,7 +130,7 @@ class _Runs:
         self._results = [each for each in results if each.runs]
         self._setup_events = events.setup_events(results)
         self._selections = {Selection(run.selection) for each in results for run in each.runs}
-        self._known: dict[frozenset[str | None], _Account] = {}
+        self._known: dict[frozenset[str | None], _RunEvents] = {}
 
     def about(self, benchmark: str, name: str) -> tuple[list[Event], list[int]]:
         """Its events, and the positions at which it was not run."""
@@ -140,7 +140,7 @@ class _Runs:
         common, own, not_run = self._known[covering]
         return [*common, *own.get(name, ()), *self._setup_events], not_run
 
-    def _find(self, covering: frozenset[str | None]) -> _Account:
+    def _find(self, covering: frozenset[str | None]) -> _RunEvents:
         fingerprints: list[tuple[int, Fingerprint]] = []
         not_run = []
         for each in self._results:
@@ -153,6 +153,6 @@ class _Runs:
 
 
 def _one_of_a_kind(found: list[Event]) -> tuple[Event, ...]:
-    """A bump shows in the fingerprint and in asv's file alike; the first account of it stays."""
+    """A bump shows in the fingerprint and in asv's file alike; the first of the two stays."""
     kept = {(event.position, event.kind): event for event in reversed(found)}
     return tuple(kept[key] for key in sorted(kept))
