@@ -192,8 +192,8 @@ def bisect(
         _session(project, no_build, request.pythons, url, machine) as session,
     ):
         bisection = run_bisection(session, good, bad, request)
-        # The history is of commits and their times, so other bisections bear on no alert.
-        if package is None and metric == "time":
+        # The history holds no instruction counts, so those bear on no alert.
+        if metric == "time":
             series = SeriesKey(bisection.benchmark, machine, request.environment_in(session.matrix))
             for alert in record_bisection(project, series, bisection):
                 log.info("this is now part of alert %s", alert.id)

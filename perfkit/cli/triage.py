@@ -7,16 +7,6 @@ import typer
 from perfkit.cli.options import Config, Csv, Json, Results
 from perfkit.cli.output import print_json, say
 
-_DONE = {
-    "accept": "Accepted",
-    "dismiss": "Dismissed",
-    "reopen": "Reopened",
-    "mute": "Muted",
-    "unmute": "Unmuted",
-    "exclude": "Excluded a point of",
-    "include": "Included a point of",
-}
-
 
 def triage(
     action: Annotated[
@@ -53,7 +43,7 @@ def triage(
     """Accept, dismiss or reopen an alert, mute a series, or exclude a bad point."""
     from perfkit import api
     from perfkit.cli.alert_table import print_alerts
-    from perfkit.tracker.formatting import format_count
+    from perfkit.tracker.formatting import DECIDED, format_count
 
     done = api.triage(
         action,
@@ -70,9 +60,12 @@ def triage(
     if json:
         print_json({**vars(done), "series": [key._asdict() for key in done.series]})
         return
+    verb = DECIDED[action] + (" a point of" if commit else "")
     if before:
-        say(f"{_DONE[action]} {format_count(len(done.alerts), 'regression')} before {before}")
-        return
-    for key in done.series:
-        say(f"{_DONE[action]} {key.benchmark}" + (f" on {key.machine}" if key.machine else ""))
-    print_alerts(done.alerts)
+        say(f"{verb} {format_count(len(done.alerts), 'regression')} before {before}")
+    else:
+        for key in done.series:
+            say(f"{verb} {key.benchmark}" + (f" on {key.machine}" if key.machine else ""))
+        print_alerts(done.alerts)
+    if done.series:
+        say("A static report shows this once `perfkit report` or a nightly has rebuilt it.")

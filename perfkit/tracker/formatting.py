@@ -9,6 +9,15 @@ from perfkit.tracker.storage.records import Interval, PackageChange
 
 # Control characters, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+DECIDED = {
+    "accept": "Accepted",
+    "dismiss": "Dismissed",
+    "reopen": "Reopened",
+    "mute": "Muted",
+    "unmute": "Unmuted",
+    "exclude": "Excluded",
+    "include": "Included",
+}
 _SCALES = {
     "seconds": ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
     "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")),
@@ -104,8 +113,11 @@ def format_tick(value: float, unit: str) -> str:
 
 
 def format_range(interval: Interval | None) -> str:
-    """The interval of a value that has no noise is a single point."""
-    return "exact" if interval and interval[0] == interval[1] else format_interval(interval)
+    """An interval, also where it is a single point or its two ends would read the same."""
+    if not interval or format_ratio(interval[0]) != format_ratio(interval[1]):
+        return format_interval(interval)
+    low, high = interval
+    return "exact" if low == high else f"±{max((high - low) / abs(high + low), 0.001):.1%}"
 
 
 def utc(seconds: float) -> datetime:

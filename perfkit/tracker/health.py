@@ -105,7 +105,7 @@ def _notices(machine: Machine) -> Iterator[Notice]:
         yield Notice(
             name,
             f"Nothing has run on {name} since {format_moment(machine.last_run)}.",
-            f"It usually runs every {_days(machine.interval)}; check the job that starts it.",
+            f"A run was due within {format_days(machine.interval)}; check the job that starts it.",
             shown_after=machine.last_run + 1.1 * machine.interval + took,
         )
 
@@ -129,6 +129,5 @@ def _reason(night: Night, machine: Machine) -> str:
     return f"{count} since {format_commit(first)} gave nothing: {last_line(reason)}"
 
 
-def _days(seconds: float) -> str:
-    days = round(seconds / DAY)
-    return "day" if days == 1 else f"{days} days"
+def format_days(seconds: float) -> str:
+    return format_count(round(seconds / DAY), "day")

@@ -80,10 +80,16 @@ def close_night(
 
 def record_bisection(project: Project, series: SeriesKey, bisection: Bisection) -> list[Alert]:
     """Log the result of `perfkit bisect`. Returns the alerts that it bears on, or has raised."""
-    source = Source.of(project)
+    source, ends = Source.of(project), (bisection.good, bisection.bad)
+    if bisection.cause == "environment":
+        if bisection.why is None:
+            return []  # Releases that do not differ may not be the ones that an alert is about.
+        ends = (bisection.why.commit, bisection.why.commit)
     with Store(source.store_path, write=True) as store:
-        added = add_evidence(store, series, bisection.good, bisection.bad, bisection, "command")
-        now = review(load_history(source), store)
+        # The result may merge incidents, whose present ids must then still lead somewhere.
+        remember(store, old := review(load_history(source), store))
+        added = add_evidence(store, series, *ends, bisection, "command")
+        now = review(old.history, store, previous=old)
         remember(store, now)
         concerned = [
             alert

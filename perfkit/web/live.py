@@ -16,6 +16,7 @@ from perfkit.tracker.history.series import with_nights
 from perfkit.tracker.history.source import Source, load_history
 from perfkit.tracker.project import load_project
 from perfkit.tracker.report.contents import ReportData
+from perfkit.tracker.report.directory import read_manifest
 from perfkit.tracker.report.site import ReportFiles
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import NIGHTS, RUNS, Night
@@ -125,9 +126,10 @@ def _read_in_child(source: Source) -> Review:
 def _take(source: Source, detected: Review, previous: ReportData | None) -> Snapshot:
     # Noted first, so that a write during the reading leaves the snapshot marked as behind.
     begun_at, stamp = time.monotonic(), _stamp(source.store_path)
+    links = previous.links if previous else read_manifest(source.reports_dir).incidents
     with Store(source.store_path) as store:
         now = review(with_nights(detected.history, store.all(NIGHTS)), store, previous=detected)
-        contents = ReportData(source, now, store, previous.links if previous else {}, previous)
+        contents = ReportData(source, now, store, links, previous)
     running = [night for night in contents.nights if outcome(night) == "running"]
     return Snapshot(source, ReportFiles(contents, live=True), stamp, begun_at, running)
 
@@ -135,10 +137,14 @@ def _take(source: Source, detected: Review, previous: ReportData | None) -> Snap
 def _inputs_of(source: Source) -> object:
     """Changes whenever the history may have. A commit that failed shows only as a run."""
     paths = [*source.path.glob("*.json"), *source.path.glob("*/*.json")]
-    if source.project:
-        paths.append(source.project.config_path)
+    tips = []
+    if project := source.project:
+        paths.append(project.config_path)
+        # A rebase takes commits out of the history, though no file has changed.
+        if repository := project.repository_at_hand():
+            tips = [repository.find(branch or "HEAD") for branch in project.config.branches]
     with Store(source.store_path) as store:
-        return {path: _stamp(path) for path in paths}, store.count(RUNS)
+        return {path: _stamp(path) for path in paths}, store.count(RUNS), tips
 
 
 def _stamp(path: Path) -> Stamp:

@@ -1,5 +1,10 @@
+import subprocess
+import sys
+import tracemalloc
+
 import pytest
 
+from perfkit import api
 from tests.support.commands import perfkit, perfkit_json, refusal
 from tests.support.results import Results, commit, noisy
 
@@ -64,3 +69,33 @@ def test_neither_torch_nor_asv_nor_pandas_is_imported(results):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in imported
     assert imported.isdisjoint({"torch", "asv", "pandas", "scipy"})
+
+
+def shell(line, cwd):
+    command = ["bash", "-o", "pipefail", "-c", f'perfkit() {{ "$0" -m perfkit "$@"; }}; {line}']
+    return subprocess.run([*command, sys.executable], cwd=cwd, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("perfkit alerts --json | true", 141, ""),
+        ("perfkit alerts >&-", 2, "stdout is closed"),
+        ("perfkit alerts --json >/dev/full", 2, "No space left"),
+        ("perfkit alerts --bench 'a{99999999999}'", 2, "is not a regular expression"),
+    ],
+)
+def test_a_failure_never_exits_as_a_regression_does(results, tmp_path, line, status, cause):
+    done = shell(line, tmp_path)
+    assert (done.returncode, len(done.stderr.splitlines())) == (status, int(bool(cause)))
+    assert cause in done.stderr
+
+
+def test_a_small_csv_file_needs_little_memory(tmp_path):
+    (tmp_path / "a.csv").write_text("benchmark,commit,value\n" + "x,c,1\n" * 12)
+    api.alerts(csv=tmp_path / "a.csv")  # The imports do not count.
+    tracemalloc.start()
+    api.alerts(csv=tmp_path / "a.csv")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16e6

@@ -1,11 +1,13 @@
 """Real bisections, queued through a real server."""
 
+import sys
+
 import psutil
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, watched_page
-from tests.support.projects import HELD_SUITE, Project, counting
+from tests.support.projects import COUNTER_SUITE, HELD_SUITE, Project, counting
 from tests.support.results import Results
 from tests.support.server import eventually, serving
 from tests.support.tracked_project import AWKWARD
@@ -49,6 +51,7 @@ def assert_all_end(processes, folder):
         marker.unlink()
 
 
+@pytest.mark.slow
 def test_the_page_bisects_and_triages_and_both_survive_a_restart(slowed):
     project, _ = slowed
     options = ("--config", project.config, "--no-build")
@@ -77,6 +80,7 @@ def test_the_page_bisects_and_triages_and_both_survive_a_restart(slowed):
             expect(page.locator(".pill").first).to_have_text("confirmed")
 
 
+@pytest.mark.slow
 def test_a_job_leaves_no_process_behind_and_resumes_however_the_server_ends(slowed, tmp_path):
     project, commits = slowed
     options = ("--config", project.config, "--no-build")
@@ -111,3 +115,26 @@ def test_a_job_that_cannot_run_fails_with_the_cause(slowed):
     with serving("--config", project.config, "--no-build") as server:
         job = server.post("jobs", good=commits[0], bad=commits[-1]).json()
         assert "nowhere" in reaches(server, job, "failed")["problem"]
+
+
+@pytest.mark.slow
+def test_a_job_goes_on_when_an_incidents_worst_alert_is_noise(tmp_path):
+    project = Project(tmp_path, f"{COUNTER_SUITE}\n    def track_luck():\n        return 1\n")
+    commits = [project.commit(counting(n)) for n in (1, 1, 2, 2)]
+    results = Results(project.results)
+    for name in (BENCHMARK, "suite.track_luck"):
+        results.describe(name, perfkit={"exact": True})
+    results.write(0, {BENCHMARK: 1, "suite.track_luck": 1}, hash=commits[0])
+    results.write(3, {BENCHMARK: 2, "suite.track_luck": 9}, hash=commits[3])
+    options = ("--config", project.config, "--no-build", "--python", sys.executable)
+    with serving(*options) as server:
+        [incident] = server.get("incidents")["incidents"]
+        done = reaches(server, server.post("jobs", alert=incident["id"], by="Bo").json(), "done")
+        real, noise = server.get("alerts")["alerts"]
+        [evidence] = server.get(f"alerts/{real['id']}")["evidence"]
+    assert (done["benchmark"], real["culprit"], noise["status"]) == (
+        BENCHMARK,
+        commits[2],
+        "dismissed",
+    )
+    assert (evidence["source"], evidence["by"]) == ("job", "Bo")

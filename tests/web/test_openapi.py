@@ -1,12 +1,15 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.server import serving
 from tests.support.tracked_project import tracked_project
 
 CHECKS = "not_a_server_error,status_code_conformance,response_schema_conformance"
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_untrue_description(tmp_path):
     project = tracked_project(tmp_path / "project")
     with serving("--config", project.config) as server:

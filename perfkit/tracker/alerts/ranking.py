@@ -87,7 +87,9 @@ def suite_wide(alerts: list[Alert], reviewed: Mapping[SeriesKey, SeriesReview]) 
                 _, quartile, middle, _, top = (
                     spread if alert.kind == "regression" else -spread[::-1]
                 )
-                if quartile > 0 and middle > _LEAST_COMMON_MOVE and alert.size < 2 * top:
+                # A real regression in one part of the suite raises `top`, but not the median.
+                is_typical = alert.size < min(2 * top, 4 * middle)
+                if quartile > 0 and middle > _LEAST_COMMON_MOVE and is_typical:
                     found.add(alert.id)
     return found
 

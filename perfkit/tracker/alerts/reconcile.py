@@ -123,16 +123,16 @@ class Reconciler:
             self._candidates.append(candidate)
 
     def _add_undetected(self, stored: StoredAlert) -> None:
-        """A change that detection no longer finds stays if anyone has measured or met it."""
+        """A change that detection no longer finds stays if it was measured, decided or shown."""
         log = self._log(stored.id)
-        is_disowned = not self._reviewed.excluded.isdisjoint((stored.good, stored.bad))
+        is_excluded = not self._reviewed.excluded.isdisjoint((stored.good, stored.bad))
         is_measured = any(
             each.step and each.step.verdict != "inconclusive" for each in log.evidence
         )
         was_seen = stored.suspected_at or stored.raised or log.evidence or stored.shape == "failure"
-        if is_measured or log.decisions or (was_seen and not is_disowned):
+        if is_measured or log.decisions or (was_seen and not is_excluded):
             low, high = self._span(stored)
-            alert = self._restored(stored, certain=stored.raised and not is_disowned)
+            alert = self._restored(stored, certain=stored.raised and not is_excluded)
             self._candidates.append(Candidate(alert, log, low, high, in_history=stored.in_history))
 
     def _span(self, stored: StoredAlert) -> tuple[float, float]:
@@ -222,9 +222,11 @@ class Reconciler:
                 for each in self._candidates
                 if changed & releases(each.alert.packages) and not self._had_ended(each, evidence)
             ]
-            # `bisect --package` may try releases that the project does not use.
             may_raise |= evidence.is_unpaired_worsening
-            may_raise &= evidence.source != "command"
+            if evidence.source == "command":
+                # `bisect --package` may try releases that the project does not use.
+                tried, may_raise = set(evidence.packages), False
+                targets = [each for each in targets if tried.intersection(each.alert.packages)]
         elif culprit:
             targets = self._holding(evidence) or targets or self._holding(evidence, LOCATION_SLACK)
         elif not targets and low is not None and high is not None:

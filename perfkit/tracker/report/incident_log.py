@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.formatting import (
+    DECIDED,
     format_count,
     format_packages,
     format_range,
@@ -21,15 +22,6 @@ SOURCES = {
     "command": "perfkit bisect",
     "job": "a job of the service",
     "migration": "an earlier perfkit",
-}
-DECIDED = {
-    "accept": "Accepted",
-    "dismiss": "Dismissed",
-    "reopen": "Reopened",
-    "mute": "Muted",
-    "unmute": "Unmuted",
-    "exclude": "Excluded",
-    "include": "Included",
 }
 _STAGES = ("Suspected", "Seen", "Checked", "Paired", "Bisected")
 

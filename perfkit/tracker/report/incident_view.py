@@ -41,6 +41,13 @@ class IncidentView:
         return self.incident.alerts[0]
 
     @property
+    def standing(self) -> list[Alert]:
+        """The alerts that a summary counts: the open ones, or else those not dismissed."""
+        alerts = self.incident.alerts
+        kept = [each for each in alerts if each.status != "dismissed"]
+        return [each for each in alerts if each.is_open] or kept or [self.worst]
+
+    @property
     def recorded(self) -> Alert | None:
         """The worst alert as the history alone shows it, if it does."""
         candidate = self.review.candidates[self.worst.id]
@@ -192,6 +199,7 @@ class IncidentView:
             if python or night.measured:
                 break
         good, bad = format_commit(incident.good), format_commit(incident.bad)
+        commands = []
         if incident.cause == "environment":
             # Only an environment that perfkit builds can be given another version of a package.
             releases = [
@@ -201,13 +209,16 @@ class IncidentView:
                 and (new := each.after or "")[:1].isdigit()
                 if each.name != "python" and not is_unbuilt
             ]
-            return [
+            commands = [
                 *((f"Measure both releases of {n}:", ["compare", *w]) for n, w in releases[:3]),
                 *((f"Find the release of {n}:", ["bisect", *w]) for n, w in releases[:1]),
             ]
+            # Until a paired run blames the packages, the commits are suspects too.
+            if good == bad or self.proof:
+                return commands
         culprit = incident.culprit and format_commit(incident.culprit)
         ends = [f"{culprit}~1", culprit] if culprit else [good, bad]
-        commands = [("Measure both sides in alternation:", ["compare", *ends, *options])]
+        commands.append(("Measure both commits in alternation:", ["compare", *ends, *options]))
         if not self.blamed:
             commands.append(("Find the commit:", ["bisect", good, bad, *options]))
         return commands

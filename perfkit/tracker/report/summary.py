@@ -60,7 +60,7 @@ def _row(view: IncidentView, site: str) -> str:
         blamed.hash if blamed else None,
         view.review.history.timeline.tags,
     )
-    others = f" and {len(incident.alerts) - 1} more" if len(incident.alerts) > 1 else ""
+    others = f" and {len(view.standing) - 1} more" if len(view.standing) > 1 else ""
     cells = [
         f"[{format_change(worst)}]({site}{view.path}){interval}",
         incident.status,

@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from perfkit.tracker import formatting
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_moment, format_range, format_tick, utc
-from perfkit.tracker.health import outcome
+from perfkit.tracker.health import format_days, outcome
 from perfkit.tracker.report.axis import linear_axis, log_axis, spread
 from perfkit.tracker.report.flame_view import FlameView
 from perfkit.tracker.report.incident_log import SOURCES
@@ -33,6 +33,7 @@ def templates() -> Environment:
         before_and_after=formatting.format_values,
         caveat=formatting.format_caveat,
         outcome=outcome,
+        days=format_days,
         count=formatting.format_count,
         flame_view=FlameView,
         interval=format_range,

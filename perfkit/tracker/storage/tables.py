@@ -176,9 +176,12 @@ class Evidence(SeriesRecord):
 
     @property
     def packages(self) -> list[PackageChange]:
-        """The packages that differ between the sides, narrowed down as far as is known."""
+        """The packages that differ between the sides, narrowed down to those that did it."""
         why = self.bisection.why if self.bisection else None
-        return (why.packages if why else []) or (self.step.packages if self.step else [])
+        blamed = (why.packages if why else []) or (self.step.packages if self.step else [])
+        # A search among releases narrows the versions too, but the upgrade was of its ends.
+        names, ends = {each.name for each in blamed}, self.ends if self.is_environment else None
+        return [each for each in (ends.packages if ends else []) if each.name in names] or blamed
 
 
 class EvidenceLink(Record):

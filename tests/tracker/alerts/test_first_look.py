@@ -41,6 +41,13 @@ def test_a_jump_of_the_whole_suite_ranks_last_until_a_paired_run_confirms_it(tmp
     assert tracked.regressions()[0].benchmark == "time_0"
 
 
+def test_a_large_step_in_part_of_a_suite_is_not_put_down_to_a_slightly_slower_run(results):
+    jumps = [1.025] * 12 + [2] * 4
+    suite = {f"time_{n}": noisy((1, 20), (jump, 6), noise=0.001) for n, jump in enumerate(jumps)}
+    found = opened(results.extend(suite))
+    assert [each.suite_wide for each in found] == [False] * 4 + [True] * 12
+
+
 def test_a_recent_change_outranks_a_larger_one_of_years_ago(results):
     for index, (old, new) in enumerate(
         zip(noisy((1, 8), (1.5, 22)), noisy((1, 25), (1.2, 5)), strict=True)
@@ -57,7 +64,7 @@ def test_cases_of_one_benchmark_that_noise_sets_a_commit_apart_are_one_incident(
 
 def test_all_before_a_commit_is_accepted_with_one_command(tracked):
     done = command("triage", "accept", "--before", "main~9", "-m", "Old.", cwd=tracked.root)
-    assert done.stdout == "Accepted 2 regressions before main~9\n"
+    assert done.stdout.startswith("Accepted 2 regressions before main~9\n")
     assert [each.bad for each in tracked.regressions() if each.is_open] == [tracked.commits[30]]
 
 

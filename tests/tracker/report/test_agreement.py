@@ -113,6 +113,7 @@ class Life:
     def rebase(self):
         start = len(self.truth) - self.random.randint(1, 4)
         self.tracked.rewrite(start, label=f"Rebased {self.random.random()}")
+        self.check()
         self.measure(sorted(index for index in self.measured if index >= start))
 
     def check(self):
@@ -138,11 +139,11 @@ class Life:
                     row = re.search(f'data-alert="{alert.id}".*?</tr>', page, re.DOTALL)[0]
                     assert alert.kind == "improvement" or f">{alert.status}<" in row
         for path, benchmarks in self.links.items():
-            page = (out / path).read_text()
-            if moved := re.search(r'url=(\w+\.html)"', page):
-                page = (out / "incidents" / moved[1]).read_text()
-            assert any(name in page for name in benchmarks)
-            assert "<h1" in self.client.get(f"/{path}").text
+            for read in (lambda at: (out / at).read_text(), lambda at: self.client.get(at).text):
+                page = read(path)
+                if moved := re.search(r'url=(\w+\.html)"', page):
+                    page = read(f"incidents/{moved[1]}")
+                assert any(name in page for name in benchmarks)
 
         for alert, notes in self.notes.items():
             page = (out / f"incidents/{incident_of[alert]}.html").read_text()
@@ -153,7 +154,7 @@ class Life:
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 8))]
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 8))]
 )
 def test_all_views_agree_and_nothing_is_lost(tmp_path, monkeypatch, seed):
     # Figures and a process for each reading would take most of the time.

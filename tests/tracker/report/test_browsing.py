@@ -4,15 +4,20 @@ import csv
 import functools
 import http.server
 import re
+import tarfile
 import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
 
 import perfkit
+from perfkit.tracker.formatting import format_change
 from tests.support.browser import chromium, watched_page
-from tests.support.results import Results, noisy
+from tests.support.evidence import Tracked, comparison
+from tests.support.outside_data import outside_data
+from tests.support.results import Results, commit, noisy
 from tests.support.tracked_project import AWKWARD, COMMITS, CULPRIT, SLOWED
 
 
@@ -157,3 +162,147 @@ def test_an_awkward_name_stays_text_in_the_page_the_csv_and_its_file_name(browse
         rows = list(csv.DictReader(started.value.path().read_text("utf-8-sig").splitlines()))
     assert [float(row["value"]) for row in rows] == values
     assert {(row["benchmark"], row["machine"]) for row in rows} == {(f"'{AWKWARD}", "'@box")}
+
+
+@contextmanager
+def first_series(browser, tracked):
+    """The page of a project's first series, in a report that is built now."""
+    index = perfkit.report(config=tracked.config).index
+    with watched_page(browser, index.parent.as_uri()) as page:
+        page.goto(index.as_uri())
+        page.locator("#catalog a").first.click()
+        expect(page.locator("#chart canvas")).to_be_visible()
+        yield page
+
+
+def test_a_shared_link_keeps_its_range_as_the_history_grows_or_says_what_is_gone(browser, tmp_path):
+    tracked = Tracked(tmp_path).measure(noisy((1, 21)))
+    with first_series(browser, tracked) as page:
+        page.locator("#zoom-in").click()
+        expect(page.locator("#range")).to_have_text("11 commits")
+        tracked.measure(noisy((1, 9)), start=21)
+        perfkit.report(config=tracked.config)
+        page.reload()
+        expect(page.locator("#range")).to_have_text("11 commits")
+        expect(page.locator("#gone")).to_be_hidden()
+
+        lost = tracked.commits[20]
+        tracked.rewrite(18, label="Rebased")
+        tracked.configure(perfkit={"aliases": {"time_x": "time_y"}})
+        tracked.measure(noisy((1, 5)), start=18, name="time_y")
+        perfkit.report(config=tracked.config)
+        page.reload()
+        expect(page.locator("h1:visible")).to_have_text("time_y")
+        expect(page.locator("#gone")).to_contain_text(f"commit {lost[:12]}")
+
+
+def test_keys_skip_failures_which_are_folded_and_a_step_zooms_to_its_ends(browser, tmp_path):
+    tracked = Tracked(tmp_path, 60)
+    values = [*noisy((20_000, 15), noise=0.001), *[None] * 20, *[23567.14] * 25]
+    for index, value in enumerate(values):
+        tracked.results.write(index, {"a": value, "b": 1}, hash=tracked.commits[index])
+    tracked.results.describe("a", pretty_name="Parsing", unit="boxes").describe("b")
+    with first_series(browser, tracked) as page:
+        expect(page.locator("#pretty-name")).to_have_text("Parsing")
+        expect(page.locator("#readout")).to_contain_text("23,567.14 boxes")
+        rows = page.locator("#marks tbody tr")
+        expect(rows).to_contain_text(["→ 23,567 boxes", "20 commits failed"])
+        ends = f"{tracked.commits[14][:8]} to {tracked.commits[35][:8]}"
+        expect(rows.first).to_contain_text(ends)
+        rows.first.get_by_role("button", name="Zoom").click()
+        expect(page.locator("#range")).to_have_text("38 commits")
+        page.keyboard.press("ArrowLeft")
+        expect(page.locator("#readout")).to_contain_text("Change 14")
+        assert len(page.evaluate("logTicks(20000, 23567)")) >= 4
+
+
+def test_the_chart_shows_each_night_against_its_anchor(browser, tmp_path):
+    tracked = Tracked(tmp_path).measure(noisy((1, 20)))
+    tracked.add(10, 19, comparison(1.02))
+    with first_series(browser, tracked) as page:
+        expect(page.locator("#anchor-key")).to_be_visible()
+        told = f"Against the anchor {tracked.commits[10][:8]}: same, +2.0%"
+        expect(page.locator("#readout")).to_contain_text(told)
+
+
+def test_the_table_shows_open_alerts_tells_of_retired_matches_and_keeps_its_rows(browser, tmp_path):
+    steady = {f"time_{n}": [1.0] * 30 for n in range(120)}
+    stepped = {"time_up": noisy((1, 10), (155, 10), (122, 10))}
+    results = Results(tmp_path / "results")
+    results.extend({name: values[:20] for name, values in (steady | stepped).items()}, python="3.8")
+    later = {name: values[20:] for name, values in (steady | stepped).items()}
+    results.extend(later, start=20, python="3.12")
+    results.write(0, {"time_old": 1}, machine="old", cpu="x", measured=-91)
+    index = perfkit.report(results=results.path, out=tmp_path / "out").index
+    with watched_page(browser, index.parent.as_uri()) as page:
+        page.goto(index.as_uri())
+        rows = page.locator("#catalog tbody tr")
+        expect(rows.first).to_contain_text("155×")
+        page.locator("#more").click()
+        rows.last.get_by_role("link").click()
+        expect(page.locator("#about")).to_contain_text("py3.12 · formerly virtualenv-py3.8")
+        page.go_back()
+        expect(rows).to_have_count(121)
+        for words in ("up py3.8", "up py3.12"):
+            page.locator("#search").fill(words)
+            expect(rows).to_have_count(1)
+        page.locator("#search").fill("time_old")
+        expect(page.locator("#retired-matches")).to_contain_text("1 retired series matches")
+
+
+def test_a_static_report_says_that_a_decision_has_outdated_it(browser, tmp_path):
+    tracked = Tracked(tmp_path).measure(noisy((1, 10), (2, 10)))
+    with first_series(browser, tracked) as page:
+        perfkit.triage("mute", "time_x", note="Too noisy.", config=tracked.config)
+        page.reload()
+        expect(page.get_by_text("Decisions have been made since")).to_be_visible()
+        perfkit.report(config=tracked.config)
+        page.reload()
+        expect(page.locator("#about")).to_contain_text("Too noisy.")
+        expect(page.get_by_text("Decisions have been made since")).to_have_count(0)
+
+
+DOWNLOADS = """async (ids) => {
+  const files = [];
+  for (const id of ids) {
+    const { series, commits } = await loadBenchmark(id);
+    const own = series.find((each) => each.id === id);
+    const steps = own.marks.filter(({ type }) => type === "step");
+    const shown = steps.map(({ start, at, text }) => [commits[start].hash, commits[at].hash, text]);
+    files.push([csvText([own], commits), shown]);
+  }
+  return files;
+}"""
+
+
+def assert_downloads_give_the_pages_steps(browser, results, folder, stride):
+    """Returns how many series were checked, and how many steps they have."""
+    index = perfkit.report(results=results, out=folder / "out").index
+    with watched_page(browser, index.parent.as_uri()) as page:
+        page.goto(index.with_name("series.html").as_uri())
+        ids = [each["id"] for each in page.evaluate("loadData('catalog')")][::stride]
+        files = page.evaluate(DOWNLOADS, ids)
+    for text, shown in files:
+        (folder / "download.csv").write_text(text, "utf-8-sig", newline="")
+        found = perfkit.alerts(csv=folder / "download.csv").alerts
+        steps = [[a.good, a.bad, f"{a.kind.capitalize()}: {format_change(a)}"] for a in found]
+        assert sorted(steps) == sorted(shown), text[:300]
+    return len(files), sum(len(shown) for _, shown in files)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "stride"), [("pybamm", 3), ("numpy", 40)])
+def test_a_downloaded_series_gives_the_steps_of_its_page(browser, tmp_path, name, stride):
+    with tarfile.open(outside_data(f"asv-results/{name}.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    results = tmp_path / name / "results"
+    assert assert_downloads_give_the_pages_steps(browser, results, tmp_path, stride)[1] > 20
+
+
+def test_a_download_keeps_events_failures_and_excluded_points(browser, tmp_path):
+    results = Results(tmp_path / "results").extend({"a": noisy((1, 12)), "b": [1] * 12})
+    later = {"a": [*noisy((2, 9), (9, 3), (3, 9)), None, None], "b": [1] * 23}
+    results.extend(later, start=12, version="edited")
+    for index in (21, 22, 23):
+        perfkit.triage("exclude", "a", commit=commit(index), results=results.path)
+    assert assert_downloads_give_the_pages_steps(browser, results.path, tmp_path, 1) == (2, 2)

@@ -3,6 +3,7 @@ import shlex
 import subprocess
 import sys
 import tarfile
+import time
 from html import unescape
 from xml.etree import ElementTree
 
@@ -16,7 +17,9 @@ from perfkit.tracker.history.series import History
 from perfkit.tracker.history.timeline import Timeline
 from perfkit.tracker.project import load_project
 from perfkit.tracker.report.commits import CommitLookup
+from perfkit.tracker.storage.tables import NIGHTS, Night
 from tests.support.commands import perfkit_json, refusal
+from tests.support.evidence import Tracked
 from tests.support.outside_data import outside_data
 from tests.support.results import Results, noisy
 from tests.support.tracked_project import AWKWARD, CULPRIT, ERROR
@@ -110,3 +113,21 @@ def test_every_link_in_the_report_of_a_real_history_resolves(tmp_path):
     for page in pages:
         for target in set(re.findall(r'(?:href|src)="([^"#]+)', page.read_text())):
             assert (page.parent / target).is_file(), (page, target)
+
+
+def test_control_characters_in_a_commit_message_reach_no_page(tmp_path):
+    tracked = Tracked(tmp_path)
+    tracked.rewrite(0, label="\x1b[31mRed \u202e")
+    out = perfkit.report(config=tracked.measure(noisy((1, 10), (2, 10))).config).index.parent
+    for path in (out / "summary.md", out / "index.html", *out.glob("incidents/*")):
+        assert "31mRed" in path.read_text() and not re.search("[\x1b\u202e]", path.read_text())
+
+
+def test_the_runs_page_and_the_command_name_what_the_budget_did_not_reach(tmp_path):
+    tracked, now = Tracked(tmp_path).measure(noisy((1, 10))), time.time()
+    with tracked.results.store() as store:
+        store.put(NIGHTS, Night(machine="box", started_at=now, ended_at=now, unreached=["time_x"]))
+    out = perfkit.report(config=tracked.config).index.parent
+    [notice] = perfkit.alerts(config=tracked.config).health
+    assert "1 benchmark not reached" in (out / "runs.html").read_text()
+    assert notice.headline in (out / "summary.md").read_text() and "time_x" in notice.advice

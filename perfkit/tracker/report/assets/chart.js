@@ -74,6 +74,7 @@ class HistoryChart {
   show(view) {
     this.view = view;
     byId("anchor-key").hidden = view.series[0].anchors.length === 0;
+    byId("excluded-key").hidden = !view.series[0].marks.some(({ type }) => type === "excluded");
     this.plot?.destroy();
     const drawable = (value) => (view.scale === "log" && value <= 0 ? null : value);
     const columns = view.series.map((series) => series.column.map(drawable));
@@ -94,7 +95,7 @@ class HistoryChart {
     const roomy = this.size().width / (view.last - view.first + 1) > 6;
     return {
       ...this.size(),
-      padding: [20, 12, 0, 0],
+      padding: [20, 32, 0, 0],
       legend: { show: false },
       cursor: { show: Boolean(this.listeners.point), y: false, drag: { setScale: false, dist: 5 } },
       scales: {

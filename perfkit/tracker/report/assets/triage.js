@@ -5,6 +5,7 @@ const POLL_MILLISECONDS = 1000;
 const JOB_STATES = { queued: "Waiting to bisect…", running: "Bisecting…", cancelled: "Cancelled." };
 const INCIDENT = byId("triage").dataset.incident;
 const ALERTS = byId("triage").dataset.alerts.split(" ");
+let isReloading = false;
 
 // A field outlives the reload that ends a job. Storage throws where the browser blocks it.
 function keep(field, storage, key) {
@@ -25,8 +26,14 @@ function onClick(button, action) {
     byId("refusal").hidden = true;
     button.disabled = true;
     await action().catch(showRefusal);
-    button.disabled = false;
+    button.disabled = isReloading;
   });
+}
+
+// The buttons stay off until the new page is there, or a second click would decide again.
+function reload() {
+  isReloading = true;
+  location.reload();
 }
 
 const isActive = (job) => ["queued", "running"].includes(job.state);
@@ -56,7 +63,7 @@ async function follow(job) {
       if (error.isGone) job = { ...job, state: "failed", problem: "the server no longer knows it" };
     }
   }
-  if (job.state === "done") location.reload();
+  if (job.state === "done") reload();
   else showJob(job);
 }
 
@@ -75,7 +82,7 @@ for (const button of document.querySelectorAll("[data-triage]")) {
     await call("POST", "triage", { id, action, note: byId("note").value || null, by: byId("by").value || null });
     byId("note").value = "";
     byId("note").dispatchEvent(new Event("input"));
-    location.reload();
+    reload();
   });
 }
 if (byId("bisect")) {
