@@ -8,6 +8,7 @@ from perfkit.tracker.storage.records import Cause, Interval, PackageChange
 from perfkit.tracker.storage.tables import Kind, SeriesRecord, Shape
 
 Status = Literal["suspected", "confirmed", "dismissed", "accepted", "fixed"]
+BY_URGENCY = ("confirmed", "suspected", "accepted", "fixed", "dismissed")
 
 
 def log_size(ratio: float | None) -> float:
@@ -66,6 +67,12 @@ class Alert(SeriesRecord):
     @property
     def size(self) -> float:
         return log_size(self.ratio)
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, float]:
+        """Sorts the worst first, by status and size alone. perfkit's lists also weigh age."""
+        urgency = BY_URGENCY.index(self.status)
+        return not self.is_open, self.kind != "regression", urgency, -self.size
 
     @property
     def values(self) -> tuple[float, float | None]:

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from perfkit.tracker.alerts.alert import Alert, log_size
+from perfkit.tracker.alerts.alert import BY_URGENCY, Alert, log_size
 from perfkit.tracker.alerts.reconcile import Candidate, SeriesReview
 from perfkit.tracker.history.machines import DAY
 from perfkit.tracker.history.series import History, Series
 from perfkit.tracker.storage.records import SeriesKey
 
-_STATUSES = ("confirmed", "suspected", "accepted", "fixed", "dismissed")
 _HALF_LIFE_DAYS = 180
 _HALF_LIFE_COMMITS = 200
 _LEAST_SUITE = 8
@@ -36,7 +35,7 @@ def ranked(
             not alert.is_open,
             alert.retired,
             alert.kind != "regression",
-            _STATUSES.index(alert.status),
+            BY_URGENCY.index(alert.status),
             alert.suite_wide and alert.status == "suspected",
             age - math.log2(_least_size(alert) + 1e-12),
         )
