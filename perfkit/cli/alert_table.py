@@ -4,14 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from perfkit.cli.output import print_table
 from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.formatting import (
-    format_blame,
-    format_caveat,
-    format_change,
-    format_commit,
-    format_packages,
-    format_values,
-)
+from perfkit.tracker.alerts.text import format_caveat, format_change, format_values
+from perfkit.tracker.formatting import format_blame, format_commit, format_packages
 
 
 def print_alerts(alerts: Sequence[Alert], tags: Mapping[str, str] | None = None) -> None:

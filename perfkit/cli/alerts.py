@@ -56,7 +56,8 @@ def alerts(
 
 def _print(found: "AlertsResult", limit: int | None) -> None:
     from perfkit.cli.alert_table import print_alerts
-    from perfkit.tracker.formatting import format_count, format_open
+    from perfkit.tracker.alerts.text import format_open
+    from perfkit.tracker.formatting import format_count
 
     if not found.series:
         say("Nothing has been measured yet; run `perfkit nightly`.")

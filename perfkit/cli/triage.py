@@ -43,7 +43,8 @@ def triage(
     """Accept, dismiss or reopen an alert, mute a series, or exclude a bad point."""
     from perfkit import api
     from perfkit.cli.alert_table import print_alerts
-    from perfkit.tracker.formatting import DECIDED, format_count
+    from perfkit.tracker.alerts.text import DECIDED
+    from perfkit.tracker.formatting import format_count
 
     done = api.triage(
         action,

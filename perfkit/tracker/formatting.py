@@ -4,20 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.storage.records import Interval, PackageChange
 
 # Control characters, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-DECIDED = {
-    "accept": "Accepted",
-    "dismiss": "Dismissed",
-    "reopen": "Reopened",
-    "mute": "Muted",
-    "unmute": "Unmuted",
-    "exclude": "Excluded",
-    "include": "Included",
-}
 _SCALES = {
     "seconds": ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
     "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")),
@@ -53,14 +43,6 @@ def format_interval(interval: Interval | None) -> str:
     return f"{format_ratio(interval[0])} to {format_ratio(interval[1])}" if interval else ""
 
 
-def format_change(alert: Alert) -> str:
-    """An alert's size in a word or two."""
-    if alert.shape == "failure":
-        return "fails"
-    size = "from zero" if alert.ratio is None else format_ratio(alert.ratio)
-    return f"{size} creep" if alert.shape == "creep" else size
-
-
 def format_commit(commit: str) -> str:
     """Shorten a hash. A CSV file may name its commits in any way, and those stay whole."""
     return commit[:8] if len(commit) in (40, 64) else commit
@@ -72,24 +54,6 @@ def format_blame(
     """The culprit, or else the range. A commit that has one of the `tags` goes by it."""
     commits = [culprit] if culprit else dict.fromkeys((good, bad))
     return "..".join((tags or {}).get(each) or format_commit(each) for each in commits)
-
-
-def format_values(alert: Alert) -> str:
-    """`10 → 14.9 ms`, from the same measurement as the alert's ratio."""
-    before, after = (format_value(value, alert.unit) for value in alert.values)
-    number, _, unit = before.partition(" ")
-    return f"{number if after.endswith(f' {unit}') else before} → {after}"
-
-
-def format_caveat(alert: Alert, *, in_full: bool = False) -> str:
-    """What a reader must know beside an alert's status, in a phrase or in a sentence."""
-    if alert.under_threshold:
-        sentence = "A paired run shows that the change is real, but under the threshold."
-        return sentence if in_full else "real but under the threshold"
-    if alert.suite_wide and alert.status == "suspected":
-        sentence = "Most of the suite moved in this run, which may be the machine's doing."
-        return sentence if in_full else "suite-wide"
-    return ""
 
 
 def format_count(count: int, noun: str) -> str:
@@ -137,10 +101,3 @@ def printable(text: str) -> str:
 def last_line(output: str) -> str:
     """The end of an error's output, which mostly names the cause."""
     return output.strip().rpartition("\n")[2][:300]
-
-
-def format_open(incidents: Sequence[Incident]) -> str:
-    """`3 open regressions in 1 incident`. A regression is always one alert."""
-    counts = [sum(alert.is_open for alert in each.alerts) for each in incidents if each.is_open]
-    regressions = format_count(sum(counts), "open regression")
-    return f"{regressions} in {format_count(len(counts), 'incident')}"

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from perfkit.tracker.alerts.alert import Incident
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.alerts.status import explanation
+from perfkit.tracker.alerts.text import format_change
 from perfkit.tracker.formatting import (
     format_blame,
-    format_change,
     format_count,
     format_packages,
     format_value,

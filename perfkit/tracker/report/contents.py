@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.alerts.text import format_open
 from perfkit.tracker.extension import ExtraPage, extension
-from perfkit.tracker.formatting import format_open
 from perfkit.tracker.health import notices
 from perfkit.tracker.history.source import Source
 from perfkit.tracker.report.catalog import Catalog

@@ -6,13 +6,8 @@ from dataclasses import dataclass, field
 
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.formatting import (
-    DECIDED,
-    format_count,
-    format_packages,
-    format_range,
-    format_ratio,
-)
+from perfkit.tracker.alerts.text import DECIDED
+from perfkit.tracker.formatting import format_count, format_packages, format_range, format_ratio
 from perfkit.tracker.storage.records import Comparison
 from perfkit.tracker.storage.tables import Evidence
 

@@ -8,13 +8,9 @@ from functools import cached_property
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.alerts.status import explanation, proof
+from perfkit.tracker.alerts.text import format_caveat
 from perfkit.tracker.extension import extension
-from perfkit.tracker.formatting import (
-    format_caveat,
-    format_commit,
-    format_count,
-    format_packages,
-)
+from perfkit.tracker.formatting import format_commit, format_count, format_packages
 from perfkit.tracker.history.source import Source
 from perfkit.tracker.project import CONFIG_NAMES
 from perfkit.tracker.report.commits import CommitLookup, ShownCommit

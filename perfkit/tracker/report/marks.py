@@ -8,7 +8,8 @@ from typing import Literal
 
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.formatting import format_change, format_values, last_line
+from perfkit.tracker.alerts.text import format_change, format_values
+from perfkit.tracker.formatting import last_line
 from perfkit.tracker.history.series import Series
 from perfkit.tracker.storage.records import SeriesKey
 

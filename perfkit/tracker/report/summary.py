@@ -5,13 +5,8 @@ import re
 import time
 from urllib.parse import quote
 
-from perfkit.tracker.formatting import (
-    format_blame,
-    format_change,
-    format_moment,
-    format_range,
-    printable,
-)
+from perfkit.tracker.alerts.text import format_change
+from perfkit.tracker.formatting import format_blame, format_moment, format_range, printable
 from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.report.incident_view import IncidentView
 

@@ -6,7 +6,8 @@ from typing import Any
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.reconcile import SeriesReview
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.formatting import format_change, format_value
+from perfkit.tracker.alerts.text import format_change
+from perfkit.tracker.formatting import format_value
 from perfkit.tracker.report.catalog import Catalog
 from perfkit.tracker.storage.records import SeriesKey
 

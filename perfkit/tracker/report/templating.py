@@ -6,6 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from perfkit.tracker import formatting
+from perfkit.tracker.alerts.text import format_caveat, format_change, format_values
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_moment, format_range, format_tick, utc
 from perfkit.tracker.health import format_days, outcome
@@ -30,15 +31,15 @@ def templates() -> Environment:
         zip=zip, sources=SOURCES, details_template=extension().details_template
     )
     environment.filters.update(
-        before_and_after=formatting.format_values,
-        caveat=formatting.format_caveat,
+        before_and_after=format_values,
+        caveat=format_caveat,
         outcome=outcome,
         days=format_days,
         count=formatting.format_count,
         flame_view=FlameView,
         interval=format_range,
         ratio=formatting.format_ratio,
-        size=formatting.format_change,
+        size=format_change,
         value=formatting.format_value,
         iso=lambda seconds: utc(seconds).isoformat(timespec="seconds"),
         moment=format_moment,

@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 import perfkit
-from perfkit.tracker.formatting import format_change
+from perfkit.tracker.alerts.text import format_change
 from tests.support.browser import chromium, watched_page
 from tests.support.evidence import Tracked, comparison
 from tests.support.outside_data import outside_data
