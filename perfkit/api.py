@@ -146,7 +146,7 @@ def compare(
     check_routing(url, machine)
     machine = machine_name(machine)
     with Store(store_path(project.results_dir)) as store:
-        muted = muted_benchmarks(store, machine)
+        muted = muted_benchmarks(store, machine, project.settings)
     with (
         reporting_to(progress),
         _session(project, no_build, request.pythons, url, machine) as session,

@@ -116,15 +116,19 @@ class Settings(BaseModel):
         """The name of the adapter that runs the benchmarks."""
         return "command" if self.command else "pytest" if self.pytest else "asv"
 
-    def later_names(self, benchmark: str) -> list[str]:
-        """The names that the aliases give a benchmark in turn. Each alias applies at most once."""
-        names, unused = [benchmark], dict(self.aliases)
+    def later_names(self, benchmark: str) -> dict[str, str]:
+        """The names that a benchmark gets in turn, by the alias that gives each, at most once."""
+        names: dict[str, str] = {}
         while found := next(
-            ((old, new) for old in unused if (new := _renamed(names[-1], old, unused[old]))), None
+            (
+                (old, new)
+                for old, present in self.aliases.items()
+                if old not in names and (new := _renamed(benchmark, old, present))
+            ),
+            None,
         ):
-            del unused[found[0]]
-            names.append(found[1])
-        return names[1:]
+            names[found[0]] = benchmark = found[1]
+        return names
 
     def declaration(self, benchmark: str, attributes: Mapping[str, Any]) -> Declaration:
         """The benchmark function's own `perfkit` attribute, overridden by each matching rule."""

@@ -14,6 +14,7 @@ from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.evidence import login_name
 from perfkit.tracker.alerts.review import Review, remember
 from perfkit.tracker.selection import Selection
+from perfkit.tracker.settings import Settings
 from perfkit.tracker.storage.records import SeriesKey
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import DECISIONS, Action, Decision
@@ -95,12 +96,13 @@ def alerts_before(review: Review, ref: str, target: str | None, machine: str | N
     ]
 
 
-def muted_benchmarks(store: Store, machine: str) -> set[str]:
+def muted_benchmarks(store: Store, machine: str, settings: Settings) -> set[str]:
     """Name the benchmarks that are muted on this machine or, failing a decision, on another."""
     latest: dict[str, bool] = {}
     for decision in sorted(store.all(DECISIONS), key=lambda each: each.machine == machine):
         if decision.action in ("mute", "unmute"):
-            latest[decision.benchmark] = decision.action == "mute"
+            names = [decision.benchmark, *settings.later_names(decision.benchmark).values()]
+            latest |= dict.fromkeys(names, decision.action == "mute")
     return {name for name, is_muted in latest.items() if is_muted}
 
 

@@ -62,6 +62,7 @@ def read_results(
     ]
     entries = saved.entries | read_entries(directory, warnings)
     suite = SuiteInfo.of(entries, project, timeline, warnings)
+    warnings += suite.alias_warnings(reader.cases)
     series = [each for group in groups for each in series_of(group, reader.cases, suite, bench)]
     return History(timeline, sorted(series, key=lambda each: each.key), warnings, machines)
 

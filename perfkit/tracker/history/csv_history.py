@@ -44,6 +44,10 @@ def read_csv(path: Path, project: Project | None, bench: Selection) -> History:
     commits = _ordered_commits(path, table, warnings)
     timeline = Timeline(commits)
     suite = SuiteInfo.of({}, project, timeline, warnings)
+    benchmarks = dict.fromkeys(table["benchmark"].unique())
+    warnings += suite.alias_warnings(benchmarks)
+    if present := suite.present_names(benchmarks):
+        table["benchmark"] = table["benchmark"].astype(str).replace(present).astype("category")
     table["position"] = table["commit"].map(timeline.position_of).astype(np.int32)
     cells = _annotations(table)
     table = table[np.isfinite(table["value"])].sort_values("position", kind="stable")
@@ -72,6 +76,8 @@ def read_csv(path: Path, project: Project | None, bench: Selection) -> History:
             declaration=suite.declaration(name, key.benchmark),
             events=events,
             watched_from=suite.watched_from(key.benchmark),
+            setups=frozenset([key[1:]]),
+            former_benchmarks=tuple(old for old, new in present.items() if new == key.benchmark),
         )
         series.append(annotated(plain, cells[key]) if key in cells else plain)
     series = [each for each in series if len(each.values)]

@@ -115,11 +115,9 @@ def _under_present_names(
     measured = set(np.unique(indices).tolist())
     index_of = {str(case): index for case, index in cases.items() if index in measured}
     present = np.arange(len(cases), dtype=np.int32)
-    for name, index in index_of.items():
-        later = [each for each in suite.project.settings.later_names(name) if each in index_of]
-        if later and later[-1] != name:
-            present[index] = index_of[later[-1]]
-            former.setdefault(index_of[later[-1]], []).append(name)
+    for old, new in suite.present_names(index_of).items():
+        present[index_of[old]] = index_of[new]
+        former.setdefault(index_of[new], []).append(old)
     return present[indices], former
 
 

@@ -1,7 +1,7 @@
 """What the suite and the configuration say about each benchmark."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from operator import contains
 from typing import Any, TypeVar
@@ -74,6 +74,32 @@ class SuiteInfo:
             else:
                 first_positions[pattern] = position
         return SuiteInfo(entries, project, timeline, first_positions)
+
+    def present_names(self, measured: Collection[str]) -> dict[str, str]:
+        """For each benchmark that has an alias, the last of its later names that was measured."""
+        return {
+            name: later[-1]
+            for name in measured
+            if (later := [*self._renames(name, measured).values()]) and later[-1] != name
+        }
+
+    def alias_warnings(self, benchmarks: Iterable[object]) -> list[str]:
+        """A misspelt alias would otherwise split a series, and hide a step at the rename."""
+        if not (self.project and (aliases := self.project.settings.aliases)):
+            return []
+        measured = set(map(str, benchmarks))
+        used = {alias for name in measured for alias in self._renames(name, measured)}
+        return [
+            f"the alias of {old!r} to {new!r} joins no two measured benchmarks; check both names"
+            for old, new in aliases.items()
+            if measured and old not in used
+        ]
+
+    def _renames(self, benchmark: str, measured: Collection[str]) -> dict[str, str]:
+        names = self.project.settings.later_names(benchmark) if self.project else {}
+        while names and next(reversed(names.values())) not in measured:
+            names.popitem()
+        return names
 
     def attribute(self, name: str, attribute: str) -> Any:
         return self.entries.get(name, {}).get(attribute)

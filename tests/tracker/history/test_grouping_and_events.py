@@ -5,6 +5,8 @@ import json
 import pytest
 
 import perfkit
+from perfkit.tracker.alerts.triage import muted_benchmarks
+from perfkit.tracker.project import load_project
 from perfkit.tracker.report.catalog import Catalog
 from perfkit.tracker.storage.records import Fingerprint
 from perfkit.tracker.storage.tables import RUNS, CommitRun
@@ -224,3 +226,32 @@ def test_an_alias_keeps_a_series_and_its_decisions_through_a_rename(results, old
     assert (series.key.benchmark, len(series.values)) == (new, 20)
     assert (alert.id, alert.status, alert.muted) == (first.id, "accepted", True)
     assert Catalog(now.history).find(Catalog(results.history()).ids[first.series]) is series
+    assert now.history.warnings == []
+    with results.store() as store:
+        assert new in muted_benchmarks(store, "box", load_project(config).settings)
+
+
+@pytest.mark.parametrize("aliases", [{"time_A": "time_b"}, {"time_a": "time_B"}])
+def test_a_misspelt_alias_is_named(results, aliases):
+    config = results.path.with_name("asv.conf.json")
+    config.write_text(json.dumps({"repo": ".", "perfkit": {"aliases": aliases}}))
+    results.extend({"time_a": [1] * 3}).extend({"time_b": [2] * 3}, start=3)
+    [warning] = results.review(config=config).history.warnings
+    assert "joins no two measured benchmarks" in warning
+
+
+def test_an_alias_holds_in_a_csv_file(tmp_path):
+    config, table = tmp_path / "asv.conf.json", tmp_path / "a.csv"
+    config.write_text(json.dumps({"repo": ".", "perfkit": {"aliases": {"old": "new"}}}))
+    values = noisy((1, 10), (2, 10), (4, 10))
+    rows = [f"{'old' if at < 20 else 'new'},c{at},{value}" for at, value in enumerate(values)]
+    table.write_text("\n".join(["benchmark,commit,value", *rows[:20]]))
+    [first] = perfkit.alerts(csv=table, config=config).alerts
+    perfkit.triage("accept", first.id, csv=table, config=config)
+    table.write_text("\n".join(["benchmark,commit,value", *rows]))
+    found = perfkit.alerts(csv=table, config=config)
+    assert [(each.bad, each.status) for each in found.alerts] == [
+        ("c20", "suspected"),
+        ("c10", "accepted"),
+    ]
+    assert (found.series, found.alerts[1].id, found.warnings) == (1, first.id, [])
