@@ -1,5 +1,6 @@
 """Turns a group's files, one a commit, into series, one a benchmark."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -50,7 +51,9 @@ def series_of(
             *(f"{file.machine} ({cpu})" for cpu in cpus),
         )
     )
-    environments = tuple(reversed(dict.fromkeys(f.environment + group.suffix for f in files[::-1])))
+    environments = [file.environment + group.suffix for file in files]
+    renames = [at for at, name in enumerate(environments) if not at or name != environments[at - 1]]
+    renamed_at = [group.results[at].position for at in renames]
 
     for rows in np.split(order, np.flatnonzero(np.diff(all_cases[order])) + 1):
         case = selected.get(int(all_cases[rows[0]])) if len(rows) else None
@@ -68,8 +71,11 @@ def series_of(
         failed = ~finite if is_computed else missing | np.isinf(values)
         if not_run:
             failed &= ~np.isin(positions, not_run)
+        # What happened before a benchmark joined the suite, or after it left, is not its history.
+        first, last = int(positions[0]), int(positions[-1])
+        lived = renames[bisect_right(renamed_at, first) - 1 : bisect_right(renamed_at, last)]
         found = [
-            *run_events,
+            *(each for each in run_events if first < each.position <= last),
             *events.order_events(
                 positions[finite], values[finite], suite.timeline.ties, declaration
             ),
@@ -99,7 +105,7 @@ def series_of(
             latest_machine=files[-1].machine,
             latest_environment=files[-1].environment,
             setups=setups,
-            environments=environments,
+            environments=tuple(dict.fromkeys(environments[at] for at in lived[::-1]))[::-1],
             former_benchmarks=tuple(former.get(cases[case], ())),
             title=str(suite.attribute(case.name, "pretty_name") or ""),
         )

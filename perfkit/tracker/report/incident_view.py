@@ -229,9 +229,14 @@ class IncidentView:
             return ""
         if worst.status == "dismissed" and not log.decisions:
             return "Later values did not bear it out, and no paired run has settled it."
-        is_exact = self.review.series[worst.series].series.declaration.exact
-        if worst.status == "fixed" and not is_exact and worst.shape != "failure":
+        series = self.review.series[worst.series].series
+        change = self.review.candidates[worst.id].change
+        if series.declaration.exact or worst.shape == "failure":
+            return ""
+        if worst.status == "fixed":
             return "The values came back, and no paired run has told whether it was real."
+        if worst.is_open and change and change.bad == series.positions[-1]:
+            return "Only the newest value shows it, so it may be an outlier."
         return ""
 
 

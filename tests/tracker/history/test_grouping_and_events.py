@@ -255,3 +255,11 @@ def test_an_alias_holds_in_a_csv_file(tmp_path):
         ("c10", "accepted"),
     ]
     assert (found.series, found.alerts[1].id, found.warnings) == (1, first.id, [])
+
+
+def test_a_series_has_only_the_environments_and_events_of_its_own_lifetime(results):
+    results.extend({"both": [1] * 5, "early": [1] * 5}, python="3.8")
+    results.extend({"both": [1] * 5, "late": [1] * 5}, start=5, python="3.12")
+    found = {s.key.benchmark: (s.environments, len(s.events)) for s in results.history().series}
+    old, new = "virtualenv-py3.8", "virtualenv-py3.12"
+    assert found == {"both": ((old, new), 1), "early": ((old,), 0), "late": ((new,), 0)}

@@ -131,3 +131,11 @@ def test_the_runs_page_and_the_command_name_what_the_budget_did_not_reach(tmp_pa
     [notice] = perfkit.alerts(config=tracked.config).health
     assert "1 benchmark not reached" in (out / "runs.html").read_text()
     assert notice.headline in (out / "summary.md").read_text() and "time_x" in notice.advice
+
+
+@pytest.mark.parametrize("points", [1, 5])
+def test_a_suspicion_that_rests_on_one_value_says_so(tmp_path, points):
+    tracked = Tracked(tmp_path).measure(noisy((1, 20), (3, points)))
+    summary = perfkit.report(config=tracked.config).index.with_name("summary.md").read_text()
+    assert "1 open regression" in summary
+    assert ("Only the newest value shows it" in summary) == (points == 1)
