@@ -194,6 +194,8 @@ class Trial:
         return float(np.mean([pair.before for pair in self.pairs]))
 
     def _as_ratio(self, change: float) -> float | None:
+        if self.is_relative and len(self.pairs) == 1 and change == self.change:
+            return self.pairs[0].after / self.pairs[0].before  # A logarithm would round it.
         if self.is_relative:
             return math.exp(change) if abs(change) < 700 else None
         if self._base == 0:

@@ -63,3 +63,8 @@ def test_many_benchmarks_at_the_threshold_raise_few_false_regressions_in_all():
 def test_an_exact_counter_needs_one_run(declared, pair, verdict):
     trial = Trial(FIRST, SECOND, benchmark(exact=True, **declared), 0.03, pairs=[Pair(*pair)])
     assert trial.verdict == verdict
+
+
+def test_an_exact_ratio_is_not_rounded():
+    result = Trial(FIRST, SECOND, benchmark(exact=True), pairs=[Pair(1, 5)]).comparison()
+    assert (result.ratio, result.interval) == (5, (5, 5))
