@@ -78,10 +78,12 @@ class Harness:
         if self._worker:
             self._worker.close()
 
-    def list(self) -> Listing:
+    def list(self, launch: Launch) -> Listing:
+        """List the suite. A fork server is started with `launch`, so the next job can reuse it."""
         revision = self.build.revision
+        is_shared = self._project.config.launch_method == "forkserver"
         try:
-            worker = self._start("discover", None, Launch())
+            worker = self._start("discover", None, launch if is_shared else Launch())
             listing: Listing = worker.receive(_IMPORT_SECONDS)["result"]
             suite = ListedSuite.of(listing, self._project)
             if suite.import_errors and not suite.benchmarks:

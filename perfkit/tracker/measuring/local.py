@@ -94,10 +94,13 @@ class LocalExecutor:
         for harness in self._harnesses.values():
             harness.close()
 
+    def _renew_seed(self) -> None:
+        self._seed, self._run_with_seed = random.getrandbits(32), set()
+
     def _measure_pair(self, task: tasks.MeasurePair) -> Pair:
         # Two pairs of a benchmark never share a process, and so neither its luck nor its seed.
         if task.benchmark in self._run_with_seed:
-            self._seed, self._run_with_seed = random.getrandbits(32), set()
+            self._renew_seed()
         self._run_with_seed.add(task.benchmark)
         launch = Launch(self._seed, is_counted=task.metric == "instructions")
         try:
@@ -125,6 +128,7 @@ class LocalExecutor:
         from asv.machine import Machine
 
         started = time.monotonic()
+        self.close()  # An idle worker would hold another copy of the project in memory.
         try:
             inventory, suite = self._suite(revision)
             try:
@@ -133,10 +137,13 @@ class LocalExecutor:
                 if not suite.import_errors:
                     raise
                 raise Unmeasurable(revision, "build", str(error)) from None
-            self.close()  # An idle worker would hold another copy of the project in memory.
-            measurements, failures = run_suite(self._harness(self._builder.build(revision)), chosen)
+            harness = self._harness(self._builder.build(revision))
+            measurements, failures = run_suite(harness, chosen, self._seed)
         except Unmeasurable as error:
             return SuiteRun(seconds=time.monotonic() - started, problem=str(error))
+        finally:
+            # A pair that checks these values must not share their process's luck.
+            self._renew_seed()
         values = (each.value for each in measurements.values() if each.value is not None)
         cause = next(iter(failures.values()), "each one skipped itself")
         return SuiteRun(
@@ -170,7 +177,7 @@ class LocalExecutor:
     ) -> tuple[Inventory, ListedSuite]:
         if revision not in self._suites:
             harness = harness or self._harness(self._builder.build(revision))
-            listing = harness.list()
+            listing = harness.list(Launch(self._seed))
             inventory = Inventory(listing=listing, fingerprint=_fingerprint(harness.build, listing))
             self._suites[revision] = inventory, ListedSuite.of(listing, self._project)
         return self._suites[revision]

@@ -15,12 +15,12 @@ log = logging.getLogger(__name__)
 
 
 def run_suite(
-    harness: Harness, benchmarks: list[Benchmark]
+    harness: Harness, benchmarks: list[Benchmark], first_seed: int
 ) -> tuple[dict[str, Measurement], dict[str, str]]:
     """Return each benchmark's measurement, and why each function that failed did so."""
     ordered = sorted(benchmarks, key=lambda each: (each.module, each.cache_key or ""))
     rounds = range(max(each.rounds for each in ordered), 0, -1)
-    seeds = {number: random.getrandbits(32) for number in rounds}
+    seeds = {number: random.getrandbits(32) for number in rounds} | {rounds[0]: first_seed}
     runs = [(each, seeds[number]) for number in rounds for each in ordered if number <= each.rounds]
     measurements: dict[str, Measurement] = {}
     failures: dict[str, str] = {}
