@@ -29,16 +29,16 @@ MOVEMENT_OPS = frozenset(
 
 
 class UnknownEngine(PerfkitError):
-    """A name that is no engine of this release."""
+    """The name is not that of an engine in this release."""
 
 
 class InexpressibleVariant(PerfkitError):
-    """A variant that an engine has no means to run."""
+    """The engine has no means to run the variant."""
 
 
 @dataclass(frozen=True)
 class Execution:
-    """What an engine did with one node. `ran_as` is None where the engine does not say."""
+    """This records what an engine did with one node. `ran_as` is None if it does not say."""
 
     kernel: str
     ran_as: RanAs | None
@@ -49,7 +49,7 @@ class Execution:
 
 
 class Program(ABC):
-    """One variant of a model, built by an engine.
+    """A program is one variant of a model, built by an engine.
 
     `graph` has the nodes that the engine runs, under the model's names, and with the precision
     that was asked for. `executions` says what was done.
@@ -63,30 +63,30 @@ class Program(ABC):
     @property
     @abstractmethod
     def executions(self) -> Mapping[str, Execution]:
-        """What the engine did with each node of `graph`, by name."""
+        """Return what the engine did with each node of `graph`, by name."""
 
     @abstractmethod
     def bind(self, inputs: Inputs) -> Callable[[], object]:
-        """One inference on these inputs, with nothing else left to do: the thing to time."""
+        """Return a call that runs one inference on these inputs and nothing else, for timing."""
 
     @abstractmethod
     def run(self, inputs: Inputs) -> dict[str, Array]:
-        """The model's outputs by name, as arrays of the caller's own."""
+        """Return the model's outputs by name, as arrays that the caller owns."""
 
     @abstractmethod
     def nms_values(self, inputs: Inputs) -> dict[str, Sequence[Array]]:
-        """For each NMS node by name, its operands and then its results."""
+        """Return each NMS node's operands and then its results, by the node's name."""
 
     @abstractmethod
     def watch(self, inputs: Inputs, see: Callable[[Node, str, Array], None]) -> None:
-        """Run once, and show `see` each result that the engine can give: node, name, contents."""
+        """Run once, and call `see` with the node, name and contents of each available result."""
 
     @abstractmethod
     def time_nodes(self, inputs: Inputs, runs: int) -> list[list[float]]:
-        """For each node of `graph`, in order, samples of its seconds in `runs` inferences."""
+        """Return samples of each node's seconds over `runs` inferences, in the order of `graph`."""
 
     def counterpart(self, node: Node, value: str) -> str | None:
-        """The model's value that this result of a node stands for, if there is one."""
+        """Return the model's value that this result of a node stands for, if there is one."""
         if node.name not in self.model.graph.node_names:
             return None
         # A pass that wraps a node names its result by adding a suffix to the old name.
@@ -96,7 +96,7 @@ class Program(ABC):
 
     @property
     def conversions(self) -> list[int]:
-        """For each conversion between fp32 and bf16 that runs, the bytes that it reads."""
+        """Return the bytes read by each conversion between fp32 and bf16 that runs."""
         nodes = (node for node in self.graph.nodes if node.op in CONVERSION_OPS)
         return [self.graph.types[node.inputs[0]].nbytes for node in nodes]
 
@@ -107,7 +107,7 @@ class Program(ABC):
 
     @cached_property
     def graph_as_run(self) -> Graph:
-        """`graph`, with the precision and the attributes that each node really had."""
+        """Return `graph` with the precision and the attributes that each node really had."""
 
         def as_run(node: Node) -> Node:
             done = self.executions[node.name]
@@ -118,12 +118,12 @@ class Program(ABC):
 
     @property
     def bf16_computed(self) -> int:
-        """How many nodes a bf16 kernel computed."""
+        """Count the nodes that a bf16 kernel computed."""
         return sum(self.executions[node.name].ran_as == "bf16" for node in self._computing_nodes)
 
     @property
     def bf16_unused(self) -> bool:
-        """Whether bf16 was asked for, and no bf16 kernel computed anything."""
+        """Tell whether bf16 was asked for, yet no bf16 kernel computed anything."""
         asked = any(node.precision == "bf16" for node in self._computing_nodes)
         return asked and not self.bf16_computed
 
@@ -141,16 +141,16 @@ class Engine(ABC):
 
     @property
     def has_bf16(self) -> bool:
-        """Whether it rounds to bf16 on this CPU. One that does not runs any variant in fp32."""
+        """Tell whether it rounds to bf16 on this CPU. If not, it runs every variant in fp32."""
         return True
 
     @property
     @abstractmethod
     def bf16_caveat(self) -> str | None:
-        """What to tell a user who expects bf16 to be fast on this CPU."""
+        """Return the warning for a user who expects bf16 to be fast on this CPU, if one is due."""
 
     def means(self, variant: Variant) -> list[str]:
-        """How the engine turns off the variant's rules, where that is not by perfkit's passes.
+        """Say how the engine turns off the variant's rules, where perfkit's passes do not.
 
         It raises `InexpressibleVariant` for a variant that it cannot run.
         """
@@ -166,7 +166,7 @@ class Engine(ABC):
         fuse: bool = True,
         rewrite: Rewrite | None = None,
     ) -> Program:
-        """Build and run the program inside `using_threads(threads)`."""
+        """Build the program. Both building and running belong inside `using_threads(threads)`."""
 
 
 def slow_bf16_caveat(library: str) -> str | None:
@@ -185,7 +185,7 @@ def engine_names() -> list[str]:
 
 
 def known_engine(name: str) -> str:
-    """The engine's name in its canonical spelling. It loads nothing."""
+    """Return the engine's name in its canonical spelling, without loading the engine."""
     if (canonical := name.strip().lower()) not in engine_names():
         raise UnknownEngine(f"unknown engine {name!r}; use one of: {', '.join(engine_names())}")
     return canonical

@@ -1,4 +1,4 @@
-"""What the engines share that are handed a whole model, and give back only its outputs."""
+"""This is the base for engines that take a whole model and return only its outputs."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
@@ -40,7 +40,7 @@ class ExternalProgram(Program):
 
 
 def exposing(graph: Graph, values: Iterable[str]) -> Graph:
-    """The graph with these values as further outputs."""
+    """Return the graph with these values as further outputs."""
     names = Names([*graph.inputs, *graph.outputs])
     wanted = (v for v in dict.fromkeys(values) if v in graph.producers and not graph.is_output(v))
     return replace(graph, outputs={**graph.outputs, **{names.fresh(v): v for v in wanted}})

@@ -53,7 +53,7 @@ def captured_output() -> Iterator[Callable[[], str]]:
 
 @contextmanager
 def calling(library: str, task: str) -> Iterator[Callable[[], str]]:
-    """As `captured_output`; and whatever the library raises becomes a `PerfkitError`."""
+    """Capture the output, and turn whatever the library raises into a `PerfkitError`."""
     try:
         with captured_output() as read, warnings.catch_warnings(action="ignore"):
             yield read

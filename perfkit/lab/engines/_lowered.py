@@ -1,4 +1,4 @@
-"""What the engines share that run perfkit's own placement, node by node, inside torch."""
+"""This is the base for engines that run perfkit's own placement node by node, inside torch."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property

@@ -56,7 +56,7 @@ def _core() -> Any:
 
 
 def _read(graph: Graph) -> tuple[Any, dict[str, str]]:
-    """OpenVINO's model of a placed graph; and for each of its tensors, the node that makes it."""
+    """Return OpenVINO's model of a placed graph, and the node that makes each of its tensors."""
     core, written = _core(), to_onnx(graph, "OpenVINO")
     with calling("OpenVINO", "read the model"):
         return core.read_model(written.proto.SerializeToString()), written.owners
@@ -83,7 +83,7 @@ class _CompiledModel:
             self.request = self._compiled.create_infer_request()
 
     def bind(self, inputs: Inputs) -> Callable[[], object]:
-        """A request of its own, which holds these inputs."""
+        """Create an inference request that holds these inputs."""
         request = self._compiled.create_infer_request()
         self._infer(request, inputs)
         return lambda: request.infer(share_outputs=True)
@@ -93,7 +93,7 @@ class _CompiledModel:
         return dict(zip(self._graph.outputs.values(), results, strict=True))
 
     def layers(self) -> list[tuple[Any, dict[str, str]]]:
-        """Each layer that runs in an inference, and what OpenVINO says of it."""
+        """List each layer that runs in an inference, with OpenVINO's runtime information on it."""
         layers = []
         varying: set[str] = set()
         for op in self._compiled.get_runtime_model().get_ordered_ops():
@@ -213,7 +213,7 @@ class OpenvinoProgram(ExternalProgram):
         return self._compiled.values(inputs)
 
     def _nodes_of(self, facts: Mapping[str, str], compiled: _CompiledModel) -> list[str]:
-        """Our nodes whose work a layer does. The one that it is named for comes first."""
+        """List our nodes whose work a layer does, starting with the one that it is named for."""
         cited = (compiled.owners.get(name) for name in facts["originalLayersNames"].split(","))
         return sorted(set(filter(None, cited)), key=self._ranks.__getitem__)
 

@@ -26,11 +26,11 @@ class Decomposed:
 
 
 class UnsupportedOps(PerfkitError):
-    """A graph with ops that a format or an engine does not have."""
+    """The graph has ops that the format or the engine lacks."""
 
 
 def decompose(graph: Graph, expansions: Mapping[str, Expansion]) -> Decomposed:
-    """Every value of `graph` keeps its name."""
+    """Expand ops into simpler ones. Every value of `graph` keeps its name."""
     decomposer, owners = Decomposer(graph, expansions), {}
     for node in graph.nodes:
         first = len(decomposer.nodes)
@@ -78,7 +78,7 @@ class Decomposer(GraphEditor):
         return name
 
     def constant(self, values: ArrayLike, like: str) -> str:
-        """A weight with the dtype of the value `like`."""
+        """Add a weight with the dtype of the value `like`."""
         kind = self.types[like]
         array = np.asarray(values, kind.array_dtype)
         return self.new_weight(
@@ -92,7 +92,7 @@ class Decomposer(GraphEditor):
 
 
 def without_epilogue(graph: Decomposer, node: Node) -> str | None:
-    """A convolution or a linear layer, and then its residual add and its activation."""
+    """Split a fused layer into the layer, its residual add and its activation."""
     activation = node.attrs["activation"]
     if activation is None and len(node.inputs) < 4:
         return None

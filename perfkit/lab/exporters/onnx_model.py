@@ -145,7 +145,7 @@ def _element_type(dtype: str) -> int:
 
 
 def _in_nchw(graph: Decomposer, node: Node) -> str | None:
-    """ONNX has channels on axis 1 only."""
+    """Rewrite an NHWC op in NCHW, since ONNX has channels on axis 1 only."""
     if node.attrs["data_format"] == "NCHW":
         return None
     x, *others = node.inputs
@@ -186,7 +186,7 @@ _Write = Callable[..., str | list[str]]
 
 
 def _renamed(op: str, **renames: str) -> _Write:
-    """The same op under another name. `renames` maps its attributes' names to ours."""
+    """Write the same op under ONNX's name. `renames` maps its attributes' names to ours."""
 
     def write(writer: _OnnxWriter, node: Node, *operands: str) -> str:
         return writer.emit(op, *operands, **{to: node.attrs[own] for to, own in renames.items()})

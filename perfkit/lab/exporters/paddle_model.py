@@ -129,7 +129,7 @@ class _ProgramWriter:
             written.attrs.add(name=name, type=kind, **{key: array.tolist()})
 
     def tensor(self, array: Any, kind: TensorType) -> bytes:
-        """Paddle's file format: a version, no sequence lengths, a version, a header, the data."""
+        """Write a tensor as Paddle does: version, no sequence lengths, version, header, data."""
         header: bytes = self._described(kind).SerializeToString()
         data = np.ascontiguousarray(array, kind.array_dtype).tobytes()
         return struct.pack("<IQIi", 0, 0, 0, len(header)) + header + data

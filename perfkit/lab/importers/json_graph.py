@@ -104,7 +104,7 @@ def _check_names(document: _GraphDocument) -> None:
 
 
 def _in_execution_order(ops: list[_Op]) -> list[_Op]:
-    """The order of the file, unless an op there comes before one that it reads."""
+    """Keep the order of the file, unless an op there comes before one that it reads."""
     position = {op.name: index for index, op in enumerate(ops)}
     needs = {}
     for index, op in enumerate(ops):
@@ -139,7 +139,7 @@ def _values(name: str, weight: _Weight, positive: bool) -> Array:
 
 
 def _seeded(name: str, kind: TensorType, positive: bool) -> Array:
-    """Seeded by name, so that editing a file changes no other weight."""
+    """Fill a weight from a seed of its name, so that editing a file changes no other weight."""
     rng = np.random.default_rng(zlib.crc32(name.encode(errors="replace")))
     if not (kind.is_float or kind.is_complex):
         return rng.integers(0, 2, kind.shape) if kind.dtype == "bool" else np.ones(kind.shape)

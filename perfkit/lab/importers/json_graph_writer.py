@@ -12,7 +12,7 @@ from perfkit.lab.ir.names import Names
 
 
 def save_json_graph(graph: Graph, path: Path) -> None:
-    """One input, weight or op to a line, so that a person can read it and git can diff it."""
+    """Write one input, weight or op to a line, so that people can read it and git can diff it."""
     sections = []
     for key, content in graph_to_json(graph).items():
         if key == "ops":

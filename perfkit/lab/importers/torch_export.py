@@ -13,7 +13,7 @@ from perfkit.lab.runtime.tensors import to_array
 
 
 def load_callable(spec: str, shapes: Shapes) -> tuple[Graph, dict[str, Array]]:
-    """The graph, and the example inputs by name. `shapes` resizes the examples that it names."""
+    """Return the graph and its example inputs by name. `shapes` resizes those that it names."""
     try:
         with user_code(spec):
             module, given = call_factory(spec)

@@ -32,7 +32,7 @@ class GraphBuilder:
         return name
 
     def weight(self, name: str, values: ArrayLike, dtype: DType | None = None) -> str:
-        """A constant. `dtype` defaults to that of the values."""
+        """Add a constant. `dtype` defaults to that of the values."""
         array = np.asarray(values, dtype="float32" if dtype == "bfloat16" else dtype)
         name = self._define(name, TensorType(array.shape, dtype or cast(DType, array.dtype.name)))
         self.weights[name] = array

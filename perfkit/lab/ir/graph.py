@@ -16,12 +16,12 @@ Array = NDArray[Any]
 
 
 class GraphError(PerfkitError):
-    """A graph that breaks a rule of the IR."""
+    """The graph breaks a rule of the IR."""
 
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """One op. `rule` and `reason` say which pass decided its precision, or added it, and why."""
+    """A node is one op. `rule` and `reason` say why a pass added it or chose its precision."""
 
     name: str
     op: str
@@ -41,7 +41,7 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Nodes in execution order, over named values.
+    """A graph holds nodes in execution order, which read and write named values.
 
     `outputs` maps each name that callers see to a value. `types` covers every value, and has the
     last word on a weight's dtype: numpy has no bfloat16, so such a weight is held as float32.
@@ -65,14 +65,14 @@ class Graph:
         return [node for node in self.nodes if node.op == op]
 
     def consumers(self, value: str) -> list[Node]:
-        """The nodes that read a value, once for each operand that it fills."""
+        """List the nodes that read a value, once for each operand that it fills."""
         return self._consumers.get(value, [])
 
     def is_output(self, value: str) -> bool:
         return value in self._output_values
 
     def with_nodes(self, nodes: list[Node]) -> "Graph":
-        """This graph with other nodes, less the weights and types that nothing uses any more."""
+        """Return this graph with other nodes, dropping the weights and types that are unused."""
         used = {value for node in nodes for value in node.inputs + node.outputs}
         used.update(self.inputs, self.outputs.values())
         weights = {name: array for name, array in self.weights.items() if name in used}
@@ -80,7 +80,7 @@ class Graph:
         return Graph(self.inputs, weights, tuple(nodes), self.outputs, types)
 
     def pruned(self) -> "Graph":
-        """This graph without the nodes that no output depends on."""
+        """Return this graph without the nodes that no output depends on."""
         needed = set(self.outputs.values())
         live = []
         for node in reversed(self.nodes):

@@ -19,7 +19,7 @@ def broadcast(*shapes: Shape) -> Shape:
 
 
 def checked_axis(axis: int, rank: int) -> int:
-    """The axis, counted from the front."""
+    """Check the axis, and return it counted from the front."""
     require(-rank <= axis < rank, f"axis {axis} is out of range for {rank} dimensions")
     return axis % rank
 
@@ -39,13 +39,13 @@ def require_shape(name: str, operand: TensorType | None, shape: Shape) -> None:
 
 
 def image_sizes(x: TensorType, data_format: DataFormat) -> Shape:
-    """(batch, channels, height, width), whichever way the image is laid out."""
+    """Return (batch, channels, height, width), whichever way the image is laid out."""
     require(x.rank == 4, f"takes a 4-dimensional {data_format} input, not {x}")
     return tuple(x.shape[data_format.index(letter)] for letter in "NCHW")
 
 
 def image_type(like: TensorType, sizes: Shape, data_format: DataFormat) -> TensorType:
-    """The inverse of `image_sizes`."""
+    """Make an image's type from sizes in the order that `image_sizes` returns."""
     return like.with_shape(tuple(sizes["NCHW".index(letter)] for letter in data_format))
 
 
@@ -57,7 +57,7 @@ def window_counts(
     dilation: Shape = (1, 1),
     ceil_mode: bool = False,
 ) -> Shape:
-    """How many times a sliding window fits along the height and along the width."""
+    """Count how many times a sliding window fits along the height and along the width."""
     counts = []
     for axis, size in enumerate(sizes):
         before, after = padding[axis], padding[axis + 2]

@@ -27,7 +27,7 @@ _SPECS: dict[str, "OpSpec"] = {}
 
 
 class InvalidOp(Exception):
-    """Operands or attributes that an op cannot take. Whoever catches it adds the node's name."""
+    """An op cannot take these operands or attributes. The catcher adds the node's name."""
 
 
 def require(condition: object, problem: str) -> None:
@@ -55,7 +55,7 @@ class OpSpec:
         return any(operand.kind is operand.VAR_POSITIONAL for operand in self._operands)
 
     def checked_attrs(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Every attribute, in its canonical form, with the defaults filled in."""
+        """Return every attribute in its canonical form, with the defaults filled in."""
         for name in given:
             valid = ", ".join(self._attrs) or "none"
             require(name in self._attrs, f"unknown attribute {name!r}; it takes: {valid}")

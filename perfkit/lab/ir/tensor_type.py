@@ -56,7 +56,7 @@ class TensorType:
 
     @property
     def array_dtype(self) -> str:
-        """The numpy dtype that holds such values: numpy has no bfloat16."""
+        """Return the numpy dtype that holds such values, since numpy has no bfloat16."""
         return "float32" if self.dtype == "bfloat16" else self.dtype
 
     def with_shape(self, shape: Shape) -> "TensorType":

@@ -25,7 +25,7 @@ _SHIFT = 1.5
 
 @dataclass(frozen=True)
 class SampledValue:
-    """A value of the graph, with its contents on the calibration image."""
+    """This is a value of the graph, with its contents on the calibration image."""
 
     name: str
     sample: Tensor
@@ -97,7 +97,7 @@ class CalibratingBuilder:
 
 
 def random_weight(shape: Shape, rng: np.random.Generator) -> Array:
-    """Uniform values that keep the variance of what they multiply."""
+    """Draw uniform values that keep the variance of what they multiply."""
     values = rng.random(shape, np.float32)
     values -= 0.5
     values *= math.sqrt(12 / math.prod(shape[1:]))
@@ -105,7 +105,7 @@ def random_weight(shape: Shape, rng: np.random.Generator) -> Array:
 
 
 def _scene(shape: Shape) -> Array:
-    """Noise with detail at every scale, as a normalised photograph has."""
+    """Make noise with detail at every scale, as a normalised photograph has."""
     batch, channels, height, width = shape
     rng = np.random.default_rng(0)
     cell_sizes = (1, 4, 16, 64)

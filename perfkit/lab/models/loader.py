@@ -14,7 +14,7 @@ from perfkit.lab.models.model import Model, with_seeded_inputs
 
 
 class UnknownModel(PerfkitError):
-    """A name that is no built-in model of this release."""
+    """The name is not that of a built-in model in this release."""
 
 
 def builtin_names() -> list[str]:

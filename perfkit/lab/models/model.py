@@ -41,7 +41,7 @@ def _seeded(name: str, graph: Graph, rng: np.random.Generator) -> Array:
 
 
 def _table_rows(value: str, graph: Graph) -> int | None:
-    """The size of the smallest table that `value` indexes, if it indexes any."""
+    """Return the size of the smallest table that `value` indexes, if it indexes any."""
     sizes, pending = [], [value]
     while pending:
         value = pending.pop()

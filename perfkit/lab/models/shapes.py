@@ -8,7 +8,7 @@ from perfkit.lab.ir.tensor_type import Shape
 
 
 def parse_shapes(texts: Iterable[str]) -> dict[str, Shape]:
-    """`image=1x3x320x320`, or with commas, and brackets if one likes."""
+    """Parse texts such as `image=1x3x320x320`. Commas and brackets are accepted too."""
     shapes: dict[str, Shape] = {}
     for text in texts:
         name, _, sizes = (part.strip() for part in text.rpartition("="))

@@ -1,4 +1,4 @@
-"""What the small models, which each isolate one rule, are built from."""
+"""Builds the small models, each of which isolates one rule."""
 
 import numpy as np
 

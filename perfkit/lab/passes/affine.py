@@ -9,14 +9,14 @@ from perfkit.lab.ir.graph import Array, Graph, Node
 
 @dataclass(frozen=True)
 class Affine:
-    """`x * factor + shift`, with one number of each for every channel."""
+    """This is the map `x * factor + shift`, with a factor and a shift for every channel."""
 
     factor: Array
     shift: Array
 
 
 def as_affine(node: Node, value: str, channel_axis: int, graph: Graph) -> Affine | None:
-    """What `node` does to `value`, if that is a finite affine map along the channel axis."""
+    """Return what `node` does to `value`, if that is a finite affine map of each channel."""
     others = [name for name in node.inputs if name != value]
     if not others or any(name not in graph.weights for name in others):
         return None

@@ -1,4 +1,4 @@
-"""What each rule says about one node's precision, and why."""
+"""Decides one node's precision by each rule, and gives the reason."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ SOFTMAX_SWISH_OPS = ("softmax", "swish", "softmax_grad", "swish_grad")
 
 @dataclass(frozen=True)
 class PrecisionDecision:
-    """A node's precision, with the rule that chose it and the reason."""
+    """This holds a node's precision, the rule that chose it and the reason."""
 
     precision: Precision
     rule: str
@@ -149,7 +149,7 @@ def decide(node: Node, graph: Graph, variant: Variant) -> PrecisionDecision:
 
 
 def why_not_bf16(node: Node, graph: Graph) -> PrecisionDecision | None:
-    """What keeps a node in fp32 even where a placement file asks for bf16."""
+    """Return what keeps a node in fp32 even where a placement file asks for bf16."""
     for check in (without_bf16_kernel, onednn_cast, data_not_fp32):
         if decision := check(node, graph, BF16):
             return decision if decision.precision == "fp32" else None

@@ -9,7 +9,7 @@ from perfkit.lab.ir.tensor_type import TensorType
 
 
 class GraphEditor:
-    """Collects the new graph's nodes, in order. The old graph is left as it was."""
+    """An editor collects the new graph's nodes in order, and leaves the old graph as it was."""
 
     def __init__(self, graph: Graph) -> None:
         self.nodes: list[Node] = []

@@ -41,7 +41,7 @@ def fuse(graph: Graph, variant: Variant) -> Graph:
 
 
 def fused_ops(node: Node) -> tuple[str, ...]:
-    """What a convolution or a linear layer took in: a residual add, an activation."""
+    """List the ops that were fused into a layer: its residual add and its activation."""
     if node.op not in ("conv2d", "linear"):
         return ()
     residual = ("add",) if len(node.inputs) == 4 else ()

@@ -25,7 +25,7 @@ def check_fit(graph: Graph, placement: Placement) -> None:
 
 
 def with_borders_as_outputs(graph: Graph, placement: Placement) -> Graph:
-    """No fusion may lose an output, so none can then join nodes of two precisions."""
+    """Make each value between two precisions an output, so that no fusion crosses it."""
     precisions, names = placement.precisions, Names(graph.outputs)
     borders = {
         names.fresh(value): value
@@ -52,7 +52,7 @@ def pin(fused: Graph, original: Graph, placement: Placement) -> Graph:
 
 
 def origins(fused: Graph, original: Graph) -> dict[str, set[str]]:
-    """For each node of `fused`, the nodes of `original` whose work it does.
+    """Map each node of `fused` to the nodes of `original` whose work it does.
 
     It goes by the values that both graphs have, and so needs to know no fusion.
     """

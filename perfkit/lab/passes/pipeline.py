@@ -15,7 +15,7 @@ from perfkit.lab.passes.variant import Rule, Variant
 def apply_variant(
     graph: Graph, variant: Variant, *, fuse: bool = True, rewrite: Rewrite | None = None
 ) -> Graph:
-    """The graph that the runtime runs for this variant, verified after every step."""
+    """Run all the passes for this variant, and verify the graph after each."""
     graph = verify(insert_conversions(place(graph, variant, fuse=fuse, rewrite=rewrite)))
     if variant.has(Rule.SQUASH):
         graph = verify(squash(graph))
@@ -23,7 +23,7 @@ def apply_variant(
 
 
 def place(graph: Graph, variant: Variant, *, fuse: bool, rewrite: Rewrite | None) -> Graph:
-    """Each node with its precision, before any conversion goes in."""
+    """Give each node its precision, and insert no conversion yet."""
     original, placement = graph, variant.placement
     if placement:
         check_fit(graph, placement)

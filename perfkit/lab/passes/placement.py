@@ -12,7 +12,7 @@ def mark(graph: Graph, variant: Variant) -> Graph:
 
 
 def revert_orphans(graph: Graph) -> Graph:
-    """One sweep in program order, in which each reversion is visible to the nodes after it."""
+    """Revert orphans in one sweep, in program order. Later nodes see each reversion."""
     marked = {node.name for node in graph.nodes if node.precision == "bf16"}
     nodes = []
     for node in graph.nodes:

@@ -21,7 +21,7 @@ MAX_FILE_BYTES = 64 * 2**20
 
 
 class NewerPlacement(PerfkitError):
-    """A file from a later release."""
+    """The placement file is from a later release."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,7 @@ BF16_WIDE = Variant(wide=True)
 
 
 class UnknownVariant(PerfkitError):
-    """A variant or a rule that this release does not have."""
+    """This release has no such variant or rule."""
 
 
 def parse_variant(text: str | Path) -> Variant:

@@ -39,7 +39,7 @@ class BufferPool:
         self._holders[block_of(buffer)] -= 1
 
     def reclaim(self) -> None:
-        """Frees the blocks that nothing holds."""
+        """Free the blocks that nothing holds."""
         self._free += [block for block in self._busy if not self._holders[block.data_ptr()]]
         self._busy = [block for block in self._busy if self._holders[block.data_ptr()]]
 

@@ -15,7 +15,7 @@ FILE_NAME = "<perfkit program>"
 
 
 class GeneratedFunction:
-    """`program(*inputs)`; if `probed`, `program(probe, *inputs)`, which reports after each step.
+    """The function is `program(*inputs)`. If `probed`, it first takes a hook for each step.
 
     Nothing from a model reaches the source as code: names are reduced to identifiers, and any
     argument but a small literal is bound by reference.
@@ -38,7 +38,7 @@ class GeneratedFunction:
 
     @staticmethod
     def step_at(line_number: int) -> int:
-        """The index of the step on a line of the source, whose first line is the `def`."""
+        """Return the index of the step on this line of the source. The first line is the `def`."""
         return line_number - 2
 
     def _statements(

@@ -41,11 +41,11 @@ class Executable:
 
     @property
     def kernels(self) -> dict[str, str]:
-        """The name of the kernel that runs each node."""
+        """Return the name of the kernel that runs each node."""
         return {step.node.name: step.kernel.name for step in self._lowered.steps}
 
     def bind(self, inputs: Mapping[str, Array]) -> Callable[[], tuple[Tensor, ...]]:
-        """One inference on these inputs, with nothing else left to do: the thing to time.
+        """Return a call that runs one inference on these inputs and nothing else, for timing.
 
         The inputs are read at the first call. The results last until the program's next run.
         """
@@ -53,7 +53,7 @@ class Executable:
         return lambda: self._execute(self._generated, tensors)
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The outputs by name, as arrays of the caller's own."""
+        """Return the outputs by name, as arrays that the caller owns."""
         with self._running:
             results = zip(self.graph.outputs, self.bind(inputs)(), strict=True)
             return {name: to_array(result).copy() for name, result in results}
@@ -73,7 +73,7 @@ class Executable:
         self._execute(self._probed, self._tensors(inputs), after)
 
     def time_nodes(self, inputs: Mapping[str, Array], runs: int) -> list[list[float]]:
-        """For each node, in order, its seconds in each of `runs` whole inferences."""
+        """Return each node's seconds in each of `runs` whole inferences, in the graph's order."""
         clock: list[float] = []
         arguments = self._tensors(inputs), lambda *_: clock.append(time.perf_counter())
         seconds: list[list[float]] = [[] for _ in self.graph.nodes]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """A tensor whose contents only exist at run time; in `buffer`, if its place is fixed."""
+    """A variable's contents exist only at run time. It has a `buffer` if its address is fixed."""
 
     name: str
     buffer: Tensor | None = None
@@ -26,7 +26,7 @@ Expression = Variable | Call | Tensor
 
 
 def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Expression:
-    """A call for the program to make. One that needs no run-time value is made now instead."""
+    """Record a call for the program to make, or make it now if it needs no run-time value."""
     if any(isinstance(arg, Variable | Call) for arg in args):
         return Call(function, args, keywords)
     result: Tensor = function(*args, **keywords)
@@ -34,7 +34,7 @@ def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Expres
 
 
 def buffer_of(x: Expression) -> Tensor | None:
-    """Where x will lie in every run, if that is known."""
+    """Return the buffer that holds x in every run, if that is known."""
     return x.buffer if isinstance(x, Variable) else x if isinstance(x, Tensor) else None
 
 

@@ -77,7 +77,7 @@ def lower(graph: Graph, bf16_path: Bf16Path, choose: KernelChoice) -> LoweredGra
 
 
 def finished_values(graph: Graph, node: Node) -> list[str]:
-    """The results of earlier nodes that nothing needs after this one."""
+    """List the results of earlier nodes that nothing needs after this one."""
     return [
         value
         for value in dict.fromkeys(node.inputs)

@@ -32,7 +32,7 @@ class OnednnOps:
 
 @cache
 def ops() -> OnednnOps | None:
-    """None where this build of torch lacks them; the public ops then run instead."""
+    """Return the private ops, or None if this torch lacks them. Public ops then run instead."""
     if not torch.backends.mkldnn.is_available():
         return None
     mkldnn = torch.ops.mkldnn
@@ -53,13 +53,13 @@ def ops() -> OnednnOps | None:
 
 @cache
 def bf16_path() -> Bf16Path:
-    """The CPU's path, unless torch says that it has no bf16 kernels here."""
+    """Return the CPU's bf16 path, or `widened` if torch has no bf16 kernels here."""
     supported = ops() is not None and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return this_cpu().bf16_path if supported else "widened"
 
 
 def post_op(activation: Activation | None) -> PostOp | None:
-    """How oneDNN applies this activation inside a kernel, if it can."""
+    """Return how oneDNN applies this activation inside a kernel, if it can."""
     if activation is None:
         return NO_POST_OP
     op, attrs = activation
@@ -75,6 +75,6 @@ def post_op(activation: Activation | None) -> PostOp | None:
 
 
 def has_torch_defaults(attrs: Mapping[str, Any]) -> bool:
-    """Whether a swish or a hard-sigmoid is the one that torch has, to fp32's precision."""
+    """Tell whether a swish or a hard-sigmoid is torch's own, to fp32's precision."""
     defaults = {"beta": 1.0, "slope": 1 / 6, "offset": 0.5}
     return all(math.isclose(value, defaults[name], rel_tol=3e-7) for name, value in attrs.items())

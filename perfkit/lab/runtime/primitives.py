@@ -35,7 +35,7 @@ def choose_primitive(context: KernelContext) -> Kernel:
 
 
 def _primitive(lower: Callable[[KernelContext], Expression | None]) -> TunedKernel:
-    """A kernel from a function that need not know whether oneDNN has bf16 on this CPU."""
+    """Make a kernel from `lower`, and widen it where oneDNN has no bf16 on this CPU."""
 
     def kernel(context: KernelContext) -> Kernel | None:
         if not all(kind.is_float and 0 < kind.rank <= _MOST_AXES for kind in context.operand_types):

@@ -16,7 +16,7 @@ KERNEL_ERRORS = (RuntimeError, IndexError)
 
 @contextmanager
 def reporting_failure_of(node: Node) -> Iterator[None]:
-    """Turns a kernel's failure into one line that names the node."""
+    """Turn a kernel's failure into one line that names the node."""
     try:
         yield
     except KERNEL_ERRORS as error:
@@ -33,7 +33,7 @@ def run_node(node: Node, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
 def reference_values(
     graph: Graph, inputs: Mapping[str, Array], wanted: Sequence[str]
 ) -> dict[str, Array]:
-    """The values named in `wanted`. All others are freed after their last use."""
+    """Compute the values named in `wanted`. All others are freed after their last use."""
     given = {**graph.weights, **inputs}
     values = {name: to_tensor(array, graph.types[name].dtype) for name, array in given.items()}
     kept = set(wanted)
@@ -48,6 +48,6 @@ def reference_values(
 
 
 def run_reference(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """The graph's outputs, by name."""
+    """Compute the graph's outputs, by name."""
     values = reference_values(graph, inputs, list(graph.outputs.values()))
     return {name: values[value] for name, value in graph.outputs.items()}

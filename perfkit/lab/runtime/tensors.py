@@ -1,4 +1,4 @@
-"""Between the IR's arrays and dtypes, and torch's."""
+"""Converts between the IR's arrays and dtypes, and torch's."""
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ def torch_dtype(dtype: DType) -> torch.dtype:
 
 
 def to_tensor(array: Array, dtype: DType) -> Tensor:
-    """Shares the array's memory where it can. No kernel writes to its operands."""
+    """Share the array's memory where possible, which is safe since no kernel writes to operands."""
     shareable = array.flags.writeable and array.flags.c_contiguous and array.dtype.isnative
     if not shareable or any(stride < 0 for stride in array.strides):
         array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
@@ -35,7 +35,7 @@ def from_nchw(x: Tensor, data_format: str) -> Tensor:
 
 
 def nhwc_order(data_format: str) -> tuple[int, ...]:
-    """The axes of an image in this format, as channels-last memory has them."""
+    """Return the axes of an image in this format, in the order of channels-last memory."""
     return tuple(data_format.index(letter) for letter in "NHWC")
 
 

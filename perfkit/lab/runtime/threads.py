@@ -1,4 +1,4 @@
-"""How many threads the kernels use."""
+"""Sets how many threads the kernels use."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -18,7 +18,7 @@ from perfkit.lab.runtime.plain_kernel import plain_kernel
 
 @dataclass(frozen=True)
 class KernelContext:
-    """What a kernel is told of the op to lower. An operand that is a Tensor is a constant."""
+    """This tells a kernel about the op to lower. An operand that is a Tensor is a constant."""
 
     op: str
     attrs: Mapping[str, Any]
@@ -43,7 +43,7 @@ class KernelContext:
         return tuple(widened(x) if kind.dtype == "bfloat16" else x for x, kind in pairs)
 
     def rounded_result(self, result: Expression) -> Expression:
-        """A result computed from `widened_operands`, in the dtype that the graph expects."""
+        """Convert a result computed from `widened_operands` to the dtype that the graph expects."""
         to_round = tuple(kind.dtype == "bfloat16" for kind in self.result_types)
         if not any(to_round):
             return result
@@ -52,7 +52,7 @@ class KernelContext:
 
 @dataclass(frozen=True)
 class Kernel:
-    """The calls that run one node. `buffers` hold its results, if their addresses are fixed."""
+    """A kernel is the calls that run one node. `buffers` hold results whose addresses are fixed."""
 
     name: str
     expression: Expression

@@ -1,4 +1,4 @@
-"""How far a program's results are from the reference's."""
+"""Measures how far a program's results are from the reference's."""
 
 import math
 import statistics
@@ -29,7 +29,7 @@ class Accuracy:
 
 
 class Reference:
-    """A model's unfused graph, run once by the plain kernels."""
+    """The reference is a model's unfused graph, run once by the plain kernels."""
 
     def __init__(self, model: Model) -> None:
         self._inputs, graph = model.inputs, model.graph
@@ -61,7 +61,7 @@ class Reference:
 
     @cached_property
     def checksum(self) -> float:
-        """One positive number that moves when the outputs do, and scales as they do.
+        """Return one positive number that moves when the outputs do, and scales as they do.
 
         It is the geometric mean, over the outputs, of the root mean square times a factor that
         depends on the output's direction. For a detector it is taken before NMS.
@@ -72,7 +72,7 @@ class Reference:
 
 
 def relative_error(actual: Array, expected: Array) -> float:
-    """‖actual − expected‖ ÷ ‖expected‖, or the plain distance from an `expected` of all zeros.
+    """Return ‖actual − expected‖ ÷ ‖expected‖, or the plain distance if `expected` is all zeros.
 
     A NaN or an infinity is right where `expected` has the same, and infinitely wrong elsewhere.
     """

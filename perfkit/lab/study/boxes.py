@@ -1,4 +1,4 @@
-"""How many of fp32's final boxes a variant still finds."""
+"""Counts how many of fp32's final boxes a variant still finds."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ SAME_BOX_IOU = 0.9
 
 @dataclass(frozen=True)
 class Survival:
-    """How many of the reference's `total` boxes a variant also finds."""
+    """This counts how many of the reference's `total` boxes a variant also finds."""
 
     survived: int
     total: int

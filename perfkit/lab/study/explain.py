@@ -106,7 +106,7 @@ def explain(
 
 
 def _differing_nodes(program: Program, other: Program | None) -> list[Node]:
-    """The nodes that `other` lacks, or has in another precision or otherwise fused."""
+    """List the nodes that `other` lacks, or has in another precision or fused otherwise."""
 
     def essence(node: Node, of: Program) -> tuple[object, ...]:
         done = of.executions[node.name]

@@ -34,7 +34,7 @@ def with_input_file(model: Model, path: str | Path | None) -> Model:
 
 
 def save_arrays(arrays: dict[str, Array], path: Path) -> None:
-    """An .npz file, in order. `np.savez` would take a name such as "file" for its own argument."""
+    """Write an .npz in order. `np.savez` would take a name like "file" for its own argument."""
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -57,7 +57,7 @@ def _read_arrays(path: Path) -> dict[str, Array]:
 
 
 def _by_input(arrays: dict[str, Array], names: list[str], path: Path) -> dict[str, Array]:
-    """By name; or in order, if they were saved without names or there is only one of each."""
+    """Match arrays to inputs by name, or in order if they are unnamed or there is one of each."""
     if all(name in arrays for name in names):
         return arrays
     unnamed = list(arrays) == [f"arr_{index}" for index in range(len(arrays))]

@@ -21,7 +21,7 @@ def engine_notes(engine: Engine, programs: Sequence[Program]) -> list[str]:
 
 
 def changed_attrs(node: Node, program: Program) -> dict[str, Any]:
-    """The attributes with which a node ran, where they are not those that it was given."""
+    """Return the attributes with which a node ran, where they differ from those it was given."""
 
     def is_same(given: Any, used: Any) -> bool:
         return (

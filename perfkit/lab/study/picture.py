@@ -81,7 +81,7 @@ class _Picture:
             self._dot.add_edge(this, self._context(kind, name), style=style)
 
     def _context(self, kind: str, name: str) -> str:
-        """A node that is already drawn, or else a plain one for orientation."""
+        """Return the node if it is already drawn, or else draw a plain one for orientation."""
         if (kind, name) not in self._ids:
             look: dict[str, Any] = {"color": "#bbbbbb", "fontcolor": "#666666"}
             label = _text(name) if kind == "node" else f"{kind}: {_text(name)}"
@@ -102,7 +102,7 @@ def _label(node: Node, graph: Graph, is_conversion: bool) -> str:
 
 
 def _text(text: str, longest: int = _LONGEST_NAME) -> str:
-    """A user's name as text inside one of Graphviz's HTML labels. A long one keeps its end."""
+    """Escape a user's name for one of Graphviz's HTML labels. A long one keeps its end."""
     text = text if len(text) <= longest else f"…{text[1 - longest :]}"
     return html.escape(_printable(text) or " ").replace("\\", "\\\\")
 

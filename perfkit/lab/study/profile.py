@@ -1,4 +1,4 @@
-"""Where a program spends its time, and where its error grows."""
+"""Finds where a program spends its time, and where its error grows."""
 
 import statistics
 from dataclasses import dataclass

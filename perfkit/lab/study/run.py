@@ -28,7 +28,7 @@ from perfkit.stats.paired import median_interval, ratio_estimate
 
 @dataclass(frozen=True)
 class VariantResult:
-    """One variant on one engine. `ratio` is the paired time against the first of them.
+    """This is one variant on one engine. `ratio` is its paired time against the first result.
 
     `bf16_ops` counts the nodes that were placed in bf16, and `ran_in_bf16` those that a bf16 kernel
     computed. `bf16_unused` flags a variant that asked for such a kernel and got none. `means` says

@@ -15,7 +15,7 @@ SHORTEST_SAMPLE = 0.002
 def interleaved_seconds(
     calls: Sequence[Callable[[], object]], seconds_each: float = 1.0
 ) -> list[list[float]]:
-    """For each callable, its seconds per call in each round. The rounds are fixed in advance."""
+    """Return each callable's seconds per call in each round. The rounds are fixed in advance."""
     estimates = []
     for call in calls:
         call()  # The first call builds oneDNN's primitives.

@@ -117,7 +117,7 @@ def _check(max_error: float, files: list[str | Path], out: Path, plot: Path) -> 
 
 
 def _samples(model: Model, files: list[str | Path]) -> dict[str, Model]:
-    """A repeat is left out, since it could pass for an input that the search never saw."""
+    """Load the inputs without repeats, which could pass for inputs that the search never saw."""
     if not files:
         logger.warning("without --input, the error is that on seeded data, not on yours")
         return {"": model}

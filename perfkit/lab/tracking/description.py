@@ -1,4 +1,4 @@
-"""What a suite's `describe_benchmark` hook returns."""
+"""Validates what a suite's `describe_benchmark` hook returns."""
 
 from typing import Literal
 

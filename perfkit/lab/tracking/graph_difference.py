@@ -153,7 +153,7 @@ def _time_changes(
 def _unmatched_times(
     before: Description, after: Description, matched: set[str], pace: float
 ) -> list[TimeChange]:
-    """Conversions, and nodes that only one side has, added up by op: each alone is small."""
+    """Add up by op the conversions and the nodes that only one side has, since each is small."""
 
     def total(description: Description, op: str) -> float:
         rest = (node for node in description.nodes if node.op == op and node.name not in matched)
@@ -172,12 +172,12 @@ def _unmatched_times(
 
 
 def _typical(node: DescribedNode) -> float:
-    """The lower quartile, since interruptions only ever add time."""
+    """Take the lower quartile, since interruptions only ever add time."""
     return float(np.quantile(node.seconds, 0.25)) if node.seconds else 0.0
 
 
 def _first_divergences(computing: list[tuple[DescribedNode, DescribedNode]]) -> list[Divergence]:
-    """The first node to differ, and the later ones of its op that part as sharply on their own."""
+    """Find the first node to differ, and later ones of its op that diverge as sharply alone."""
     computing = [(was, now) for was, now in computing if _same_result(was, now)]
     errors = [_distance(was.values, now.values) for was, now in computing]
     floor = (
@@ -201,7 +201,7 @@ def _first_divergences(computing: list[tuple[DescribedNode, DescribedNode]]) -> 
 
 
 def _same_result(was: DescribedNode, now: DescribedNode) -> bool:
-    """A node that took in one more op gives another value, and has not diverged for that."""
+    """Tell whether both compute the same value. A node that fused one more op does not."""
     return was.result is None or now.result is None or was.result == now.result
 
 

@@ -75,7 +75,7 @@ def _kind(change: AttributeChange) -> tuple[object, ...]:
 
 
 def _distinct(changes: list[AttributeChange]) -> list[AttributeChange]:
-    """The first change of each kind."""
+    """Keep the first change of each kind."""
     firsts: dict[tuple[object, ...], AttributeChange] = {}
     for change in changes:
         firsts.setdefault(_kind(change), change)

@@ -54,7 +54,7 @@ class RuleComparison:
 
 @dataclass(frozen=True)
 class Tradeoff:
-    """One model on one engine and machine.
+    """This compares the variants of one model on one engine and machine.
 
     Every row's time is the first row's median times their paired ratio, so that times and
     ratios cannot contradict each other.
@@ -71,7 +71,7 @@ class Tradeoff:
 
     @property
     def points(self) -> list[tuple[str, float, float]]:
-        """Each variant's name, error and time."""
+        """List each variant's name, error and time."""
         return [
             (row.variant, row.error, row.time)
             for row in self.rows

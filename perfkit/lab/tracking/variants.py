@@ -37,7 +37,7 @@ class VariantRow:
 
 
 def variant_rows(all_series: Iterable[Series]) -> list[VariantRow]:
-    """By machine, model and engine, with fp32 first. A figure whose last run failed is None."""
+    """Sort the rows by machine, model and engine, fp32 first. A failed figure is None."""
     found: dict[tuple[str, str, str, str, str], dict[str, Series]] = defaultdict(dict)
     for series in all_series:
         figure = _FIGURES.get(series.name.rpartition(".")[2])
@@ -61,7 +61,7 @@ def variant_rows(all_series: Iterable[Series]) -> list[VariantRow]:
 
 
 def variant_groups(all_series: Iterable[Series]) -> list[list[Series]]:
-    """The time series that differ only in their variant. The largest groups come first."""
+    """Group the time series that differ only in their variant, the largest groups first."""
     found = defaultdict(list)
     for row in variant_rows(all_series):
         if row.time:

@@ -148,7 +148,7 @@ class PaddleEngine(Engine):
 
 
 def _with_expected_precisions(graph: Graph, variant: Variant) -> Graph:
-    """The unfused graph, marked as perfkit's copy of Paddle's rules marks it."""
+    """Mark the unfused graph as perfkit's copy of Paddle's rules would."""
     placed = place(graph, variant, fuse=True, rewrite=None)
     parts = origins(placed, graph)
     marks = {name: node for node in placed.nodes for name in parts[node.name]}
@@ -161,7 +161,7 @@ def _with_expected_precisions(graph: Graph, variant: Variant) -> Graph:
 
 
 def _with_bias_first(node: Node) -> Node:
-    """x * s + b is (x + b / s) * s."""
+    """Rewrite x * s + b as (x + b / s) * s, which escapes the scale skip."""
     if node.op != "scale" or not node.attrs["bias_after_scale"] or node.attrs["scale"] == 0:
         return node
     return node.with_attrs(bias=node.attrs["bias"] / node.attrs["scale"], bias_after_scale=False)

@@ -100,7 +100,7 @@ def match(program: OptimizedProgram, model: PaddleModel, asked: Graph) -> Matche
 
 
 def _attributes_as_run(node: Node, op: PaddleOp) -> dict[str, Any]:
-    """Paddle's values of the numbers and switches that it names as we do, such as `bias`."""
+    """Return Paddle's values for the attributes that it names as we do, such as `bias`."""
     return {
         name: type(ours)(op.attrs[name])
         for name, ours in node.attrs.items()
@@ -119,7 +119,7 @@ class _OpMatcher:
         self._fused: set[str] = set()
 
     def find(self, op: PaddleOp) -> Node | None:
-        """Call it for each op, in order."""
+        """Return our node for this op. Call it once for each op, in order."""
         starts = [self._starts[value] for value in op.inputs]
         node = None if op.type in _ADDED_OPS else self._best(op, starts)
         self._starts.update(dict.fromkeys(op.outputs, starts[0]))
@@ -133,7 +133,7 @@ class _OpMatcher:
         return node
 
     def fused_into(self, node: Node, operands: list[str]) -> list[Node]:
-        """Once all ops are matched: the chain after a node that no op of its own runs."""
+        """List the nodes after this one that have no op of their own. Match all ops first."""
         chain = [node]
         while not self._graph.is_output(result := chain[-1].outputs[0]):
             readers = self._graph.consumers(result)
@@ -180,7 +180,7 @@ class _OpMatcher:
         )
 
     def _reached(self, value: str) -> list[Node]:
-        """A value's readers, and those beyond nodes that may have been fused; nearest first."""
+        """List a value's readers, nearest first, looking past nodes that may have been fused."""
         found: dict[str, Node] = {}
         pending = [value]
         for value in pending:

@@ -49,7 +49,7 @@ def squash_pass() -> str:
 
 @cache
 def runs_nearest_interp() -> bool:
-    """Recent releases fail on it under oneDNN, even in fp32."""
+    """Try `nearest_interp`, on which recent releases fail under oneDNN, even in fp32."""
     net = GraphBuilder()
     graph = net.finish([net.add("nearest_interp", "y", net.input("x", (1, 1, 2, 2)), scale=2)])
     library()
@@ -135,7 +135,7 @@ class Predictor:
         }
 
     def time_ops(self, inputs: Inputs, runs: int) -> list[list[float]]:
-        """For each op of `program`, its seconds in each run. It slows this predictor for good."""
+        """Return each op's seconds in each run. The hook slows this predictor from then on."""
         ops = self.program.ops
         seconds = np.zeros((len(ops), runs))
         events, infer = self._events, self.bind(inputs)

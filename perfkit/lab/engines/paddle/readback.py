@@ -26,7 +26,7 @@ _MAIN_SLOTS = ("Out", "Output", "Y")
 
 @dataclass
 class PaddleOp:
-    """One op that depends on an input. `inputs` has only the operands that do."""
+    """This is an op that depends on an input. `inputs` has only the operands that do too."""
 
     kernel: str
     inputs: list[str]
@@ -37,7 +37,7 @@ class PaddleOp:
 
     @property
     def type(self) -> str:
-        """Without the dialect, or the underscore of an op that works in place."""
+        """Return the op's name without its dialect, or the underscore of an in-place op."""
         return self.kernel.rpartition(".")[2].rstrip("_")
 
     @property
@@ -57,7 +57,7 @@ class OptimizedProgram:
 
 
 def read_dump(dump: str) -> OptimizedProgram:
-    """The last module in the dump. An op that builds or unpacks a list is seen through."""
+    """Parse the last module in the dump, looking through ops that build or unpack a list."""
     program = OptimizedProgram()
     varying: dict[str, list[str]] = {}
     parameters: dict[str, str] = {}
@@ -108,7 +108,7 @@ def _tensor_types(text: str) -> list[TensorType]:
 
 
 def read_old_ir(serialized: bytes, types: Mapping[str, TensorType]) -> OptimizedProgram:
-    """Paddle 2's optimized program. `types` has those of the variables that were written."""
+    """Parse Paddle 2's optimized program. `types` covers the variables that we wrote."""
     program, varying = OptimizedProgram(types=dict(types)), set()
     described = import_module("paddle.base.proto.framework_pb2").ProgramDesc.FromString(serialized)
     for op in described.blocks[0].ops:

@@ -52,7 +52,7 @@ class FoldingBuilder(GraphBuilder):
 
     @contextmanager
     def source_op(self, name: str) -> Iterator[str]:
-        """Claims a name for one op of the source model. If it becomes one node, that takes it."""
+        """Reserve a name for one op of the source model. If the op becomes one node, it gets it."""
         name, first = self._names.fresh(name), len(self.nodes)
         yield name
         if len(self.nodes) == first + 1:

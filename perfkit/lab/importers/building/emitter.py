@@ -14,7 +14,7 @@ Operand = Value | float | None
 
 
 class Emitter:
-    """Adds the IR nodes of one imported op, and names each of them `NAME.op`."""
+    """An emitter adds the IR nodes of one imported op, and names each of them `NAME.op`."""
 
     def __init__(self, builder: FoldingBuilder, name: str) -> None:
         self._builder = builder
@@ -25,7 +25,7 @@ class Emitter:
         return result
 
     def several(self, op: str, /, *operands: Operand, **attrs: Any) -> list[Value]:
-        """Operands that are None are left out. A number takes the dtype of the last tensor."""
+        """Add an op of several results. None is skipped; a number takes the last tensor's dtype."""
         dtypes = [operand.dtype for operand in operands if isinstance(operand, Value)]
         inputs = [
             operand if isinstance(operand, Value) else self.constant(operand, dtypes[-1])

@@ -10,7 +10,7 @@ from perfkit.lab.ir.tensor_type import DType, Shape, TensorType
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor of the graph being imported. `constant` has its contents, if no input affects it."""
+    """A value is a tensor of the imported graph. `constant` holds it if no input affects it."""
 
     name: str
     type: TensorType
@@ -29,7 +29,7 @@ class Value:
         return self.type.dtype
 
     def known(self, role: str) -> Array:
-        """The contents of an operand that decides a shape, or that the op keeps as an attribute."""
+        """Return the contents of an operand that must be constant, such as a shape."""
         if self.constant is None:
             raise InvalidOp(
                 f"its {role} is computed from the input's values, which perfkit does not support; "

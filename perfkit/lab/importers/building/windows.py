@@ -11,7 +11,7 @@ from perfkit.lab.ir.spec import require
 
 @dataclass(frozen=True)
 class WindowAxis:
-    """How a window slides along one axis. `before` and `after` are its padding."""
+    """This describes a sliding window along one axis. `before` and `after` are its padding."""
 
     kernel: int = 1
     stride: int = 1

@@ -22,7 +22,7 @@ def standard_function(
     operands: Sequence[Value | None],
     opset: int,
 ) -> FunctionProto:
-    """The node's definition, with the defaults of its attributes."""
+    """Return ONNX's own definition of the node, with the defaults of its attributes."""
     schema: Any = defs.get_schema(node.op_type, opset)
     if schema.has_context_dependent_function:
         version = _nearest(schema.context_dependent_function_opset_versions, opset)

@@ -19,7 +19,7 @@ class ResizedAxis:
     scale: float
 
     def coordinates(self, mode: str) -> Array:
-        """Each new pixel's position among the old ones."""
+        """Return each new pixel's position among the old ones."""
         pixels = np.arange(self.length, dtype=np.float64)
         half_pixel = (pixels + 0.5) / self.scale - 0.5
         match mode:
@@ -51,7 +51,7 @@ class ResizedAxis:
     def taps(
         self, coordinates: Array, cubic_a: float | None, antialias: bool, exclude_outside: bool
     ) -> tuple[Array, Array]:
-        """For each new pixel, the old ones that it blends and their weights; linear or cubic."""
+        """Return the old pixels that each new one blends, and their linear or cubic weights."""
         sharpness = min(self.scale, 1) if antialias else 1
         reach = math.ceil((1 if cubic_a is None else 2) / sharpness)
         sources = np.floor(coordinates)[:, None] + np.arange(1 - reach, reach + 1)

@@ -52,7 +52,7 @@ def check_supported(model: ModelProto) -> None:
 
 
 def _reachable_nodes(model: ModelProto) -> Iterator[NodeProto]:
-    """Every node of the graph, its branches and the functions that it calls, less the calls."""
+    """Yield the nodes of the graph, its branches and its functions, but not the calls."""
     functions = local_functions(model)
     unvisited = dict(functions)
     pending = list(model.graph.node)
@@ -73,7 +73,7 @@ def _qualified_name(node: NodeProto) -> str:
 
 
 def _has_changed(op_type: str, opset: int) -> bool:
-    """Whether an op from before the oldest opset meant something else then."""
+    """Tell whether an op from before the oldest supported opset has changed its meaning."""
     if opset >= OLDEST_OPSET or op_type not in supported_ops():
         return False
     return not defs.has(op_type, OLDEST_OPSET) or (

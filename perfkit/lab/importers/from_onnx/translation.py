@@ -33,7 +33,7 @@ Operands = Sequence[Value | None]
 
 @dataclass(frozen=True)
 class Scope:
-    """What the nodes of one graph, branch or function body can see."""
+    """A scope holds what the nodes of one graph, branch or function body can see."""
 
     opset: int
     values: ChainMap[str, Value | None] = field(default_factory=ChainMap)
@@ -46,7 +46,7 @@ class Scope:
         return self.values[name] if name else None
 
     def resolved(self, node: NodeProto) -> dict[str, AttributeProto]:
-        """The node's attributes, with those that refer to its function's looked up."""
+        """Return the node's attributes, looking up those that refer to its function's."""
         found = {
             given.name: self.attributes.get(given.ref_attr_name) if given.ref_attr_name else given
             for given in node.attribute

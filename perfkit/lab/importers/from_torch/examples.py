@@ -35,7 +35,7 @@ class Examples:
             self.tensors[name] = self._resized(name, shape)
 
     def arguments_with(self, tensors: Sequence[Tensor]) -> inspect.BoundArguments:
-        """The arguments for `forward`, with these tensors in the place of the examples'."""
+        """Return the arguments for `forward`, with these tensors in place of the examples."""
         by_name = dict(zip(self.tensors, tensors, strict=True))
         bound = self._signature.bind_partial()
         for parameter, argument in self._arguments.items():
@@ -48,7 +48,7 @@ class Examples:
         return "" if is_keywords else parameter
 
     def _resized(self, name: str, shape: Shape) -> Tensor:
-        """The example, repeated or cut along each axis: token ids and masks then stay valid."""
+        """Repeat or cut the example along each axis, which keeps token ids and masks valid."""
         if name not in self.tensors:
             names = ", ".join(map(repr, self.tensors))
             raise PerfkitError(f"it has no input {name!r}; give --shape for one of: {names}")

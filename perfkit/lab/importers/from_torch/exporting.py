@@ -30,7 +30,7 @@ class ExportedModule:
     layers: frozenset[str]
 
     def name_of(self, node: fx.Node) -> str:
-        """A layer of torch's goes by its path; any other op by its module's path and its own."""
+        """Name a torch layer by its path, and any other op by its module's path and its name."""
         stack = node.meta.get("nn_module_stack") or {"": ("", None)}
         path = _unwrapped([*stack.values()][-1][0])
         op = getattr(node.target, "__name__", str(node.target)).partition(".")[0].lstrip("_")
@@ -41,7 +41,7 @@ def export(module: torch.nn.Module, examples: Examples) -> ExportedModule:
     output_names: list[str] = []
 
     class Flat(torch.nn.Module):
-        """Takes and returns plain tensors, so the exporter need not know the user's containers."""
+        """This wrapper takes and returns plain tensors, which hides the user's containers."""
 
         def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
             bound = examples.arguments_with(tensors)
@@ -85,7 +85,7 @@ def _is_plain_layer(module: torch.nn.Module) -> bool:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter logs and prints whole graphs when it fails."""
+    """Silence the exporter, which logs and prints whole graphs when it fails."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:

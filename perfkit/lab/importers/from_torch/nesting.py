@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 def map_tensors(item: Any, name: str, change: Callable[[str, Tensor], Tensor]) -> Any:
-    """A copy of `item`, with `change(name, tensor)` in the place of each tensor."""
+    """Copy `item`, with `change(name, tensor)` in the place of each tensor."""
 
     def inner(key: object, part: Any) -> Any:
         return map_tensors(part, f"{name}.{key}" if name else str(key), change)

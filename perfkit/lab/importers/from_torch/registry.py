@@ -19,7 +19,7 @@ _TRANSLATORS: dict[str, Translator] = {}
 
 
 class AtenEmitter(Emitter):
-    """The emitter of one ATen op. `result` is the type that torch gives its first result."""
+    """This emits one ATen op. `result` is the type that torch gives its first result."""
 
     def __init__(self, builder: FoldingBuilder, name: str, result: TensorType) -> None:
         super().__init__(builder, name)

@@ -9,7 +9,7 @@ from perfkit.errors import PerfkitError
 
 
 def results_of(node: fx.Node) -> list[object]:
-    """What torch expects the node to give; nothing, for an assertion."""
+    """List the results that torch expects of the node. An assertion has none."""
     expected = node.meta.get("val")
     if isinstance(expected, list | tuple):
         return list(expected)

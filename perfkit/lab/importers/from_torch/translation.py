@@ -60,7 +60,7 @@ def _call(
 def _translated(
     emit: AtenEmitter, node: fx.Node, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Sequence[Value] | None:
-    """The op in our own nodes, if those give every result that is read the type that torch does."""
+    """Translate the op, unless a result that is read would get another type than torch's."""
     translator = translators().get(str(node.target))
     if translator is None:
         return None

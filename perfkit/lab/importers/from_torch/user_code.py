@@ -17,7 +17,7 @@ _CONTRACT = "make it return (a torch.nn.Module, its example inputs)"
 
 @contextmanager
 def user_code(spec: str) -> Iterator[None]:
-    """Lets the user's code import its neighbours, and keeps its prints out of our output."""
+    """Let the user's code import its neighbours, and keep its prints out of our output."""
     folder = str(_located(spec)[0])
     sys.path.insert(0, folder)
     importlib.invalidate_caches()
@@ -31,7 +31,7 @@ def user_code(spec: str) -> Iterator[None]:
 
 @contextmanager
 def explaining(failure: str, remedy: str) -> Iterator[None]:
-    """Turns whatever the user's code raises into one line."""
+    """Turn whatever the user's code raises into one line."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -57,7 +57,7 @@ def call_factory(spec: str) -> tuple[torch.nn.Module, Any]:
 
 
 def _located(spec: str) -> tuple[Path, str, str]:
-    """The folder to import from, the module and the function. The module may be a file's path."""
+    """Return the folder to import from, the module and the function. The module may be a path."""
     module, _, function = spec.rpartition(":")
     if module.endswith(".py") or "/" in module:
         path = Path(module.removesuffix(".py")).expanduser().absolute()

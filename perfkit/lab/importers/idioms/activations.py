@@ -44,13 +44,13 @@ def _sigmoid_slope(gate: str, x: str, matcher: IdiomMatcher) -> float | None:
 
 
 def _is_erf_gate(gate: str, x: str, matcher: IdiomMatcher) -> bool:
-    """`1 + erf(x / √2)`."""
+    """Match `1 + erf(x / √2)`."""
     erf = matcher.made_by(matcher.addend(gate, 1), "erf")
     return erf is not None and is_close(matcher.coefficient(erf.inputs[0], x), math.sqrt(0.5))
 
 
 def _is_tanh_gate(gate: str, x: str, matcher: IdiomMatcher) -> bool:
-    """`1 + tanh(√(2/π) · (x + 0.044715 x³))`."""
+    """Match `1 + tanh(√(2/π) · (x + 0.044715 x³))`."""
     tanh = matcher.made_by(matcher.addend(gate, 1), "tanh")
     coefficient, factors = matcher.product(tanh.inputs[0]) if tanh else (0, [])
     total = matcher.made_by(factors[0], "add") if len(factors) == 1 else None

@@ -7,7 +7,7 @@ from perfkit.lab.ir.graph import Node
 
 
 def layer_norm(node: Node, matcher: IdiomMatcher) -> Node | None:
-    """`(x - mean(x)) / sqrt(mean((x - mean(x))²) + epsilon)`."""
+    """Match `(x - mean(x)) / sqrt(mean((x - mean(x))²) + epsilon)`."""
     if node.op != "divide" or not (centred := _centred(node.inputs[0], matcher)):
         return None
     root = matcher.made_by(node.inputs[1], "sqrt")
@@ -25,7 +25,7 @@ def layer_norm(node: Node, matcher: IdiomMatcher) -> Node | None:
 
 
 def layer_norm_affine(node: Node, matcher: IdiomMatcher) -> Node | None:
-    """Takes into a layer norm the weight that multiplies it, and then the bias added to that."""
+    """Fold into a layer norm the weight that multiplies it, and then the bias after that."""
     operands_so_far = {"multiply": 1, "add": 2}.get(node.op)
     graph = matcher.graph
     for value, constant in (node.inputs, node.inputs[::-1]) if operands_so_far else ():
@@ -38,14 +38,14 @@ def layer_norm_affine(node: Node, matcher: IdiomMatcher) -> Node | None:
 
 
 def _centred(value: str, matcher: IdiomMatcher) -> tuple[str, int] | None:
-    """The x and the axis for which `value` is x less its trailing mean."""
+    """Return x and the axis, if `value` is x minus its trailing mean."""
     difference = matcher.made_by(value, "subtract")
     mean = _trailing_mean(difference.inputs[1], matcher) if difference else None
     return mean if difference and mean and mean[0] == difference.inputs[0] else None
 
 
 def _trailing_mean(value: str, matcher: IdiomMatcher) -> tuple[str, int] | None:
-    """The x and the axis for which `value` is x's mean over that axis and all after it."""
+    """Return x and the axis, if `value` is x's mean over that axis and all after it."""
     mean = matcher.made_by(value, "reduce_mean")
     if mean is None or not mean.attrs["keepdims"]:
         return None

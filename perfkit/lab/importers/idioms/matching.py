@@ -1,4 +1,4 @@
-"""Questions about how a value was computed, and the sweep that acts on the answers."""
+"""Matches patterns in how a value was computed, and replaces the nodes that match."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ _DEEPEST_PRODUCT = 3
 
 
 def is_close(number: float | None, wanted: float) -> bool:
-    """Whether they differ by no more than a few roundings to float32."""
+    """Tell whether two numbers differ by no more than a few roundings to float32."""
     return number is not None and math.isclose(number, wanted, rel_tol=3e-7)
 
 
@@ -30,7 +30,7 @@ class IdiomMatcher:
         return node if node and node.op == op else None
 
     def is_private(self, value: str) -> bool:
-        """Whether only one node reads the value."""
+        """Tell whether only one node reads the value."""
         readers = {node.name for node in self.graph.consumers(value)}
         return len(readers) == 1 and not self.graph.is_output(value)
 
@@ -40,19 +40,19 @@ class IdiomMatcher:
         return float(array.item()) if array is not None and is_scalar else None
 
     def with_scalar(self, node: Node | None) -> tuple[str, float] | None:
-        """The two operands of a commutative op, if one is a scalar: the other one comes first."""
+        """Return a commutative op's other operand and its scalar one, if it has a scalar."""
         for value, other in (node.inputs, node.inputs[::-1]) if node else ():
             if (number := self.scalar(other)) is not None:
                 return value, number
         return None
 
     def addend(self, value: str, number: float) -> str | None:
-        """The x for which `value` is `x + number`."""
+        """Return x, if `value` is `x + number`."""
         operands = self.with_scalar(self.made_by(value, "add"))
         return operands[0] if operands and is_close(operands[1], number) else None
 
     def product(self, value: str, depth: int = 0) -> tuple[float, list[str]]:
-        """`value` as a coefficient times other values, however the product is bracketed."""
+        """Factor `value` into a coefficient and other values, however the product is bracketed."""
         if (number := self.scalar(value)) is not None:
             return number, []
         node = self.producers.get(value)
@@ -66,7 +66,7 @@ class IdiomMatcher:
         return 1.0, [value]
 
     def coefficient(self, value: str, *factors: str) -> float | None:
-        """The number that, times just these factors, makes `value`."""
+        """Return the number by which the product of exactly these factors makes `value`."""
         coefficient, found = (1.0, [value]) if (value,) == factors else self.product(value)
         return coefficient if sorted(found) == sorted(factors) else None
 
@@ -75,7 +75,7 @@ Idiom = Callable[[Node, IdiomMatcher], Node | None]
 
 
 def rewritten(graph: Graph, *idioms: Idiom) -> Graph:
-    """Replaces the last node of each idiom found; the others go, unless something reads them."""
+    """Replace the last node of each idiom found, and drop its other nodes if nothing reads them."""
     matcher = IdiomMatcher(graph)
     nodes = []
     for node in graph.nodes:

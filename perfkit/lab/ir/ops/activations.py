@@ -35,7 +35,7 @@ def gelu(x: TensorType, *, approximate: bool = False) -> TensorType:
 
 @op("swish", bf16="wide")
 def swish(x: TensorType, *, beta: float = 1.0) -> TensorType:
-    """`x * sigmoid(beta * x)`."""
+    """It computes `x * sigmoid(beta * x)`."""
     return activation(x)
 
 

@@ -21,7 +21,7 @@ def binary(x: TensorType, y: TensorType) -> TensorType:
 def scale(
     x: TensorType, *, scale: float = 1.0, bias: float = 0.0, bias_after_scale: bool = True
 ) -> TensorType:
-    """`x * scale + bias`, or `(x + bias) * scale`. On integers the result is truncated."""
+    """It computes `x * scale + bias`, or `(x + bias) * scale`. An integer result is truncated."""
     require(x.dtype != "bool", "takes numbers, not bool; cast them first")
     return x
 

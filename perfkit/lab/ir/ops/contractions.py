@@ -20,7 +20,7 @@ def attention(
     scale: float | None = None,
     is_causal: bool = False,
 ) -> TensorType:
-    """As torch's `scaled_dot_product_attention`."""
+    """It works as torch's `scaled_dot_product_attention` does."""
     require_float(query)
     require_same_dtype(query, key, value, None if mask and mask.dtype == "bool" else mask)
     require(min(query.rank, key.rank, value.rank) >= 2, "takes at least 2 dimensions")
@@ -51,7 +51,7 @@ def einsum(x: TensorType, *more: TensorType, equation: str) -> TensorType:
 
 
 def _labelled(term: str, operand: TensorType) -> list[tuple[str, Shape]]:
-    """Each index of the term with its size; "." stands for the ellipsis and all its sizes."""
+    """Pair each index of the term with its size. "." stands for the ellipsis and all its sizes."""
     front, ellipsis, back = term.partition("...")
     start, end = len(front), operand.rank - len(back)
     require(start <= end if ellipsis else start == end, f"{term!r} does not fit {operand}")

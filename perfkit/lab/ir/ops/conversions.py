@@ -25,6 +25,6 @@ def dequantize(x: TensorType) -> TensorType:
 
 @op("reorder", why_fp32="it only changes the layout")
 def reorder(x: TensorType, *, to: DataFormat, data_format: DataFormat = "NCHW") -> TensorType:
-    """Lays an image, whose axes mean `data_format`, out in memory as `to`. No value changes."""
+    """It changes an image's memory layout to `to`, and no value. `data_format` names its axes."""
     image_sizes(x, data_format)
     return x

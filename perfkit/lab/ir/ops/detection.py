@@ -19,7 +19,7 @@ def multiclass_nms(
     top_k: PositiveInt = 1000,
     keep: PositiveInt = 100,
 ) -> list[TensorType]:
-    """Takes boxes [batch, points, (x1, y1, x2, y2)] and scores [batch, classes, points].
+    """It takes boxes [batch, points, (x1, y1, x2, y2)] and scores [batch, classes, points].
 
     Gives, for each image: `keep` rows of (class, score, x1, y1, x2, y2), best first and padded
     with -1; how many rows are real; and how many candidates passed the score threshold.

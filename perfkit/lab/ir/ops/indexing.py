@@ -32,7 +32,7 @@ def pad(x: TensorType, *, before: Sizes, after: Sizes, value: int | float = 0) -
 
 @op("gather_elements", roles={"indices": "shape"}, bf16="wide")
 def gather_elements(x: TensorType, indices: TensorType, *, axis: int = 0) -> TensorType:
-    """As `torch.gather`."""
+    """It works as `torch.gather` does."""
     checked_axis(axis, x.rank)
     fits = indices.is_integer and indices.rank == x.rank
     require(fits, f"takes integer indices of {x.rank} dimensions, not {indices}")
@@ -48,7 +48,7 @@ def scatter_elements(
     axis: int = 0,
     reduction: ScatterReduction = "none",
 ) -> TensorType:
-    """As `torch.scatter`."""
+    """It works as `torch.scatter` does."""
     require_same_dtype(x, updates)
     require_shape("update", updates, gather_elements(x, indices, axis=axis).shape)
     return x
@@ -68,7 +68,7 @@ def gather_nd(x: TensorType, indices: TensorType, *, batch_dims: NonNegativeInt 
 def scatter_nd(
     x: TensorType, indices: TensorType, updates: TensorType, *, reduction: ScatterReduction = "none"
 ) -> TensorType:
-    """Writes where `gather_nd` would read."""
+    """It writes where `gather_nd` would read."""
     require_same_dtype(x, updates)
     require_shape("update", updates, gather_nd(x, indices).shape)
     return x

@@ -46,7 +46,7 @@ def slice(
     ends: tuple[int, ...],
     steps: tuple[int, ...] | None = None,
 ) -> TensorType:
-    """Python's `start:end:step` along each axis, negative steps included."""
+    """It takes Python's `start:end:step` along each axis. A step may be negative."""
     steps = steps or (1,) * len(axes)
     same_length = len(axes) == len(starts) == len(ends) == len(steps)
     require(same_length, "axes, starts, ends and steps must have the same length")
@@ -81,7 +81,7 @@ def split(
 
 @op("gather", roles={"indices": "shape"}, bf16="wide")
 def gather(x: TensorType, indices: TensorType, *, axis: int = 0) -> TensorType:
-    """As numpy's `take`: an embedding look-up, for one. Negative indices count from the end."""
+    """It works as numpy's `take` does. Negative indices count from the end."""
     require(indices.is_integer, f"takes integer indices, not {indices.dtype}")
     axis = checked_axis(axis, x.rank)
     return x.with_shape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))

@@ -43,7 +43,7 @@ def layer_norm(
     axis: int = -1,
     epsilon: NonNegativeFloat = 1e-5,
 ) -> TensorType:
-    """Normalizes over `axis` and every axis after it."""
+    """It normalizes over `axis` and every axis after it."""
     require_float(x)
     require_same_dtype(x, weight, bias)
     normalized = x.shape[checked_axis(axis, x.rank) :]

@@ -50,7 +50,7 @@ def global_avg_pool2d(x: TensorType, *, data_format: DataFormat = "NCHW") -> Ten
 
 @op("nearest_interp", bf16="wide")
 def nearest_interp(x: TensorType, *, scale: Pair, data_format: DataFormat = "NCHW") -> TensorType:
-    """Repeats each pixel a whole number of times."""
+    """It repeats each pixel a whole number of times."""
     require_float(x)
     batch, channels, height, width = image_sizes(x, data_format)
     return image_type(x, (batch, channels, height * scale[0], width * scale[1]), data_format)

@@ -84,7 +84,7 @@ def linear(
 
 @op("matmul", bf16="listed")
 def matmul(x: TensorType, y: TensorType) -> TensorType:
-    """As numpy's: batches broadcast, and either side may be a vector."""
+    """As in numpy, batches broadcast, and either side may be a vector."""
     require_same_dtype(x, y)
     require(x.dtype != "bool", "takes numbers, not bool; cast them first")
     fits = x.rank and y.rank and x.shape[-1] == y.shape[-min(y.rank, 2)]

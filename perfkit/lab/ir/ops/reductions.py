@@ -29,7 +29,7 @@ def extreme_index(x: TensorType, *, axis: int, keepdims: bool = False) -> Tensor
 def topk(
     x: TensorType, *, k: NonNegativeInt, axis: int = -1, largest: bool = True
 ) -> list[TensorType]:
-    """The values, best first, and their indices. Of equal values the earlier comes first."""
+    """It gives the values, best first, and their indices. Of equal values the earlier is first."""
     axis = checked_axis(axis, x.rank)
     require(k <= x.shape[axis], f"cannot take {k} of {x.shape[axis]} values")
     values = x.with_shape((*x.shape[:axis], k, *x.shape[axis + 1 :]))

@@ -23,7 +23,7 @@ def grid_sample(
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
     align_corners: bool = False,
 ) -> TensorType:
-    """As torch's, for images and volumes."""
+    """It works as torch's `grid_sample` does, on images and volumes."""
     require_float(x)
     require_same_dtype(x, grid)
     fits = x.rank == grid.rank and x.rank in (4, 5) and grid.shape[-1] == x.rank - 2

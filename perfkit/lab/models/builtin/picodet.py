@@ -102,7 +102,7 @@ def _neck(net: CalibratingBuilder, taps: list[SampledValue]) -> list[SampledValu
 
 
 def _head(net: CalibratingBuilder, name: str, x: SampledValue) -> tuple[str, str]:
-    """One level's scores [batch, classes, points] and box distances [batch, points, 4]."""
+    """Return one level's scores [batch, classes, points] and distances [batch, points, 4]."""
     x = _separable(net, f"{name}.1", _separable(net, f"{name}.0", x, WIDTH), WIDTH)
     pooled = net.add("global_avg_pool2d", f"{name}.pool", x)
     gate = net.add("sigmoid", f"{name}.gate", _biased_conv(net, f"{name}.attend", pooled, WIDTH))
@@ -131,7 +131,7 @@ def _head(net: CalibratingBuilder, name: str, x: SampledValue) -> tuple[str, str
 
 
 def _class_logits(net: CalibratingBuilder, name: str, x: SampledValue, align: SampledValue) -> str:
-    """Biased so that, on the sample, CANDIDATE_SHARE of the scores pass the threshold."""
+    """Bias the logits so that CANDIDATE_SHARE of the sample's scores pass the threshold."""
     conv = net.conv(name, x, CLASSES)
     centres = conv.sample.mean((0, 2, 3), keepdim=True)
     margins = conv.sample - centres - torch.logit(SCORE_THRESHOLD**2 / align.sample, eps=1e-9)
@@ -140,7 +140,7 @@ def _class_logits(net: CalibratingBuilder, name: str, x: SampledValue, align: Sa
 
 
 def _boxes(graph: GraphBuilder, distances: str, grids: list[Shape]) -> str:
-    """Corners in pixels, from distances in cells to each side of a cell's centre."""
+    """Decode corners in pixels from the distances, in cells, to each side of a cell's centre."""
     cells = [
         (x, y, s) for (h, w), s in zip(grids, STRIDES, strict=True) for y, x in np.ndindex(h, w)
     ]

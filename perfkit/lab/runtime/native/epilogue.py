@@ -20,7 +20,7 @@ class Epilogue:
     def write(
         self, writer: MicrokernelWriter, sums: Vector, result: Term, residual: Term, at: Term
     ) -> None:
-        """`at` counts elements, in the result and the residual alike."""
+        """Finish the sums and store them. `at` counts elements, in the result and the residual."""
         place = (at, self.dtype.itemsize)
         if self.has_residual:
             sums += vectors.load(writer, writer.offset(residual, place), self.dtype, sums.width)

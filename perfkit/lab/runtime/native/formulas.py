@@ -42,7 +42,7 @@ def exp(x: Vector) -> Vector:
 
 
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
-    """A power of two and a small excess, with e^x = power * (1 + excess)."""
+    """Split e^x into a power of two and a small excess, so that it is power * (1 + excess)."""
     x = x.at_least(-88).at_most(89)
     shifted = x.times_plus(1 / math.log(2), _ROUNDER)
     exponent = shifted - _ROUNDER

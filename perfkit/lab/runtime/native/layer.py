@@ -62,19 +62,19 @@ class Layer:
 
 
 def is_paired(target: Target, x: Tensor) -> bool:
-    """Whether a dense layer multiplies x as bf16, two channels at a time, or widens it first."""
+    """Tell whether a dense layer multiplies x as pairs of bf16 channels, without widening it."""
     in_pairs = x.dtype == torch.bfloat16 and x.shape[-1] % 2 == 0 and x.stride(-1) == 1
     return in_pairs and target.multiplies_bf16
 
 
 def fits_window(kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> bool:
-    """Whether `window_partitions` can run this geometry."""
+    """Tell whether `window_partitions` can run this geometry."""
     is_small = max(kernel[1], stride[1]) <= _WIDEST_WINDOW and dilation == (1, 1)
     return is_small and all(side < size for side, size in zip(padding, kernel * 2, strict=True))
 
 
 def dense_partitions(target: Target, pool: BufferPool, layer: Layer) -> Partitions:
-    """Each filter reads every channel. `x` may have any strides."""
+    """Partition a layer whose filters each read every channel. `x` may have any strides."""
     layer = _as_one_column(layer)
     x, (batch, height, width, filters) = layer.x, layer.result.shape
     prefetches = layer.has_heavy_weights or x.nbytes + layer.result.nbytes > _CACHE
@@ -116,7 +116,7 @@ def dense_partitions(target: Target, pool: BufferPool, layer: Layer) -> Partitio
 
 
 def _needed_next(layer: Layer, image: int, band: range, blocks: Tensor) -> tuple[Tensor, float]:
-    """What to prefetch in a band, and how many bytes of it during each block of weights."""
+    """Return what to prefetch in a band, and how many bytes during each block of weights."""
     if layer.has_heavy_weights and len(blocks) > 1:
         return blocks[1], blocks[1].nbytes
     first, count = band.stop * layer.stride[0], len(band) * layer.stride[0]
@@ -127,7 +127,7 @@ def _needed_next(layer: Layer, image: int, band: range, blocks: Tensor) -> tuple
 
 
 def window_partitions(target: Target, layer: Layer, *, takes_maximum: bool = False) -> Partitions:
-    """Each filter reads one channel. `x` is contiguous."""
+    """Partition a layer whose filters each read one channel. `x` is contiguous."""
     _, window_height, window_width, _ = layer.weight.shape
     batch, rows, columns, channels = layer.result.shape
     top, left, _, right = layer.padding
@@ -178,7 +178,7 @@ def _tile_columns(columns: int) -> int:
 
 
 def as_column(x: Tensor) -> Tensor:
-    """One image, one pixel wide, whose channels are the last axis."""
+    """View x as one image, one pixel wide, whose channels are the last axis."""
     return x.view(1, -1, 1, x.shape[-1])
 
 
@@ -193,7 +193,7 @@ def _as_one_column(layer: Layer) -> Layer:
 
 
 def _bands(rows: range, height: int, band_height: int) -> Iterator[tuple[int, range]]:
-    """`rows` counts through the whole batch. Gives each band's image, and its rows in that."""
+    """Yield each band's image and its rows in that image. `rows` counts through the batch."""
     for image in range(rows.start // height, math.ceil(rows.stop / height)):
         first, end = max(rows.start - image * height, 0), min(rows.stop - image * height, height)
         for start in range(first, end, band_height):
@@ -201,7 +201,7 @@ def _bands(rows: range, height: int, band_height: int) -> Iterator[tuple[int, ra
 
 
 class _BandInput:
-    """Where a band's input is read: in place, or from a copy that is padded and widened."""
+    """A band's input is read in place, or from a copy that is padded and widened."""
 
     def __init__(self, layer: Layer, tile: Tile, pool: BufferPool, weight_bytes: int) -> None:
         self._layer, self._target = layer, tile.target

@@ -17,7 +17,7 @@ from perfkit.lab.runtime.native.target import Target
 def matmul_partitions(
     target: Target, pool: BufferPool, x: Tensor, y: Tensor, result: Tensor
 ) -> Partitions:
-    """All three have the same batch axes. The result is contiguous."""
+    """Partition a matmul. Both operands have the batch axes of the contiguous result."""
     *batch, rows, columns = result.shape
     tile, matrices = best_tile(target, rows, columns), list(np.ndindex(*batch))
     count = partition_count(result.numel() * x.shape[-1] // target.lanes)

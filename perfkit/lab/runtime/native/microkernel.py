@@ -29,7 +29,7 @@ _COMPILING = threading.Lock()
 
 @dataclass(frozen=True)
 class Microkernel:
-    """A compiled loop nest. Its tile and dtype are fixed, and most sizes are arguments."""
+    """A microkernel is a compiled loop nest for one tile and dtype. Most sizes are arguments."""
 
     address: int
     fields: tuple[str, ...]
@@ -47,7 +47,7 @@ class Microkernel:
 
 @dataclass(frozen=True)
 class Invocation:
-    """A microkernel with the addresses and sizes of one call."""
+    """An invocation is a microkernel with the addresses and sizes of one call."""
 
     address: int
     arguments: list[Tensor | int]
@@ -63,7 +63,7 @@ class Loop:
 
 
 class MicrokernelWriter:
-    """Builds one microkernel in LLVM IR. Addresses are plain integers, and strides are in bytes."""
+    """This builds a microkernel in LLVM IR. Addresses are integers, and strides are in bytes."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -77,7 +77,7 @@ class MicrokernelWriter:
         self._fields: list[str] = []
 
     def fields(self, names: str) -> list[Term]:
-        """Declares arguments, by the names that `Microkernel.invocation` then takes."""
+        """Declare arguments, by the names that `Microkernel.invocation` then takes."""
         first = len(self._fields)
         self._fields += names.split()
         return [self.integer_at(self.record, index) for index in range(first, len(self._fields))]
@@ -88,7 +88,7 @@ class MicrokernelWriter:
         return self._entry.ptrtoint(memory, INDEX)
 
     def offset(self, base: Term, *terms: tuple[Term, Term]) -> Term:
-        """`base` plus the product of each pair."""
+        """Return `base` plus the product of each pair."""
         total = index(base)
         for count, stride in terms:
             total = self.builder.add(total, self.builder.mul(index(count), index(stride)))
@@ -143,7 +143,7 @@ class MicrokernelWriter:
 
     @contextmanager
     def tiles(self, count: Term, size: int) -> Iterator[Term]:
-        """Where each tile starts. The last one overlaps its neighbour, and so needs no mask.
+        """Loop over the tiles' starts. The last overlaps its neighbour, and so needs no mask.
 
         `count` must be at least `size`.
         """

@@ -68,7 +68,7 @@ def partition_count(instructions: int) -> int:
 
 
 def spans(count: int, partitions: int) -> list[range]:
-    """`range(count)` in up to `partitions` nearly equal parts, none of them empty."""
+    """Split `range(count)` into up to `partitions` nearly equal parts, none of them empty."""
     partitions = min(partitions, count)
     return [
         range(count * partition // partitions, count * (partition + 1) // partitions)
@@ -78,7 +78,7 @@ def spans(count: int, partitions: int) -> list[range]:
 
 @cache
 def _driver(target: Target) -> int:
-    """Claims partitions until none is left, so any number of threads gets them all done."""
+    """Compile a loop that claims partitions until none is left, on any number of threads."""
     writer = MicrokernelWriter(target)
     builder = writer.builder
     _, partitions = writer.fields("claimed partitions")

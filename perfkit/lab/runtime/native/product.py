@@ -52,7 +52,7 @@ class Tile:
         return [min(start, columns - self.columns) for start in range(0, columns, self.columns)]
 
     def pack(self, matrix: Tensor) -> Tensor:
-        """[columns, depth] as [block, step, column in the block, element of the step]."""
+        """Repack [columns, depth] as [block, step, column in the block, element of the step]."""
         starts = np.array(self.block_starts(len(matrix)))
         # Lanes beyond the block repeat its last column, and their sums are dropped.
         picked = starts[:, None] + np.minimum(np.arange(self.padded_columns), self.columns - 1)
@@ -68,7 +68,7 @@ class Tile:
 def best_tile(
     target: Target, rows: int, columns: int, *, paired: bool = False, prefetches: bool = False
 ) -> Tile:
-    """The tile with the fewest multiplications and loads in all, counting those it wastes."""
+    """Choose the tile with the fewest multiplications and loads, counting those it wastes."""
 
     def tile(registers: int) -> Tile:
         fitting = (target.registers - registers - 1) // registers
@@ -87,14 +87,14 @@ def best_tile(
 
 
 def grid_offsets(*axes: tuple[int, int]) -> Tensor:
-    """The offset of every point of a grid, given each axis' length and stride."""
+    """Return the offset of every point of a grid, given each axis' length and stride."""
     steps = np.ix_(*(np.arange(length, dtype=np.int64) * stride for length, stride in axes))
     return torch.from_numpy(np.ravel(sum(steps)))
 
 
 @cache
 def product_microkernel(tile: Tile, epilogue: Epilogue) -> Microkernel:
-    """Fills `rows` by `columns` of a result whose rows are `row_stride` elements apart.
+    """The microkernel fills `rows` by `columns` of a result with rows `row_stride` elements apart.
 
     If the tile `prefetches`, it brings `pace` bytes a step into the cache, from `ahead` on.
     """

@@ -20,7 +20,7 @@ LONGEST_ROW = 8192
 
 
 class _Row:
-    """Visits a row a vector at a time. Each visit is told its place, counted in elements."""
+    """This visits a row a vector at a time, and tells each visit its offset in elements."""
 
     def __init__(self, writer: MicrokernelWriter, length: int) -> None:
         self._writer, self._length = writer, length

@@ -15,7 +15,7 @@ ROW = 6
 
 @cache
 def suppression_microkernel(target: Target, iou_threshold: float) -> Microkernel:
-    """Copies up to `keep` of `count` rows to `kept`, and writes how many to `kept_count`.
+    """The code copies up to `keep` of `count` rows to `kept`, and counts them in `kept_count`.
 
     `count` and `keep` are at least 1.
     """

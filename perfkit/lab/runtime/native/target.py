@@ -25,7 +25,7 @@ class Target:
 
     @property
     def features(self) -> str:
-        """How this CPU differs from `cpu`, in LLVM's notation."""
+        """Say how this CPU differs from `cpu`, in LLVM's notation."""
         absent = [f"-{feature}" for feature in self.absent_features]
         return ",".join(["+avx512bf16"] * self.rounds_bf16 + absent)
 

@@ -27,7 +27,7 @@ class _BFloat(ir.Type):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class Vector:
-    """A vector of floats in LLVM IR. It may have any width, since LLVM splits it into registers."""
+    """This is a vector of floats in LLVM IR. LLVM splits one of any width into registers."""
 
     writer: MicrokernelWriter
     value: Term
@@ -62,25 +62,25 @@ class Vector:
     def choose(
         self, relation: str, bound: "Vector | float", then: "Vector | float", otherwise: "Vector"
     ) -> "Vector":
-        """`then` in the lanes where the relation holds, which it never does of a NaN."""
+        """Take `then` in the lanes where the relation holds. It never holds for a NaN."""
         builder = self.writer.builder
         holds = builder.fcmp_ordered(relation, self.value, self.like(bound).value)
         return self._new(builder.select(holds, self.like(then).value, otherwise.value))
 
     def at_least(self, bound: "Vector | float") -> "Vector":
-        """A NaN in this vector stays."""
+        """Raise each lane to `bound`, but keep a NaN."""
         return self.choose("<", bound, bound, self)
 
     def at_most(self, bound: "Vector | float") -> "Vector":
         return self.choose(">", bound, bound, self)
 
     def lanes(self, picked: Sequence[int], then: "Vector | None" = None) -> "Vector":
-        """The lanes of `then` are numbered after this vector's."""
+        """Pick lanes by number. Those of `then` are numbered after this vector's."""
         mask = ir.VectorType(WORD, len(picked))(list(picked))
         return self._new(self.writer.builder.shuffle_vector(self.value, (then or self).value, mask))
 
     def plus_pairs(self, first: Term, second: Term) -> "Vector":
-        """Adds to each lane the dot product of two pairs of bf16, each held in a word."""
+        """Add to each lane the dot product of two pairs of bf16, each held in a word."""
         pairs = ir.VectorType(_BFloat(), 2 * self.width)
         operands = [self.writer.builder.bitcast(words, pairs) for words in (first, second)]
         name = "llvm.x86.avx512bf16.dpbf16ps.512"

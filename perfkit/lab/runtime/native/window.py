@@ -38,7 +38,7 @@ class WindowGeometry:
 
 @cache
 def window_microkernel(window: WindowGeometry, epilogue: Epilogue) -> Microkernel:
-    """Fills rows `first_row` to `end_row` of one image. Weights are [row, column, channel]."""
+    """The code fills `first_row` to `end_row` of an image. Weights are [row, column, channel]."""
     writer, size = MicrokernelWriter(window.target), window.dtype.itemsize
     source, outside, weights, bias = writer.fields("source outside weights bias")
     result, residual, first_row, end_row = writer.fields("result residual first_row end_row")
@@ -93,7 +93,7 @@ def _floats(writer: MicrokernelWriter, window: WindowGeometry, address: Term) ->
 def _take_in(
     window: WindowGeometry, sums: list[Vector], column: int, value: Vector, weights: list[Vector]
 ) -> None:
-    """Gives one column of the input to each window of the tile that covers it."""
+    """Add one column of the input to each window of the tile that covers it."""
     for position, total in enumerate(sums):
         tap = column - position * window.stride
         if 0 <= tap < window.width:

@@ -30,7 +30,7 @@ def clip(x: Tensor, *, min: float | None, max: float | None) -> Tensor:
 
 
 def _bound_for(x: Tensor, bound: float | None) -> float | None:
-    """The nearest bound that x's dtype can hold; torch refuses any other."""
+    """Return the nearest bound that x's dtype can hold, since torch refuses any other."""
     if bound is None:
         return None
     if _is_integer(x):

@@ -1,4 +1,4 @@
-"""What the kernels that run as compiled microkernels share."""
+"""Builds the kernels that run as compiled microkernels."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,7 @@ def elementwise_partitions(
 
 
 class KernelBuilder:
-    """Collects one node's calls: the copies that put its operands in place, and then its own."""
+    """This collects one node's calls: the copies that put its operands in place, then its own."""
 
     def __init__(self, context: KernelContext) -> None:
         self._context = context
@@ -64,7 +64,7 @@ class KernelBuilder:
         return self._context.pool.take(kind.shape, torch_dtype(kind.dtype), order)
 
     def image_and_result(self, layout: str) -> tuple[Tensor, Tensor]:
-        """Both are dense and channels-last. The image is seen as NHWC, the result as `layout`."""
+        """Give the image as NHWC and the result as `layout`, both dense and channels-last."""
         order = nhwc_order(layout)
         return as_nhwc(self.dense_operand(0, order), layout), self.result(order)
 

@@ -1,4 +1,4 @@
-"""What the convolution and linear kernels share."""
+"""Holds the helpers that the convolution and linear kernels share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -40,7 +40,7 @@ def must_widen(context: KernelContext) -> bool:
 def in_fp32(
     context: KernelContext, kernel_of: Callable[[KernelContext], Kernel | None]
 ) -> Kernel | None:
-    """The fp32 kernel on bf16 values, with its result rounded."""
+    """Run the fp32 kernel on bf16 values, and round its result."""
     wide = replace(
         context,
         operands=context.widened_operands,
@@ -52,7 +52,7 @@ def in_fp32(
 
 
 def activated(context: KernelContext, y: Expression) -> Expression:
-    """Applies, as a call of its own, an activation that the kernel could not take in."""
+    """Apply, as a call of its own, an activation that the kernel could not fuse."""
     if context.attrs["activation"] is None:
         return y
     op, attrs = context.attrs["activation"]

@@ -84,7 +84,7 @@ def _compiled(context: KernelContext) -> Kernel | None:
 
 
 def _after_depthwise(context: KernelContext, builder: KernelBuilder, layer: Layer) -> Layer:
-    """One filter is a depthwise convolution, summed over its channels. Returns that sum."""
+    """Run a lone filter as a depthwise convolution, and return a layer that sums its channels."""
     channels = layer.x.shape[3]
     each = context.pool.take((*layer.result.shape[:3], channels), torch.float32)
     weight, bias = layer.weight.transpose(0, 3), torch.zeros(channels)

@@ -61,7 +61,7 @@ def _passing(scores: Array, threshold: float) -> Array:
 
 
 def _ranked(labels: Array, scores: Array, top_k: int) -> Array:
-    """The positions of each class's `top_k` candidates, best first. `labels` is sorted."""
+    """Return the positions of each class's `top_k` candidates, best first. `labels` is sorted."""
     order = np.argsort(-scores, kind="stable")
     if len(order) <= top_k:
         return order

@@ -13,7 +13,7 @@ ALL_FP32: Choice = frozenset()
 
 @dataclass(frozen=True)
 class ConversionCost:
-    """A value, and the seconds that it takes to convert where its readers' precision differs.
+    """This is the time to convert one value where its readers' precision differs from its own.
 
     None stands for what is always fp32: an input, an output, a node with no bf16 kernel.
     """
@@ -34,12 +34,12 @@ class Costs:
 
 
 class Measurer(Protocol):
-    """Measures the time and the error of choices."""
+    """A measurer gives the time and the error of choices."""
 
     def costs(self) -> Costs: ...
 
     def errors(self, choice: Choice, samples: Sequence[int]) -> Array:
-        """A row for each of these sample inputs, with a column for each output."""
+        """Return a row for each of these sample inputs, with a column for each output."""
 
     def time_side_by_side(self, choices: Sequence[Choice], sample: int) -> list[list[float]]:
         """Build each afresh, and give its seconds in each round of a random alternation."""

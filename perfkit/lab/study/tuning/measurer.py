@@ -26,7 +26,7 @@ _FEWEST_PROFILES, _MOST_PROFILES, _RUNS_A_PROFILE = 2, 12, 3
 
 
 class ModelMeasurer:
-    """Measures a choice of fused nodes, built just as its placement file will be."""
+    """This measures a choice of fused nodes, built just as its placement file will be."""
 
     def __init__(self, samples: Sequence[Model], engine: Engine, threads: int) -> None:
         self._engine, self._threads = engine, threads
@@ -103,7 +103,7 @@ class ModelMeasurer:
         return name if name in self._placeable else None
 
     def _profiles(self, programs: list[Program]) -> list[dict[str, float]]:
-        """Each node's median seconds. The programs take turns, so that a slow spell hits all."""
+        """Return each node's median seconds. The programs take turns, so a slow spell hits all."""
         graphs = [program.graph for program in programs]
         runs: list[list[list[list[float]]]] = [[] for _ in graphs]
         end = self.clock() + _PROFILE_SECONDS

@@ -1,4 +1,4 @@
-"""What `tune` found."""
+"""Holds the result of `tune`."""
 
 from dataclasses import dataclass
 from typing import Literal

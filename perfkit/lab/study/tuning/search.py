@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 class PlacementSearch:
-    """Proposes choices. It measures errors only on `samples`, so that others can check it."""
+    """The search measures errors only on `samples`, so other inputs can check its proposals."""
 
     def __init__(self, measurer: Measurer, samples: Sequence[int]) -> None:
         self._measurer, self._samples = measurer, samples
@@ -35,7 +35,7 @@ class PlacementSearch:
         return float(self._measured(choice).max(initial=0))
 
     def within(self, limit: float, attempts: int) -> list[Choice]:
-        """Choices whose measured error is within `limit`, the most promising first."""
+        """List choices whose measured error is within `limit`, the most promising first."""
         if self.error(self.fastest) <= limit:
             return [self.fastest]
         squares, aim = self._squares, limit

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TimedChoice:
-    """A placement, with its time against fp32 and its worst error on any sample."""
+    """This is a placement with its time against fp32 and its worst error on any sample."""
 
     choice: Choice
     time: Estimate

@@ -87,7 +87,7 @@ def pad(
 
 
 def _cropped(emit: Emitter, x: Value, before: Array, after: Array) -> Value:
-    """A negative amount of padding cuts."""
+    """Apply the negative amounts of padding, which cut the tensor."""
     for axis, size in enumerate(x.shape):
         x = emit.narrow(x, axis, max(-int(before[axis]), 0), size + min(int(after[axis]), 0))
     return x

@@ -106,7 +106,7 @@ def _nearest(emit: Emitter, x: Value, sources: dict[ResizedAxis, Array]) -> Valu
 
 
 def _as_bilinear(emit: Emitter, x: Value, positions: dict[ResizedAxis, Array]) -> Value | None:
-    """torch's own kernel, if it reads the same positions."""
+    """Use torch's bilinear kernel, if it reads the same positions."""
     if not _is_image(x, positions):
         return None
     lengths = dict(enumerate(x.shape)) | {axis.axis: axis.length for axis in positions}
