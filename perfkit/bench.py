@@ -24,6 +24,7 @@ from perfkit.lab.engines import (
     load_engine,
 )
 from perfkit.lab.ir.graph import Node
+from perfkit.lab.ir.spec import import_all
 from perfkit.lab.ir.tensor_type import Shapes
 from perfkit.lab.models.loader import UnknownModel, check_known, load_model
 from perfkit.lab.models.model import Model
@@ -33,6 +34,10 @@ from perfkit.lab.study.accuracy import Reference
 from perfkit.lab.study.description import describe
 
 __all__ = ["DetectorSuite", "Node", "Suite"]
+
+# A fork server imports this module once, so its forks need not each import the ops and kernels.
+for _package in ("ir.ops", "runtime.plain", "runtime.tuned"):
+    import_all(f"perfkit.lab.{_package}")
 
 # asv reads NaN as "skipped", so a NaN or infinite error is reported as this.
 _BROKEN_ERROR = 1e9
@@ -114,15 +119,14 @@ class Suite(abc.ABC):
             if method.__name__ not in vars(cls):
                 setattr(cls, method.__name__, method)
 
-    def setup(
-        self, counters: _Counters, model: str, variant: str, engine: str = DEFAULT_ENGINE
-    ) -> None:
+    def setup(self, _: _Counters, model: str, variant: str, engine: str = DEFAULT_ENGINE) -> None:
         try:
             check_known(_meaning(model, self.models))
             parse_variant(_meaning(variant, self.variants))
             known_engine(engine)
         except (UnknownModel, UnknownVariant, UnknownEngine, NewerPlacement) as lacking:
             raise NotImplementedError(str(lacking)) from None
+        counters = _  # The parameter keeps the name that it was released with.
         if self.engines and counters.get((model, variant, engine), "") is None:
             raise NotImplementedError(f"{engine} cannot run {variant} on this CPU")
 
