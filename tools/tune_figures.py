@@ -25,7 +25,7 @@ from perfkit.lab.passes.variant import parse_variant
 from perfkit.lab.runtime.threads import using_threads
 from perfkit.lab.study.accuracy import Reference
 from perfkit.lab.study.input_files import with_input_file
-from perfkit.lab.study.tuning.costs import Costs
+from perfkit.lab.study.tuning.costs import PlacementCosts
 from perfkit.lab.study.tuning.measurer import ModelMeasurer
 from perfkit.lab.study.tuning.selection import select_placement
 from tools.fetch_test_models import MINILM, PICODET
@@ -98,7 +98,7 @@ def _errors(model: Model, variant: str, files: list[Path]) -> list[float]:
 class HopefulMeasurer(ModelMeasurer):
     """Claims that bf16 pays at every node, so that the whole search runs even where it does not."""
 
-    def costs(self) -> Costs:
+    def costs(self) -> PlacementCosts:
         costs = super().costs()
         saving = costs.fp32_seconds / len(costs.savings) / 2
         return replace(costs, savings=dict.fromkeys(costs.savings, saving))

@@ -25,7 +25,7 @@ class ConversionCost:
 
 
 @dataclass(frozen=True)
-class Costs:
+class PlacementCosts:
     """`savings` has, in program order, the seconds that bf16 saves each node that can take it."""
 
     fp32_seconds: float
@@ -36,7 +36,7 @@ class Costs:
 class Measurer(Protocol):
     """A measurer gives the time and the error of choices."""
 
-    def costs(self) -> Costs: ...
+    def costs(self) -> PlacementCosts: ...
 
     def errors(self, choice: Choice, samples: Sequence[int]) -> Array:
         """Return a row for each of these sample inputs, with a column for each output."""

@@ -17,7 +17,7 @@ from perfkit.lab.passes.placement_file import Placement
 from perfkit.lab.passes.variant import BF16, FP32, Rule, Variant
 from perfkit.lab.study.accuracy import Reference
 from perfkit.lab.study.timing import interleaved_seconds
-from perfkit.lab.study.tuning.costs import ALL_FP32, Choice, ConversionCost, Costs
+from perfkit.lab.study.tuning.costs import ALL_FP32, Choice, ConversionCost, PlacementCosts
 
 _PROFILE_SECONDS, _TIMING_SECONDS = 6.0, 15.0
 # An engine may time its nodes in whole microseconds, and so give 0 for a tiny model.
@@ -65,7 +65,7 @@ class ModelMeasurer:
     def clock(self) -> float:
         return time.monotonic()
 
-    def costs(self) -> Costs:
+    def costs(self) -> PlacementCosts:
         # Without squash each node converts all that it reads and gives, which prices every value.
         unsquashed = Variant(off=frozenset({Rule.SQUASH}), placement=self._widest)
         programs = [
@@ -75,7 +75,7 @@ class ModelMeasurer:
         nodes = [node.name for node in self._fused.nodes if node.name in self._placeable]
         savings = {name: fp32[name] - bf16.get(name, 0.0) for name in nodes}
         total = max(sum(fp32.values()), _LEAST_SECONDS)
-        return Costs(total, savings, self._conversions(programs[-1].graph, converting))
+        return PlacementCosts(total, savings, self._conversions(programs[-1].graph, converting))
 
     def _conversions(self, wrapped: Graph, seconds: dict[str, float]) -> list[ConversionCost]:
         prices: dict[tuple[str, str], list[float]] = defaultdict(list)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 from perfkit.lab.ir.graph import Array
-from perfkit.lab.study.tuning.costs import Choice, Costs
+from perfkit.lab.study.tuning.costs import Choice, PlacementCosts
 
 # As a share of fp32's time. It keeps a node in fp32 where bf16 would gain nothing.
 _RELUCTANCE = 1e-6
@@ -21,7 +21,7 @@ class Planner:
     error can leave some nodes half in bf16: the least useful of those go, until none is left.
     """
 
-    def __init__(self, costs: Costs) -> None:
+    def __init__(self, costs: PlacementCosts) -> None:
         self.nodes = list(costs.savings)
         column: dict[str | None, int] = {name: index for index, name in enumerate(self.nodes)}
         column[None] = len(self.nodes)

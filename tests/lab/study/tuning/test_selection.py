@@ -8,7 +8,7 @@ import pytest
 
 from perfkit.errors import PerfkitError
 from perfkit.lab.study.tuning import search
-from perfkit.lab.study.tuning.costs import ALL_FP32, ConversionCost, Costs
+from perfkit.lab.study.tuning.costs import ALL_FP32, ConversionCost, PlacementCosts
 from perfkit.lab.study.tuning.planner import Planner
 from perfkit.lab.study.tuning.selection import select_placement
 
@@ -46,7 +46,7 @@ class Chain:
             ConversionCost(producer, frozenset([reader]), self.conversion, self.conversion)
             for producer, reader in itertools.pairwise([None, *self.nodes, None])
         ]
-        return Costs(len(self.nodes), self.profiled_savings, conversions)
+        return PlacementCosts(len(self.nodes), self.profiled_savings, conversions)
 
     def errors(self, choice, samples):
         self.trials.append((choice, list(samples)))
@@ -82,13 +82,13 @@ def test_without_a_budget_the_plan_is_the_fastest_of_all():
 def test_a_value_with_two_readers_pays_for_one_conversion():
     def plan(quantize):
         shared = ConversionCost(None, frozenset("ab"), quantize, 0.0)
-        return Planner(Costs(1.0, {"a": 0.1, "b": 0.1}, [shared])).fastest()
+        return Planner(PlacementCosts(1.0, {"a": 0.1, "b": 0.1}, [shared])).fastest()
 
     assert (plan(quantize=0.15), plan(quantize=0.25)) == ({"a", "b"}, ALL_FP32)
 
 
 def test_each_output_has_its_own_allowance():
-    planner = Planner(Costs(1.0, {"a": 0.1, "b": 0.2, "c": 0.3}, []))
+    planner = Planner(PlacementCosts(1.0, {"a": 0.1, "b": 0.2, "c": 0.3}, []))
     assert planner.fastest_within(np.array([[0.9, 0, 0], [0, 0.6, 0.6]])) == {"a", "c"}
 
 
