@@ -150,8 +150,8 @@ class Harness:
                 raise
             return math.nan
 
-    def describe(self, benchmark: Benchmark) -> Any:
-        return self._start("describe", benchmark, Launch()).receive(benchmark.timeout)["result"]
+    def describe(self, benchmark: Benchmark, launch: Launch) -> Any:
+        return self._start("describe", benchmark, launch).receive(benchmark.timeout)["result"]
 
     def _start(
         self,

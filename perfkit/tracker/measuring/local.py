@@ -87,7 +87,8 @@ class LocalExecutor:
                 result = profile_pair(sides, task.seconds, task.timeout)
             case tasks.Describe():
                 harness = self._harness(self._builder.build(task.revision))
-                result = harness.describe(self._benchmark(harness, task.benchmark))
+                benchmark = self._benchmark(harness, task.benchmark)
+                result = harness.describe(benchmark, Launch(self._seed))
         return result  # type: ignore[no-any-return]
 
     def close(self) -> None:

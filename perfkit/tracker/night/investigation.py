@@ -1,6 +1,7 @@
 """Confirms or dismisses each suspicion with a paired run, and bisects what is confirmed."""
 
 import logging
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -80,7 +81,8 @@ class Investigator:
                 trials[alert] = trial = wider
             self._save(alert, trial.before, trial.after, trial.comparison())
 
-        lineage, steps = CommitLineage(session.repository), list[tuple[Revision, Revision]]()
+        lineage = CommitLineage(session.repository)
+        steps = [(lineage.parents(at)[0], at) for at in self._sole_culprit(good, bad)]
         for alert, trial in trials.items():
             if trial.verdict != "regression" or deadline.passed:
                 continue
@@ -93,6 +95,14 @@ class Investigator:
                 self._save(alert, trial.before, trial.after, bisection)
         if not deadline.passed and all(trial.is_settled for trial in trials.values()):
             journal.discard()
+
+    def _sole_culprit(self, good: Revision, bad: Revision) -> list[Revision]:
+        """Give the commit that other alerts blame in this range, if they blame only one."""
+        position = self.review.history.position_of
+        first, last = position.get(good.commit, math.inf), position.get(bad.commit, -1)
+        blamed = {each.culprit for each in self.review.alerts if each.kind == "regression"}
+        inside = [at for at in blamed if at and first < position.get(at, -1) <= last]
+        return [bad._replace(commit=at) for at in inside if len(inside) == 1]
 
     def _start(self, good: Revision, bad: Revision, alerts: list[Alert]) -> dict[Alert, Trial]:
         try:
