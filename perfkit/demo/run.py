@@ -1,4 +1,4 @@
-"""Tracks the demo project for two nights, and bisects its drop."""
+"""Tracks the demo project for two nights."""
 
 import logging
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from pathlib import Path
 from perfkit import api
 from perfkit.demo.project import write_project
 from perfkit.demo.story import ADDS_THE_SCALE_SKIP, STORY
+from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.storage.records import Bisection
 
@@ -20,6 +21,7 @@ class DemoResult:
     """Each commit's message by its hash, oldest first."""
     alerts: list[Alert]
     bisection: Bisection
+    """What the first night found out about the drop in accuracy."""
     report: Path
 
 
@@ -27,12 +29,12 @@ def run_demo(directory: Path | None) -> DemoResult:
     directory, commits = write_project(directory, "planted", STORY)
     config = directory / "asv.conf.json"
     log.info("made a project of %d commits in %s", len(commits), directory)
-    first, before_the_fix = next(iter(commits.values())), f"{commits[ADDS_THE_SCALE_SKIP]}~"
 
     log.info("\nThe first night, before anyone has noticed the drop")
-    api.nightly(before_the_fix, config=config, queue="")
-    log.info("\nBisecting the drop in accuracy")
-    bisection = api.bisect(first, before_the_fix, config=config, bench="error.*bf16", queue="")
+    first = api.nightly(f"{commits[ADDS_THE_SCALE_SKIP]}~", config=config, queue="")
+    bisection = next((each for each in first.bisections if "track_error" in each.benchmark), None)
+    if bisection is None:
+        raise PerfkitError(f"the first night did not explain the drop; see why in {first.report}")
     log.info("\nThe second night, after the fix and some more work")
     night = api.nightly(config=config, queue="")
     messages = {commit: message for message, commit in commits.items()}
