@@ -26,6 +26,17 @@ def test_the_demo_flags_the_right_commits_and_says_why(tmp_path):
     fixes = {each["fixed_by"] for each in result["alerts"] if "track_error" in each["benchmark"]}
     assert {messages[fix] for fix in fixes if fix} == {ADDS_THE_SCALE_SKIP}
 
+    (slowdown,) = (
+        each
+        for each in result["alerts"]
+        if each["benchmark"].endswith("time_inference('picodet', 'bf16', 'onednn')")
+        and messages.get(each["culprit"]) == CORRUPTS_THE_BIAS
+    )
+    assert (slowdown["kind"], slowdown["status"]) == ("regression", "fixed")
+    pages = [page.read_text() for page in Path(result["report"]).parent.glob("incidents/*.html")]
+    (page,) = (text for text in pages if slowdown["id"] in text)
+    assert "multiclass_nms" in page and "head.0.score.epsilon" in page
+
     assert messages[result["bisection"]["culprit"]] == CORRUPTS_THE_BIAS
     graph = result["bisection"]["why"]["graph"]
     assert {each["op"] for each in graph["divergences"]} == {"scale"}

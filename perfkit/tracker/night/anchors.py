@@ -5,6 +5,7 @@ An anchor stays until a change is confirmed or accepted, so small changes add up
 
 import logging
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from perfkit.tracker.alerts.evidence import add_evidence
@@ -39,11 +40,33 @@ class AnchorCheck:
 
     def check(self, newest: Revision, selection: Selection, deadline: Deadline) -> list[str]:
         """Log a paired run for each benchmark. Return those that the time did not suffice for."""
+        return self._pair(newest, selection.matches, deadline)
+
+    def check_fixes(self, newest: Revision, selection: Selection, deadline: Deadline) -> None:
+        """Pair an incident's open benchmarks at the commit that fixed its others.
+
+        At the newest commit, a fix and a later regression would hide each other.
+        """
+        repository, names = self.session.repository, defaultdict[str, set[str]](set)
+        for incident in self.review.incidents:
+            fixes = {each.fixed_by for each in incident.alerts if each.fixed_by}
+            for alert in incident.alerts:
+                if alert.status == "confirmed" and selection.matches(alert.benchmark):
+                    for fix in fixes:
+                        names[fix].add(alert.benchmark)
+        for fix, due in names.items():
+            is_new = repository.find(fix) and not repository.is_ancestor(fix, self.start)
+            if is_new and repository.is_ancestor(fix, newest.commit) and not deadline.passed:
+                self._pair(newest._replace(commit=fix), due.__contains__, deadline)
+
+    def _pair(
+        self, newest: Revision, is_chosen: Callable[[str], bool], deadline: Deadline
+    ) -> list[str]:
         try:
             listed = self.session.suite(newest).benchmarks.values()
         except Unmeasurable:
             return []
-        trials = self._trials(newest, [each for each in listed if selection.matches(each.name)])
+        trials = self._trials(newest, [each for each in listed if is_chosen(each.name)])
         unreached = []
         by_anchor: dict[Revision, list[Trial]] = defaultdict(list)
         for trial in trials:

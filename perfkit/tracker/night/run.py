@@ -151,8 +151,10 @@ class _NightWork:
         if not self._plan.tags and (start := self._first_anchor()):
             anchoring = self._deadline.share(0.6)
             for index, revision in enumerate(newest):
-                anchors = AnchorCheck(session, store, self.review(), start)
                 share = anchoring.share(1 / (len(newest) - index))
+                anchors = AnchorCheck(session, store, self.review(), start)
+                anchors.check_fixes(revision, selection, share.share(0.5))
+                anchors = AnchorCheck(session, store, self.review(), start)
                 self.unreached += anchors.check(revision, selection, share)
         self._investigate(self._deadline)
         if self.backlog.work(self._deadline, self.review):

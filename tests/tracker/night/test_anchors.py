@@ -40,6 +40,32 @@ def test_a_step_that_the_history_cannot_see_is_blamed_on_its_first_night(night):
 
 
 @pytest.mark.slow
+def test_a_fix_and_a_later_regression_in_one_night_do_not_hide_each_other(tmp_path, monkeypatch):
+    flag = """
+    def track_flag():
+        return 1 + subject.count() % 2
+
+    track_flag.perfkit = {"exact": True}
+    """
+    project = Project(tmp_path, ROUGH_SUITE + flag)
+
+    def night(luck, *values):
+        monkeypatch.setenv("LUCK", str(luck))
+        commits = [project.commit(counting(value)) for value in values]
+        return *commits, perfkit.nightly(config=project.config, no_build=True)
+
+    night(1.0, 1000)
+    guilty, _ = night(0.9, 1201)
+    fix, later, result = night(1.1, 1000, 1100)
+    found = {
+        (each.culprit, each.status, each.fixed_by)
+        for each in result.alerts
+        if each.kind == "regression" and each.benchmark == "suite.track_cost"
+    }
+    assert found == {(guilty, "fixed", fix), (later, "confirmed", None)}
+
+
+@pytest.mark.slow
 def test_creep_adds_up_against_the_anchor(night):
     lucks = (1.0, 1.4, 0.8, 1.2, 0.9)
     nights = [night(100 * 1.009**at, luck)[1] for at, luck in enumerate(lucks)]
