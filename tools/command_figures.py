@@ -1,6 +1,6 @@
 """How often `bisect --command` names the right commit of a C project, under load.
 
-usage: python -m tools.command_figures [--runs N] [--first SEED] [--keep DIR]
+usage: python -m tools.command_figures [--runs N] [--first SEED] [--jobs N] [--keep DIR]
 
 Each run has a new history of 32 commits. One makes the program 10% slower, two do not compile,
 and the others add code that changes its layout. A busy loop runs on every core.
@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from perfkit.cpu import this_cpu
@@ -88,10 +89,9 @@ def play(seed: int) -> tuple[str, float]:
         guilty = make_history(path, seed)
         options = ["--build", "make", "--command", COMMAND, "--json"]
         command = [sys.executable, "-m", "perfkit", "bisect", "v1", "v2", *options]
-        with hogs(os.cpu_count() or 1):
-            started = time.monotonic()
-            done = subprocess.run(command, cwd=path, capture_output=True, text=True)
-            seconds, load = time.monotonic() - started, os.getloadavg()[0]
+        started = time.monotonic()
+        done = subprocess.run(command, cwd=path, capture_output=True, text=True)
+        seconds, load = time.monotonic() - started, os.getloadavg()[0]
     result = json.loads(done.stdout)
     outcome = {None: result["verdict"], guilty: "right"}.get(result["culprit"], "wrong")
     broken = sum(bool(each["problem"]) for each in result["trail"])
@@ -103,12 +103,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--first", type=int, default=0, help="the seed of the first history")
+    parser.add_argument("--jobs", type=int, default=1, help="bisections at once, for more load")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="only make a history there")
     arguments = parser.parse_args()
     if arguments.keep:
         print(make_history(arguments.keep, arguments.first))
         return
-    results = [play(arguments.first + run) for run in range(arguments.runs)]
+    with hogs(os.cpu_count() or 1), ThreadPoolExecutor(arguments.jobs) as pool:
+        results = list(pool.map(play, range(arguments.first, arguments.first + arguments.runs)))
     times = [seconds for _, seconds in results]
     print(
         f"{this_cpu().kind}: {dict(Counter(outcome for outcome, _ in results))}; "

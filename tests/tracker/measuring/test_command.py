@@ -95,6 +95,23 @@ def test_a_hang_is_timed_out_and_status_125_skips_a_commit(project):
         perfkit.compare(*commits[:2], **options)
 
 
+def test_a_run_ends_with_the_command_though_its_child_lives_on(project):
+    commits = costs(project, 10, 20)
+    command = "sleep 600 & head -c 300000 /dev/zero; cat cost"
+    result = perfkit.compare(*commits, command=command, value=COST, timeout=20)
+    assert result.benchmarks[0].ratio == pytest.approx(2)
+
+
+@pytest.mark.slow
+def test_a_build_that_hangs_is_stepped_round(project):
+    steps = [("true", 10), ("sleep 600", 10), ("true", "10 "), ("true", 20)]
+    commits = [project.commit({"build": line, "cost": f"cost: {cost}"}) for line, cost in steps]
+    options = {"build": "sh build", "command": "cat cost", "value": COST, "build_timeout": 2}
+    night = perfkit.nightly("main", **options)
+    assert night.measured == [commits[0], *commits[2:]]
+    assert [each.culprit for each in perfkit.alerts().alerts] == [commits[3]]
+
+
 def test_a_command_that_cannot_see_the_commit_is_refused(c_project, monkeypatch):
     commits = [c_project.commit(returning(cost)) for cost in (10, 20)]
     subprocess.run(["make"], check=True, capture_output=True)
@@ -146,11 +163,18 @@ def test_a_declared_command_runs_on_the_fleet_and_in_the_service(c_project, tmp_
     commits = [c_project.commit(returning(cost)) for cost in (10, "10 ", 20)]
     with RedisServer(tmp_path) as server, workers(server, tmp_path / "workers", 1):
         assert perfkit.bisect(commits[0], commits[2], queue=server.url).culprit == commits[2]
+        assert perfkit.nightly("main~1", queue=server.url).measured == commits[:2]
+        c_project.write(returning(30))
+        assert perfkit.compare("HEAD", queue=server.url).benchmarks[0].ratio == pytest.approx(1.5)
     (c_project.path / "asv.conf.json").unlink()
     with serving(*(f"--{name}={text}" for name, text in MADE.items())) as server:
-        job = server.client.post(
-            "/api/v1/jobs", json={"good": commits[0], "bad": commits[2]}
-        ).json()
+        ends = {"good": commits[0], "bad": commits[2]}
+        for key in ("command", "build", "pytest", "config"):
+            assert server.client.post("/api/v1/jobs", json=ends | {key: "true"}).status_code == 422
+        for key, status in [("good", 422), ("benchmark", 409)]:
+            refused = server.client.post("/api/v1/jobs", json=ends | {key: "--command=true"})
+            assert refused.status_code == status
+        job = server.client.post("/api/v1/jobs", json=ends).json()
         result = eventually(lambda: server.client.get(f"/api/v1/jobs/{job['id']}").json()["result"])
     assert result["culprit"] == commits[2]
 

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+import select
 import shlex
 import shutil
 import signal
@@ -15,8 +16,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from typing import IO, Any, NamedTuple
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
 
 from .adapter import Failed, Skipped, Timed
 from .clocks import Clock
@@ -26,6 +27,7 @@ from .printed_value import printed_value
 _SKIP_STATUS = 125  # `git bisect run` gives it this meaning.
 _NOT_FOUND_STATUS = 127
 _MOST_OUTPUT_BYTES = 16 << 20
+_MOST_PIPE_BYTES = 1 << 20
 _PR_SET_CHILD_SUBREAPER = 36
 _SHELL_SYNTAX = re.compile(r"[;&|()<>\n`]")
 _MOST_RUNS = 10
@@ -127,8 +129,7 @@ class CommandAdapter:
             process = subprocess.Popen(["/bin/sh", "-c", line], **options)
             pid, process.returncode = process.pid, 0  # It is waited for below, and not by Popen.
         os.close(writing)
-        with open(reading, "rb", buffering=0) as stream:
-            output = read_tail(stream)
+        output = read_until_exit(reading, pid)
         ran, waited = scheduler_times(pid)
         _, status, usage = os.wait4(pid, 0)
         seconds = time.perf_counter() - start
@@ -170,11 +171,23 @@ def start_orphan(line: str, **options: Any) -> int:
     return pid  # `opener` stays open, since opening a pipe that has no writer would block.
 
 
-def read_tail(stream: IO[bytes]) -> str:
-    tail = bytearray()
-    while chunk := stream.read(1 << 16):
-        tail += chunk
-        del tail[:-_MOST_OUTPUT_BYTES]
+def read_until_exit(pipe: int, pid: int) -> str:
+    """Read the end of a command's output, and close the pipe, which a daemon may keep open."""
+    tail, ending = bytearray(), list[int]()
+    with ExitStack() as stack:
+        stack.callback(os.close, pipe)
+        if sys.platform == "linux":
+            with suppress(OSError, AttributeError):
+                ending.append(os.pidfd_open(pid))
+                stack.callback(os.close, ending[0])
+        is_open = True
+        while is_open:
+            is_open = select.select([pipe, *ending], [], [])[0] == [pipe]
+            # The last output may have come between the looks at the pipe and at the process.
+            if is_open or select.select([pipe], [], [], 0)[0]:
+                tail += (chunk := os.read(pipe, _MOST_PIPE_BYTES))
+                del tail[:-_MOST_OUTPUT_BYTES]
+                is_open = is_open and bool(chunk)
     return tail.decode(errors="replace")
 
 
