@@ -185,12 +185,22 @@ def test_a_declared_suite_runs_on_the_fleet_and_in_the_service(project, tmp_path
     project.write({"bench/test_a.py": COSTED, "asv.conf.json": json.dumps(config)})
     with RedisServer(tmp_path) as server, workers(server, tmp_path / "workers", 1):
         assert perfkit.bisect(commits[0], commits[2], queue=server.url).culprit == commits[2]
+        assert perfkit.nightly("main~2", queue=server.url).measured == commits[:1]
     (project.path / "asv.conf.json").unlink()
     with serving("--pytest=bench") as server:
         ends = {"good": commits[0], "bad": commits[2]}
         job = server.client.post("/api/v1/jobs", json=ends).json()
         result = eventually(lambda: server.client.get(f"/api/v1/jobs/{job['id']}").json()["result"])
     assert result["culprit"] == commits[2]
+
+
+def test_the_checkout_is_compiled_once_where_python_writes_no_bytecode(project, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    project.commit(costing(1) | {"test_a.py": COSTED})
+    perfkit.nightly(pytest="test_a.py")
+    compiled = [each.relative_to(project.path) for each in project.path.rglob("*.pyc")]
+    assert {each.parts[0] for each in compiled} == {".perfkit"}
+    assert any("subject" in each.parts for each in compiled)
 
 
 def test_a_link_in_a_commit_does_not_lead_the_suite_out_of_the_checkout(project, tmp_path):

@@ -133,7 +133,9 @@ class Worker:
         self.tracer.watch_calls()
 
         def run_briefly(timed: Timed) -> None:
-            timed.timeit(warm_up(timed, is_counted=False)["number"])
+            number = warm_up(timed, is_counted=False)["number"]
+            if timed.number:  # Otherwise it has run already, for that number to be chosen.
+                timed.timeit(number)
 
         return {"value": self.adapter.run(benchmark, None, run_briefly), **self.tracer.report()}
 

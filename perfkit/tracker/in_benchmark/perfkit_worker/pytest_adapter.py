@@ -6,6 +6,8 @@ import hashlib
 import inspect
 import json
 import os
+import py_compile
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -43,7 +45,19 @@ class PytestAdapter:
             for node_id, error in self.plugin.collection_errors.items()
             if not entries or self.may_hold_benchmarks(node_id)
         ]
+        if sys.dont_write_bytecode:
+            self.compile_imported()
         return [*entries.values(), *failures]
+
+    def compile_imported(self) -> None:
+        """Spare every later process the compiling. Nothing is written outside the checkout."""
+        inside = os.path.realpath(self.checkout) + os.sep
+        for module in list(sys.modules.values()):
+            with suppress(AttributeError, KeyError, OSError, TypeError, py_compile.PyCompileError):
+                # Asking a lazy module for an attribute would load it.
+                path = object.__getattribute__(module, "__dict__")["__file__"]
+                if os.path.realpath(path).startswith(inside) and path.endswith(".py"):
+                    py_compile.compile(path, doraise=True)
 
     def load(self, benchmark: str | None) -> None:
         here = os.getcwd()

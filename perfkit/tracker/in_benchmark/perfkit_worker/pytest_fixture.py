@@ -43,14 +43,19 @@ class BenchmarkFixture:
             self._timer = clock
 
     def __call__(self, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """The last timed call gives the result, since one more may take seconds."""
         self._claim()
+        results: list[Any] = []
 
         def timeit(number: int) -> float:
-            return self._time(target, args, kwargs, number)[0]
+            results.clear()  # A large result would slow the garbage collector in the timed span.
+            seconds, result = self._time(target, args, kwargs, number)
+            results.append(result)
+            return seconds
 
         self._use(Timed(timeit, 0, SAMPLE_SECONDS, warm_up_seconds=None, once=False))
         self.is_measured = True
-        return target(*args, **kwargs)
+        return results[0] if results else target(*args, **kwargs)
 
     def pedantic(
         self,
