@@ -40,13 +40,13 @@ class AsvConfig(BaseModel):
     build_command: list[str] | str | None = None
     install_command: list[str] | str | None = None
     uninstall_command: list[str] | str | None = None
-    install_timeout: float = 600.0
+    install_timeout: float = Field(default=600.0, ge=0)
     # asv keeps two builds, but a bisection comes back to the commits that it has probed.
     build_cache_size: int = Field(
         default=12, ge=0, validation_alias=AliasChoices("build_cache_size", "wheel_cache_size")
     )
     launch_method: Literal["auto", "spawn", "forkserver"] | None = None
-    default_benchmark_timeout: float = 60.0
+    default_benchmark_timeout: float = Field(default=60.0, ge=0)
     regressions_thresholds: dict[re.Pattern[str], float] = {}
     regressions_first_commits: dict[re.Pattern[str], str | None] = {}
     perfkit: Settings = Settings()
@@ -174,7 +174,8 @@ def _read(path: Path) -> Any:
         raise PerfkitError(f"{path} is over 256 KiB; is it really an asv configuration?")
     content = path.read_bytes()
     try:
-        return json5.loads(content.decode(json.detect_encoding(content)))
+        raw = json5.loads(content.decode(json.detect_encoding(content)))
+        return json.loads(json.dumps(raw))  # json5 leaves an escaped surrogate pair in halves.
     except RecursionError:
         raise PerfkitError(f"{path} is nested too deeply; is it an asv configuration?") from None
     except ValueError as error:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import perfkit
 from perfkit.tracker.in_benchmark.perfkit_worker.adapter import Failed
 from perfkit.tracker.in_benchmark.perfkit_worker.printed_value import printed_value
+from perfkit.tracker.project import load_project
 from tests.support import commands
 from tests.support.c_project import CProject, PlainProject, hashing, returning
 from tests.support.fleet import RedisServer, workers
@@ -196,6 +197,15 @@ def test_bad_options_are_refused(project, options, message):
     costs(project, 1)
     with pytest.raises(perfkit.PerfkitError, match=message):
         perfkit.compare("HEAD", **options)
+
+
+def test_a_declared_command_keeps_escaped_characters_and_needs_a_real_timeout(tmp_path):
+    file, config = tmp_path / "asv.conf.json", {"repo": ".", "perfkit": {"command": "./run 𠮷"}}
+    file.write_text(json.dumps(config))
+    assert load_project(file).settings.command == "./run 𠮷"
+    file.write_text(json.dumps(config | {"default_benchmark_timeout": float("nan")}))
+    with pytest.raises(perfkit.PerfkitError, match="default_benchmark_timeout"):
+        load_project(file)
 
 
 @given(
