@@ -15,6 +15,7 @@ from typing import Any
 
 from perfkit.stats.alternation import alternate
 from perfkit.tracker import in_benchmark
+from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.interpreter import distributions
 from perfkit.tracker.builds.revision import Build
 from perfkit.tracker.measuring.pairs import Side, most_rounds, prepared, shared_core
@@ -75,8 +76,11 @@ def _times(sides: Sequence[Side], seconds: float, timeout: float) -> list[RawSta
 
 
 def _allocations(sides: Sequence[Side], timeout: float) -> list[RawStacks]:
+    deadline = Deadline.after(timeout)
+
     def run(side: Side, peak: int | None) -> Any:
-        job = side.harness.profiler("allocations", side.benchmark, side.launch, timeout, peak=peak)
+        left = math.ceil(max(deadline.remaining, 1))
+        job = side.harness.profiler("allocations", side.benchmark, side.launch, left, peak=peak)
         return job.ready()["result"]
 
     return [run(side, run(side, None)) for side in sides]

@@ -153,12 +153,16 @@ class Worker:
 
     def allocations(self, benchmark: str, peak: int | None) -> Any:
         """Give the peak of the traced memory or, once that is known, the stacks' bytes at it."""
-        from .allocations import PeakWatcher, find_peak  # Its imports would add to every peak.
+        from . import allocations  # Its imports would add to every peak.
 
         def run() -> None:
             self.adapter.run(benchmark, None, lambda _: None)
 
-        return find_peak(run) if peak is None else PeakWatcher(peak).watch(run)
+        if peak is None:
+            self.adapter.load(benchmark)
+            return allocations.find_peak(run)
+        imported = allocations.held_after(lambda: self.adapter.load(benchmark))
+        return imported + allocations.PeakWatcher(peak).watch(run)
 
 
 def open_resources() -> tuple[object, ...]:

@@ -8,11 +8,25 @@ import threading
 import tracemalloc
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # Python 3.8 cannot subscript these types.
+    Stacks = list[tuple[list[tuple[str, str, int]], float]]
+    Sizes = Counter[tuple[tuple[str, int], ...]]
 
 _MOST_FRAMES = 24
+_MOST_IMPORT_FRAMES = 4
 # A peak may fall short of the last run's, so snapshots are taken on the way to it.
 _SHARES_OF_PEAK = (0.6, 0.9, 0.98)
+
+
+def held_after(load: Callable[[], object]) -> Stacks:
+    """List what imports leave allocated. To watch their every line would take minutes."""
+    tracemalloc.start(_MOST_IMPORT_FRAMES)
+    load()
+    traces = tracemalloc._get_traces()  # type: ignore[attr-defined]
+    tracemalloc.stop()
+    return listed(by_stack(traces))
 
 
 def find_peak(run: Callable[[], object]) -> int:
@@ -28,12 +42,11 @@ class PeakWatcher:
         # Python 3.8 cannot forget the peak that a snapshot itself makes, so it gets only one.
         shares = _SHARES_OF_PEAK if hasattr(tracemalloc, "reset_peak") else _SHARES_OF_PEAK[1:2]
         self.levels = [share * peak for share in shares] + [math.inf]
-        self.sizes: Counter[tuple[tuple[str, int], ...]] = Counter()
+        self.sizes: Sizes = Counter()
         self.frame: Any = None
         self.line = 0
 
-    def watch(self, run: Callable[[], object]) -> list[tuple[list[tuple[str, str, int]], float]]:
-        """List each stack as ("", file, line), outermost first, with its bytes."""
+    def watch(self, run: Callable[[], object]) -> Stacks:
         tracemalloc.start(_MOST_FRAMES)
         threading.settrace(self.trace)
         sys.settrace(self.trace)
@@ -42,11 +55,7 @@ class PeakWatcher:
         finally:
             sys.settrace(None)
             tracemalloc.stop()
-        return [
-            ([("", file, line) for file, line in reversed(stack)], size)
-            for stack, size in self.sizes.items()
-            if stack and stack[0][0] not in (__file__, tracemalloc.__file__)
-        ]
+        return listed(self.sizes)
 
     def trace(self, frame: Any, event: str, _: object) -> Any:
         current, peak = tracemalloc.get_traced_memory()
@@ -59,10 +68,7 @@ class PeakWatcher:
 
     def snapshot(self, current: int, peak: int) -> None:
         # `take_snapshot` makes an object of each trace, which takes several times as long.
-        traces = tracemalloc._get_traces()  # type: ignore[attr-defined]
-        self.sizes = Counter()
-        for _, size, stack, *_ in traces:
-            self.sizes[stack] += size
+        self.sizes = by_stack(tracemalloc._get_traces())  # type: ignore[attr-defined]
         # What is freed already was a temporary of the line that has just run.
         frames: list[tuple[str, int]] = []
         frame = self.frame
@@ -70,9 +76,24 @@ class PeakWatcher:
             frames.append((frame.f_code.co_filename, frame.f_lineno if frames else self.line))
             frame = frame.f_back
         self.sizes[tuple(frames)] += peak - current
-        del traces
         self.levels = [level for level in self.levels if level > peak]
         if len(self.levels) > 1:
             tracemalloc.reset_peak()
         else:
             tracemalloc.stop()
+
+
+def by_stack(traces: list[Any]) -> Sizes:
+    sizes: Sizes = Counter()
+    for _, size, stack, *_ in traces:
+        sizes[stack] += size
+    return sizes
+
+
+def listed(sizes: Sizes) -> Stacks:
+    """List each stack as ("", file, line), outermost first, with its bytes."""
+    return [
+        ([("", file, line) for file, line in reversed(stack)], size)
+        for stack, size in sizes.items()
+        if stack and stack[0][0] not in (__file__, tracemalloc.__file__)
+    ]
