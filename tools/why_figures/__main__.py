@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import zipfile
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +17,22 @@ from perfkit.cpu import this_cpu
 from perfkit.files import write_atomically
 from perfkit.tracker.git import git
 from perfkit.tracker.why.on_demand import ProfileResult
+from perfkit.tracker.why.text import profile_lines
 from tools import why_figures
 from tools.scratch_history import CONFIG, IDENTITY
 from tools.verdict_figures import hogs
 from tools.why_figures.plants import DEPENDENCY, PLANTS, SOURCES, Plant
 
 SECONDS = 0.01
-RATIOS = (1.1, 3.0)
+RATIOS = (1.1, 1.5, 3.0)
+# These were chosen by their subjects, before any was profiled.
+PACKAGING_COMMITS = {
+    "cf100d20": "TimeMarkerSuite.time_evaluate",
+    "00e4d003": "TimeRequirementSuite.time_constructor",
+    "ee13ba2c": "TimeVersionSuite.time_constructor",
+    "f2bbd4f5": "TimeVersionSuite.time_sort_cold",
+    "3803ce34": "TimeUtils.time_canonicalize_name",
+}
 TIME_STAGES = """
 import json, timeit, benchmarks
 from shop.batch import STAGES
@@ -51,7 +61,9 @@ def write(folder: Path, files: dict[str, str]) -> None:
         write_atomically(folder / name, text)
 
 
-def stage_seconds(plant: Plant | None, python: str) -> dict[str, float]:
+@cache
+def stage_seconds(kind: str | None, python: str) -> dict[str, float]:
+    plant = next((each for each in PLANTS if each.kind == kind), None)
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder), sources_with(plant) | {"benchmarks/repeats.json": "{}"})
         return dict(json.loads(subprocess.check_output([python, "-c", TIME_STAGES], cwd=folder)))
@@ -59,7 +71,7 @@ def stage_seconds(plant: Plant | None, python: str) -> dict[str, float]:
 
 def repeats_for(plant: Plant, ratio: float, draw: random.Random, python: str) -> dict[str, int]:
     """Weigh the stages at random, and the planted one so that the whole slows by about `ratio`."""
-    before, after = stage_seconds(None, python), stage_seconds(plant, python)
+    before, after = stage_seconds(None, python), stage_seconds(plant.kind, python)
     share = min((ratio - 1) / (after[plant.stage] / before[plant.stage] - 1), 0.8)
     weights = {name: draw.uniform(0.2, 1) for name in before if name != plant.stage}
     shares = {name: (1 - share) * each / sum(weights.values()) for name, each in weights.items()}
@@ -101,7 +113,7 @@ def with_decoys(sources: dict[str, str], draw: random.Random) -> dict[str, str]:
 
 def play(folder: Path, seed: int, is_planted: bool, python: str, load: int) -> Outcome:
     draw, plant = random.Random(seed), PLANTS[seed % len(PLANTS)]
-    ratio = RATIOS[0] * (RATIOS[1] / RATIOS[0]) ** (seed // len(PLANTS) % 4 / 3)
+    ratio = RATIOS[seed // len(PLANTS) % len(RATIOS)]
     repeats = repeats_for(plant, ratio, draw, python)
     old = sources_with(None) | {"benchmarks/repeats.json": json.dumps(repeats)}
     new = with_decoys(sources_with(plant), draw) if is_planted else old
@@ -127,16 +139,31 @@ def play(folder: Path, seed: int, is_planted: bool, python: str, load: int) -> O
         return Outcome(result, time.monotonic() - said_at["profiling"])
 
 
+def explain_packaging(clone: Path, python: str) -> None:
+    for name, bench in PACKAGING_COMMITS.items():
+        config = clone / "asv.conf.json"
+        result = perfkit.profile(
+            f"{name}~1", name, config=config, bench=bench, no_build=True, python=python
+        )
+        print(git(clone, "log", "-1", "--format=%h %s", name).strip())
+        print(f"{bench}: {result.comparison.verdict}, {result.comparison.ratio:.2f}×")
+        print(*profile_lines(result.why), "", sep="\n", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=why_figures.__doc__)
-    parser.add_argument("set", choices=["planted", "identical"])
+    parser.add_argument("set", choices=["planted", "identical", "packaging"])
+    parser.add_argument("--clone", type=Path, default=Path(), help="one of pypa/packaging")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--runs", type=int, help="by default 44 planted, or 20 identical")
+    parser.add_argument("--runs", type=int, help="by default 33 planted, or 20 identical")
     parser.add_argument("--quiet", action="store_true", help="start no hogs")
     parser.add_argument("--python", default=sys.executable, help="one that has numpy")
     arguments = parser.parse_args()
+    if arguments.set == "packaging":
+        explain_packaging(arguments.clone, arguments.python)
+        return
     is_planted, load = arguments.set == "planted", 0 if arguments.quiet else os.cpu_count() or 1
-    runs = arguments.runs or (4 * len(PLANTS) if is_planted else 20)
+    runs = arguments.runs or (len(RATIOS) * len(PLANTS) if is_planted else 20)
     print(f"{this_cpu().kind}, {load} hogs")
     ranks, silent, seconds = [], 0, []
     for seed in range(arguments.first, arguments.first + runs):
