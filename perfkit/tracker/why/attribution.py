@@ -85,7 +85,9 @@ class Attribution:
     def ranked(self) -> list[tuple[Frame, Values]]:
         """The changed functions with their calibrated costs, the largest change first."""
         groups = self.calibrated.grouped(self.charged)
-        found = [(frame, groups[frame]) for frame in sorted(self.changed)]
+        # A change may lie in the profiler's overhead alone, and then calibration removes it.
+        least = self.calibrated.least_change
+        found = [(at, groups[at]) for at in sorted(self.changed) if abs(change(groups[at])) > least]
         return sorted(found, key=lambda item: -abs(change(item[1])))
 
     @property

@@ -59,6 +59,10 @@ class Costs:
         """The whole cost before, and after."""
         return self.values.sum(axis=0).mean(axis=0)  # type: ignore[no-any-return]
 
+    @property
+    def least_change(self) -> float:
+        return float(_LEAST_OF_WHOLE * self.totals.max())
+
     def grouped(self, keys: Callable[[Stack], Iterable[K]]) -> dict[K, Values]:
         """Add each stack's cost to each of its keys, by pair and side."""
         rows: dict[K, list[int]] = defaultdict(list)
@@ -69,7 +73,7 @@ class Costs:
 
     def changed(self, groups: dict[K, Values]) -> list[K]:
         """List the groups whose cost changed beyond the noise, however often this is asked."""
-        least = _LEAST_OF_WHOLE * self.totals.max()
+        least = self.least_change
         claims = sum(each.mean(axis=0).max() >= least for each in groups.values())
 
         def has_changed(values: Values) -> bool:
