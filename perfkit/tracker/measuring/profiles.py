@@ -27,6 +27,7 @@ _TURN_SECONDS = 0.004
 # A timed span needs many samples, since the time after its last one is lost.
 _SAMPLES_A_SPAN = 40
 _INTERVAL_SECONDS = (1e-6, 5e-5)
+_HARNESS = ("perfkit_worker/", "asv_runner/")
 _MOST_STACKS = 3000
 _MOST_CHARACTERS = 200
 _INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
@@ -109,7 +110,7 @@ class _FrameNamer:
         """Leave out the framework that calls the benchmark, and fold direct recursion."""
         frames = [self._frame(*each) for each in raw]
         start = next((at for at, each in enumerate(frames) if each.origin != "library"), 0)
-        frames = [each for each in frames[start:] if not each.file.startswith("perfkit_worker/")]
+        frames = [each for each in frames[start:] if not each.file.startswith(_HARNESS)]
         following = [*frames[1:], None]
         return tuple(
             frame

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -25,9 +26,13 @@ class Attribution:
     """The benchmark's values without the profiler."""
 
     def owner(self, stack: Stack) -> Frame | None:
-        """Native code, and libraries that are the same on both sides, count for their caller."""
+        """Native code, and libraries that are the same on both sides, count for their caller.
+
+        Where a library supplies the benchmark too, its innermost Python function has to answer.
+        """
         own = (each for each in reversed(stack) if each.origin != "library" or each.package)
-        return next(own, stack[0] if stack else None)
+        in_python = (each for each in reversed(stack) if each.file)
+        return next(chain(own, in_python, stack), None)
 
     def editor(self, stack: Stack) -> Frame | None:
         """The innermost function that both commits have, and that an edit bears on."""

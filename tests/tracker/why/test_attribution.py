@@ -95,6 +95,13 @@ def test_a_change_that_the_profile_does_not_show_is_not_blamed_on_an_edit(tmp_pa
     assert said.sentence.startswith("The profile accounts for only") and said.edit is None
 
 
+def test_a_stack_of_libraries_alone_counts_for_its_innermost_python_function(no_edits):
+    found = attribution(no_edits, {"main": 1}, {"main": 1})
+    names = {"time_model": "lib/suite.py", "run": "lib/engine.py", "matmul": ""}
+    stack = tuple(Frame(name, file, 1, "library") for name, file in names.items())
+    assert found.owner(stack).function == "run"
+
+
 def test_an_edited_constant_is_tied_to_the_function_that_uses_it(tmp_path):
     edits = edits_of(tmp_path, {"app.py": SOURCE.replace("= 2", "= 9")})
     before = {"main parse": 1, "main render": 1}
