@@ -47,6 +47,7 @@ class FlameGraph {
     box.setAttribute("aria-level", node.depth + 1);
     box.setAttribute("aria-label", FlameGraph.words(node));
     box.addEventListener("click", () => this.focus(this.zoom(node)));
+    box.addEventListener("focus", () => this.choose(node));
     box.addEventListener("pointerenter", () => this.describe(node));
     this.frames.append(box);
     return box;
