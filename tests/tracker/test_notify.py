@@ -10,6 +10,7 @@ import perfkit
 from perfkit.tracker.notify import Message, notify
 from perfkit.tracker.project import load_project
 from perfkit.tracker.storage.tables import NIGHTS, Night
+from tests.support.profiled import SENTENCE, slowed_project
 from tests.support.results import Results, noisy
 
 
@@ -127,3 +128,10 @@ def test_a_run_of_failed_nights_is_told_once(results, inbox, night):
     assert [
         message["message"].splitlines()[0].split(". ")[-1] for _, message in inbox.messages
     ] == ["no branch", "no disk"]
+
+
+def test_a_culprits_message_says_why(tmp_path, inbox):
+    project, *_ = slowed_project(tmp_path, perfkit={"notify": [inbox.url]})
+    perfkit.nightly("main", config=project.config, no_build=True)
+    ((_, message),) = inbox.messages
+    assert f"Why: {SENTENCE}" in message["message"]
