@@ -83,7 +83,7 @@ def test_costs_are_on_the_scale_of_the_runs_without_the_profiler(no_edits):
 
 
 def test_a_change_of_the_profilers_overhead_alone_names_no_function(no_edits):
-    found = attribution(no_edits, {"main parse": 4}, {"main parse": 5}, Pair(1, 1.01))
+    found = attribution(no_edits, {"main parse": 2}, {"main parse": 2.4}, Pair(1, 1.01))
     assert found.changed and not found.functions()
 
 

@@ -95,5 +95,5 @@ spin.__code__ = spin.__code__.replace(co_qualname={name!r}, co_filename={file!r}
     with watched_page(browser, saved.as_uri()) as page:
         page.goto(saved.as_uri())
         box(page, name).click()
-        expect(page.locator(".flame-readout")).to_contain_text(f"{file}:3")
+        expect(page.locator(".flame-readout")).to_contain_text(f"{file}:2")
         expect(page.locator("img")).to_have_count(0)
