@@ -30,16 +30,13 @@ _NUMBERS = {
 
 def read_table(path: Path) -> pd.DataFrame:
     """The rows by line number, with a float `value` and the other known columns as categories."""
-    text = io.StringIO(_read_text(path), newline=None)
-    line, separator, titles = _find_header(path, text)
-    # Spreadsheets pad rows with empty cells, which pandas would count as too many.
-    body = re.sub(rf"(?m)(?<![{separator} ])[{separator} ]++$", "", text.read())
+    line, separator, titles, body = _split(path)
     try:
         cells = pd.read_csv(
-            io.BytesIO(f"{separator.join('-' * len(titles))}\n{body}".encode()),
+            io.BytesIO(body),
             sep=separator,
             header=None,
-            dtype=object,
+            dtype={at: object if name == "value" else "category" for at, name in enumerate(titles)},
             na_filter=False,
             skipinitialspace=True,
             skip_blank_lines=False,
@@ -83,6 +80,17 @@ def parse_dates(texts: "pd.Series[str]") -> "pd.Series[float] | None":
     return min(readings, key=lambda dates: dates.dropna().diff().abs().sum(), default=None)
 
 
+def _split(path: Path) -> tuple[int, str, list[str], bytes]:
+    """The header's line number, separator and titles, and the rows under a stand-in for it."""
+    text = _read_text(path).replace("\r\n", "\n").replace("\r", "\n") + "\n"
+    line, separator, titles = _find_header(path, text)
+    text = text.split("\n", line)[-1]
+    # Spreadsheets pad rows with empty cells, which pandas would count as too many.
+    if f"{separator}\n" in text or " \n" in text:
+        text = re.sub(rf"(?m)(?<![{separator} ])[{separator} ]++$", "", text)
+    return line, separator, titles, f"{separator.join('-' * len(titles))}\n{text}".encode()
+
+
 def _read_text(path: Path) -> str:
     with path.open("rb") as file:
         content = b"".join(islice(iter(partial(file.read, 1024**2), b""), MAX_MEBIBYTES))
@@ -94,9 +102,9 @@ def _read_text(path: Path) -> str:
         raise PerfkitError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
 
 
-def _find_header(path: Path, text: io.StringIO) -> tuple[int, str, list[str]]:
+def _find_header(path: Path, text: str) -> tuple[int, str, list[str]]:
     lacking = list(_REQUIRED)
-    for number, line in enumerate(islice(text, _MAX_TITLE_LINES), start=1):
+    for number, line in enumerate(text.split("\n", _MAX_TITLE_LINES)[:-1], start=1):
         for separator in ",;\t|":
             row = csv.reader(
                 [line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True
