@@ -14,6 +14,7 @@ from perfkit.tracker.detection.findings import Change, Level
 from perfkit.tracker.detection.recovery import Recoveries
 from perfkit.tracker.history.series import History, Series
 from perfkit.tracker.settings import PAIRED_THRESHOLD
+from perfkit.tracker.storage.records import Comparison
 from perfkit.tracker.storage.tables import Decision, Evidence, StoredAlert
 
 # In a noisy history a step may seem to lie this many points from where it does.
@@ -404,10 +405,19 @@ class Reconciler:
                 continue
             if ends is None or low is None or high is None or high < end:
                 continue
-            is_undone = ends.verdict == "improvement" and (
-                log_size(ends.ratio) >= _UNDOING_SHARE * log_size(run.ratio)
-            )
+            is_undone = ends.verdict == "improvement" and log_size(ends.ratio) >= _to_undo(run)
             spans_it = low <= max(start, candidate.low) and high > end and not first.is_environment
             if (is_undone and low >= end) or (spans_it and rules_out(ends, run.ratio)):
                 return later
         return None
+
+
+def _to_undo(regression: Comparison) -> float:
+    """The size of the least improvement that undoes a regression.
+
+    A run stops as soon as it is sure, so its ratio may be well above the truth. An improvement
+    that reaches its interval is enough, if it is at least half as large.
+    """
+    size = log_size(regression.ratio)
+    least = min(map(log_size, regression.interval or [regression.ratio]))
+    return max(min(_UNDOING_SHARE * size, least), size / 2)

@@ -50,6 +50,12 @@ class IncidentView:
         return candidate.alert if candidate.in_history else None
 
     @property
+    def fixed_after(self) -> str | None:
+        """The other end of the range that holds the fix, where only a paired run has shown it."""
+        log = self.review.log(self.worst)
+        return log.recovery.good if log.recovery and not log.recovered_at else None
+
+    @property
     def title(self) -> str:
         if self.incident.cause == "environment":
             if len(self.packages) > 2:

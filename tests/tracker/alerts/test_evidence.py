@@ -89,6 +89,20 @@ def test_an_anchor_raises_an_alert_once_and_later_pairs_fix_it(rough):
     assert rough.regressions()[0].fixed_by == rough.commits[34]
 
 
+@pytest.mark.parametrize(
+    ("margin", "later", "is_fixed"), [(0.5, 0.66, True), (0.5, 0.8, False), (0.01, 0.66, False)]
+)
+def test_an_improvement_within_a_rough_regressions_interval_fixes_it(
+    tracked, margin, later, is_fixed
+):
+    tracked.measure(noisy((1, 10), (1.8, 1))).add(5, 10, comparison(1.83, margin=margin))
+    tracked.add(10, 19, comparison(later))
+    [alert] = tracked.regressions()
+    assert alert.status == ("fixed" if is_fixed else "confirmed")
+    pages = perfkit.report(config=tracked.config).index.parent.glob("incidents/*")
+    assert any("Recovered between" in page.read_text() for page in pages) == is_fixed
+
+
 def test_the_history_adopts_an_alert_that_pairs_raised_and_fixes_it(tracked):
     tracked.measure(noisy((1, 10))).bisect(9, 15, 11, 2)
     [first] = tracked.record()
