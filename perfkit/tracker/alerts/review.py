@@ -191,7 +191,7 @@ def record(store: Store, review: Review) -> list[Alert]:
 def remember(store: Store, review: Review, *, by_nightly: bool = False) -> None:
     """Store where the alerts lie and what evidence bears on them, so that both outlive a rebase."""
     with store.transaction():
-        known = {each.id: each for each in store.all(ALERTS)}
+        known, now = {each.id: each for each in store.all(ALERTS)}, time.time()
         links = {(each.alert, each.evidence) for each in store.all(LINKS)}
         for alert in (*review.alerts, *review.masked):
             candidate, old = review.candidates[alert.id], known.get(alert.id)
@@ -205,7 +205,7 @@ def remember(store: Store, review: Review, *, by_nightly: bool = False) -> None:
                     fields["former_incidents"] = [*old.former_incidents, old.incident]
                 fields["incident"] = incident.id
             if by_nightly and alert.is_open and not fields.get("suspected_at"):
-                fields["suspected_at"] = time.time()
+                fields["suspected_at"] = now
             if (new := StoredAlert(**fields)) != old:
                 store.put(ALERTS, new)
             log = candidate.log

@@ -258,9 +258,10 @@ def _detail(why: Why | None) -> tuple[bool, bool]:
 
 def _in_a_line(why: Why, is_regression: bool) -> str:
     findings = extension().findings(why.graph, is_regression=is_regression) if why.graph else []
+    # The benchmark's own details are more exact than its profile, which has a section of its own.
+    summary = why.profile.summary if why.functions and why.profile and not findings else ""
     if why.packages:
         findings.append(f"it brings {format_packages(why.packages, 3)}")
-    summary = why.profile.summary if why.functions and why.profile else ""
     if summary and not findings:
         return summary
     if not findings:

@@ -16,12 +16,8 @@ def table_entries(review: Review, catalog: Catalog) -> list[dict[str, Any]]:
     """Series with an open regression come first, and retired ones last."""
     worst_open = _last_of_each(alert for alert in reversed(review.alerts) if alert.is_open)
     rank = {alert.id: index for index, alert in enumerate(review.alerts)}
-    # A failure that has ended, like a dismissed step, says nothing of today's value.
-    standing = [
-        alert
-        for alert in review.alerts
-        if alert.status != "dismissed" and not (alert.shape == "failure" and alert.fixed_by)
-    ]
+    # What was fixed or dismissed says nothing of today's value.
+    standing = [alert for alert in review.alerts if alert.status not in ("dismissed", "fixed")]
     shown = _last_of_each(sorted(standing, key=review.position)) | worst_open
 
     def urgency(key: SeriesKey) -> tuple[bool, int]:

@@ -3,6 +3,9 @@
 import pytest
 
 import perfkit
+from perfkit.tracker.report.catalog import Catalog
+from perfkit.tracker.report.incident_log import timeline
+from perfkit.tracker.report.table_data import table_entries
 from tests.support.evidence import SERIES, UPGRADE, Tracked, comparison
 from tests.support.results import noisy
 
@@ -99,8 +102,19 @@ def test_an_improvement_within_a_rough_regressions_interval_fixes_it(
     tracked.add(10, 19, comparison(later))
     [alert] = tracked.regressions()
     assert alert.status == ("fixed" if is_fixed else "confirmed")
+    now = tracked.review()
+    [row] = table_entries(now, Catalog(now.history))
+    assert row["change_text"] == (None if is_fixed else "+83%")
     pages = perfkit.report(config=tracked.config).index.parent.glob("incidents/*")
     assert any("Recovered between" in page.read_text() for page in pages) == is_fixed
+
+
+def test_what_one_night_suspects_is_one_entry_of_the_timeline(tracked):
+    tracked.results.extend({name: noisy((1, 10), (2, 5)) for name in ("time_a", "time_b")})
+    tracked.record()
+    now = tracked.review()
+    [entry] = timeline(now.incidents[0], now)
+    assert (entry.step, bool(entry.at), len(entry.alerts)) == ("Suspected", True, 2)
 
 
 def test_the_history_adopts_an_alert_that_pairs_raised_and_fixes_it(tracked):
