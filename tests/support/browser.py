@@ -4,7 +4,10 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+# A page that reloads can take longer than the default of 5 s on a busy machine.
+expect.set_options(timeout=20_000)
 
 OFFLINE = [
     "--disable-gpu",
