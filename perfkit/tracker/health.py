@@ -83,8 +83,8 @@ def _notices(machine: Machine) -> Iterator[Notice]:
         yield Notice(name, f"{what} on {name} {verb} ({when}).", _reason(streak[-1], machine))
     elif machine.failing:
         (first, _), (_, reason) = machine.failing[0], machine.failing[-1]
-        count = len(machine.failing)
-        what = f"newest {count} commits, since" if count > 1 else "newest commit,"
+        commits = len(machine.failing)
+        what = f"newest {commits} commits, since" if commits > 1 else "newest commit,"
         headline = f"On {name}, the {what} {format_commit(first)}, could not be measured."
         yield Notice(name, headline, last_line(reason))
     elif last and last.ended_at and last.postponed and not last.measured:
