@@ -45,7 +45,11 @@ class AsvAdapter:
         errors = dict(import_errors(os.path.basename(self.suite)))
         # asv gives up at the first module that cannot be imported, so it is shown empty ones.
         sys.modules.update({name: types.ModuleType(name) for name in errors})
-        listing = io.StringIO()
+        found, listing = list(discovery.disc_benchmarks(self.suite)), io.StringIO()
+        for each in found:
+            if hasattr(each.func, "perfkit"):  # Older asv_runners list no attribute of the user's.
+                each.perfkit = each.func.perfkit
+        discovery.disc_benchmarks = lambda _: found
         discovery.list_benchmarks(self.suite, listing)
         entries = json.loads(listing.getvalue())
         failures = [{"name": at.partition(".")[2], "import_error": errors[at]} for at in errors]
