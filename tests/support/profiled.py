@@ -50,7 +50,7 @@ def slowed_project(path, suite=SUITE, **config):
 
 
 def assert_the_call_is_blamed(why):
-    assert why.profile.summary.startswith(SENTENCE)
+    assert why.profile.summary.startswith(SENTENCE), why.profile.summary
     # The caller counts its callee, so either may come first.
     assert {(at.function, at.file, at.line, at.edited) for at in why.functions[:2]} == {
         ("load", "subject/new.py", 11, True),

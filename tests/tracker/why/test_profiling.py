@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -152,7 +153,8 @@ def test_a_pytest_benchmark_is_profiled(tmp_path, monkeypatch):
     project.write({"tests/test_speed.py": test})
     ends = add_the_call(project)
     monkeypatch.chdir(tmp_path)
-    assert_the_call_is_blamed(perfkit.profile(*ends, pytest="tests", no_build=True).why)
+    result = perfkit.profile(*ends, pytest="tests", no_build=True, budget="5m")
+    assert_the_call_is_blamed(result.why)
 
 
 def test_a_fleet_worker_profiles(slowed, tmp_path):
@@ -179,9 +181,8 @@ def test_the_sampler_in_python_serves_where_the_compiled_one_does_not_fit(tmp_pa
 
     from perfkit.tracker.in_benchmark import DIRECTORY
 
-    for source in Path(pyinstrument.__file__).parent.glob("low_level/*.py"):
-        (tmp_path / "low_level").mkdir(exist_ok=True)
-        (tmp_path / "low_level" / source.name).write_bytes(source.read_bytes())
+    library, compiled = Path(pyinstrument.__file__).parent, shutil.ignore_patterns("*.so")
+    shutil.copytree(library, tmp_path, ignore=compiled, dirs_exist_ok=True)
     script = f"""if True:
         import sys, timeit
         from perfkit_worker.profiling import ProfilingClock
