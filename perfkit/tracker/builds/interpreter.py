@@ -66,6 +66,8 @@ def inspect_python(executable: str) -> Interpreter:
 
 def distributions(path: Iterable[str | Path]) -> dict[str, metadata.Distribution]:
     """List the installed distributions by canonical name. The first on the path hides the rest."""
+    # Python trusts its last listing while a folder's mtime is the same, and a copy keeps that.
+    metadata.MetadataPathFinder().invalidate_caches()
     found: dict[str, metadata.Distribution] = {}
     for each in metadata.distributions(path=list(map(str, path))):
         if name := each.metadata["Name"]:
