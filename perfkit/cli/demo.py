@@ -61,7 +61,10 @@ def _print_releases(result: "PaddleDemoResult") -> None:
         [
             " → ".join(compared.labels),
             each.benchmark.partition("(")[0].rpartition(".")[2],
-            each.verdict,
+            # A move of the candidates either way is a regression, which a fix should not show.
+            each.verdict.replace("regression", "changed")
+            if "candidates" in each.benchmark
+            else each.verdict,
             *(
                 format_value(median(values), each.unit * (each.unit == "seconds")) if values else ""
                 for values in (each.before, each.after)
