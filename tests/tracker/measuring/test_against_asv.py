@@ -193,7 +193,9 @@ def roughly(outcomes):
     def tolerance(name):
         return next((each for word, each in TOLERANCES.items() if word in name), 1e-9)
 
-    return {name: pytest.approx(value, abs=tolerance(name)) for name, value in outcomes.items()}
+    # pytest takes True for no number, where asv and perfkit take it for 1.
+    numbers = {name: 1 if value is True else value for name, value in outcomes.items()}
+    return {name: pytest.approx(value, abs=tolerance(name)) for name, value in numbers.items()}
 
 
 def test_pairs_and_nights_give_asvs_names_values_skips_and_failures(tmp_path, index):

@@ -31,6 +31,7 @@ class Worker:
         self.stream = connection.makefile("rwb")
         self.adapter = adapter
         self.tracer: FileTracer | None = None
+        self.has_suite = False
 
     def send(self, **message: Any) -> None:
         self.stream.write(json.dumps(message).encode() + b"\n")
@@ -58,8 +59,9 @@ class Worker:
     def preload(self, scope: str | None, benchmark: str) -> bool:
         """Import the whole suite or a benchmark's module. Return whether forks may share it."""
         if scope != "module":
-            if scope == "suite":
+            if scope == "suite" and not self.has_suite:
                 self.adapter.load(None)
+                self.has_suite = True
             return scope == "suite"
         before = open_resources()
         self.adapter.load(benchmark)
