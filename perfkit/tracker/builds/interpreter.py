@@ -22,6 +22,7 @@ sites = [each for each in sys.path if each in site.getsitepackages() + [site.USE
 print(json.dumps([sys.executable, platform.python_version(), sys.path[1:], sites]))
 """
 _OLDEST = (3, 8)
+_INFO_NAMES = ("*.dist-info", "*.egg-info", "EGG-INFO")
 
 
 class Interpreter(NamedTuple):
@@ -66,10 +67,10 @@ def inspect_python(executable: str) -> Interpreter:
 
 def distributions(path: Iterable[str | Path]) -> dict[str, metadata.Distribution]:
     """List the installed distributions by canonical name. The first on the path hides the rest."""
-    # Python trusts its last listing while a folder's mtime is the same, and a copy keeps that.
-    metadata.MetadataPathFinder().invalidate_caches()
+    # importlib trusts its last listing while a folder's mtime is the same, and a copy keeps that.
+    infos = (at for folder in path for name in _INFO_NAMES for at in Path(folder).glob(name))
     found: dict[str, metadata.Distribution] = {}
-    for each in metadata.distributions(path=list(map(str, path))):
+    for each in map(metadata.Distribution.at, infos):
         if name := each.metadata["Name"]:
             found.setdefault(canonicalize_name(name), each)
     return found

@@ -111,7 +111,7 @@ def test_the_nightly_times_variants_in_alternation_for_its_table_and_the_page(tm
     done = command("nightly", "--no-build", "--config", project.config)
     history = perfkit.history(config=project.config).set_index("benchmark")["value"]
     assert history["suite.Nets.time_inference('net', 'bf16')"] == pytest.approx(0.2)
-    assert re.search(r"net +compiled +bf16 +50.0 ms +-50%", done.stdout)
+    assert re.search(r"net +compiled +bf16 +50 ms +-50%", done.stdout)
     page = (tmp_path / "reports/variants.html").read_text()
     assert "+60%" in page and "From 21 rounds" in page and ", timed apart" not in page
     assert (

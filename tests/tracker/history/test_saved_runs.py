@@ -29,7 +29,9 @@ def real(tmp_path_factory):
     project = PlainProject(tmp_path_factory.mktemp("saved"))
     project.commit({"tests/test_a.py": SUITE, ".gitignore": ".benchmarks\n__pycache__"})
     command = [sys.executable, "-m", "pytest", "-p", "benchmark", "--benchmark-autosave"]
-    variables = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    # pytest-benchmark turns itself off where it sees xdist's variables.
+    variables = {name: text for name, text in os.environ.items() if not name.startswith("PYTEST_")}
+    variables["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     subprocess.run(command, cwd=project.path, env=variables, check=True, capture_output=True)
     return project
 

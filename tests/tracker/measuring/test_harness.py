@@ -88,7 +88,8 @@ def test_coroutines_are_awaited_and_samples_are_read(tmp_path):
         def track_sampled(): return {"samples": [1, subject.N, 99], "number": 1}
     """
     found, _ = compare(exact(tmp_path, suite), "N = 1", "N = 50", measure_all=True)
-    assert found["Fetch.time_fetch"].ratio == found["track_sampled"].ratio == pytest.approx(50)
+    assert found["Fetch.time_fetch"].ratio == pytest.approx(50)
+    assert found["track_sampled"].ratio == 50
     assert found["time_dropped"].verdict == "inconclusive"
     assert "declare it with async def" in found["time_dropped"].note
 

@@ -202,7 +202,7 @@ def test_the_terminal_ends_with_the_alerts_the_why_and_the_report(tmp_path):
     project.commit(counting(1))
     project.commit(counting(2), "Count \x1b[2Jtwice")
     lines = command("nightly", "--no-build", cwd=tmp_path).stdout.splitlines()
-    assert "2 commits measured; 1 open alert" in lines
+    assert "2 commits measured; 1 open regression" in lines
     assert "  message: Count \ufffd[2Jtwice" in lines
     assert lines[-1] == f"report: {tmp_path / 'reports/index.html'}"
 
