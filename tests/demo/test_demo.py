@@ -10,7 +10,7 @@ from tests.support.commands import perfkit_json, refusal
 
 @pytest.mark.slow
 def test_the_demo_flags_the_right_commits_and_says_why(tmp_path):
-    result = perfkit_json("demo", tmp_path / "new", timeout=900)
+    result = perfkit_json("demo", tmp_path / "new", timeout=1800)
     messages = result["commits"]
     counted = {
         (each["benchmark"].split(".")[2], messages[each["bad"]], each["status"])

@@ -32,7 +32,7 @@ def test_on_a_project_that_is_not_built(tmp_path):
     perfkit("nightly", f"{commits[0]}^!", "--no-build", cwd=tmp_path)
     [first] = project.results.glob("*/*-source-tree*.json")
     # Only the ends are in the history, and nothing has been bisected.
-    text = first.read_text().replace(commits[0], commits[3]).replace("[[1]", "[[5]")
+    text = first.read_text().replace(commits[0], commits[3]).replace("[[1.0]", "[[5.0]")
     first.with_name(first.name.replace(commits[0][:8], commits[3][:8])).write_text(text)
     assert "Count to 5</h1>" in open_page(tmp_path)
 
