@@ -1,4 +1,4 @@
-"""Measures what a job costs the command that sends it: the figures of docs/fleet.md.
+"""Measures what a job costs the command that sends it: the figures of docs/figures.md.
 
 usage: python -m tools.fleet_figures [--jobs 5000] [--workers 100]
 
@@ -19,7 +19,7 @@ from perfkit.fleet.executor import FleetExecutor
 from perfkit.fleet.messages import ProjectSnapshot, TaskResult
 from perfkit.tracker.builds.builder import BuildOptions
 from perfkit.tracker.builds.revision import Revision
-from perfkit.tracker.measuring.tasks import Describe
+from perfkit.tracker.measuring.tasks import DescribeBenchmark
 from tests.support.fleet import RedisServer, forked_workers
 
 PROJECT = ProjectSnapshot(config={}, commit="f" * 40, root=".", is_checkout=True, shallow=[])
@@ -38,7 +38,9 @@ def run_jobs(executor: FleetExecutor, names: list[str]) -> None:
     for name in names:
         if len(pending) >= executor.capacity:
             pending = wait(pending, return_when=FIRST_COMPLETED).not_done
-        futures.append(executor.submit(Describe(revision=Revision("a" * 40), benchmark=name)))
+        futures.append(
+            executor.submit(DescribeBenchmark(revision=Revision("a" * 40), benchmark=name))
+        )
         pending.add(futures[-1])
     assert [each.result() for each in futures] == names
 

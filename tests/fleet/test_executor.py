@@ -26,7 +26,7 @@ from perfkit.fleet.queues import machine_queue
 from perfkit.progress import reporting_to
 from perfkit.tracker.builds.builder import BuildOptions
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
-from perfkit.tracker.measuring.tasks import Describe, MeasurePair, Pair, RunSuite
+from perfkit.tracker.measuring.tasks import DescribeBenchmark, MeasurePair, Pair, RunSuite
 from tests.support.fleet import RedisServer, forked_workers
 from tests.support.server import eventually
 
@@ -51,7 +51,7 @@ def fleet(server, *handlers):
 
 
 def task(revision=A, wait_for=""):
-    return Describe(revision=revision, benchmark=str(wait_for))
+    return DescribeBenchmark(revision=revision, benchmark=str(wait_for))
 
 
 def pid(request):

@@ -13,7 +13,7 @@ from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.incidents import group
 from perfkit.tracker.alerts.ranking import ranked, suite_wide
 from perfkit.tracker.alerts.reconcile import Candidate, Reconciler, SeriesRecords, SeriesReview
-from perfkit.tracker.alerts.status import AlertLog, Pending, is_cleared, pending, proof
+from perfkit.tracker.alerts.status import AlertLog, PendingMeasurement, is_cleared, pending, proof
 from perfkit.tracker.detection.detect import detect
 from perfkit.tracker.history.series import History, Series
 from perfkit.tracker.storage.records import SeriesKey
@@ -78,7 +78,7 @@ class Review:
         alerts, masked = (list(filter(is_inside, each)) for each in (self.alerts, self.masked))
         return replace(self, alerts=alerts, incidents=incidents, masked=masked, git_range=git_range)
 
-    def pending(self) -> list[Pending]:
+    def pending(self) -> list[PendingMeasurement]:
         """The measurements that regressions still need: the open ones first, worst first."""
         due = [each for each in (*self.alerts, *self.masked) if self._is_worth_measuring(each)]
         return [

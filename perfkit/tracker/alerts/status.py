@@ -36,7 +36,7 @@ class AlertLog:
 
 
 @dataclass(frozen=True)
-class Pending:
+class PendingMeasurement:
     """A measurement that an alert still needs."""
 
     alert: Alert
@@ -104,21 +104,21 @@ def is_cleared(alert: Alert, log: AlertLog) -> bool:
     return bool(clearing) and code and (packages or not alert.packages) and not proof(alert, log)
 
 
-def pending(alert: Alert, log: AlertLog) -> Iterator[Pending]:
+def pending(alert: Alert, log: AlertLog) -> Iterator[PendingMeasurement]:
     """The measurements that could still settle a regression or name its cause."""
     tried = [each for each in log.current if each.source not in ("command", "job")]
     if shown := proof(alert, replace(log, evidence=log.current)):
         if not (explanation(alert, log) or any(each.bisection for each in tried)):
-            yield Pending(alert, "bisection", shown[0].good, shown[0].bad)
+            yield PendingMeasurement(alert, "bisection", shown[0].good, shown[0].bad)
         return
     settled = [each for each, run in _runs(log) if each in log.current and _clears(each, run, log)]
     settled += [
         each for each in tried if each.ends and (each.ends.note or each.ends.pairs >= MOST_PAIRS)
     ]
     if alert.good != alert.bad and all(each.is_environment for each in settled):
-        yield Pending(alert, "comparison", alert.good, alert.bad)
+        yield PendingMeasurement(alert, "comparison", alert.good, alert.bad)
     if alert.packages and not any(each.is_environment or each.packages for each in settled):
-        yield Pending(alert, "environment", alert.good, alert.bad)
+        yield PendingMeasurement(alert, "environment", alert.good, alert.bad)
 
 
 def _measured(alert: Alert, log: AlertLog) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import logging
 
 from perfkit.tracker.bisection.locate import (
     OUT_OF_TIME,
-    Cleared,
+    ClearedRange,
     Locator,
     Search,
     Step,
@@ -25,7 +25,7 @@ _MOST_PAIRS_A_PART = 60
 def largest_step(search: Search, ends: Trial) -> Step:
     line = [ends.before, *search.lineage.first_parents(ends.after, ends.before)]
     found = Locator(search, line, ends).locate()
-    if isinstance(found, Cleared):
+    if isinstance(found, ClearedRange):
         best = Step(line[1:], 0.0, note="no single step explains the change; it builds up slowly")
         searched, left_over = found, abs(ends.change) if ends.pairs else 0.0
     elif found.confirmation is None:
@@ -34,7 +34,7 @@ def largest_step(search: Search, ends: Trial) -> Step:
         best = _inside_merge(search, _against_own_parent(search, found, ends))
         if ends.failure or best.confirmation is None:
             return best
-        searched = Cleared(found.confirmation.before, found.confirmation.after)
+        searched = ClearedRange(found.confirmation.before, found.confirmation.after)
         left_over = abs(ends.change) - _size(found.confirmation, ends)
 
     for before, after in [(ends.before, searched.first), (searched.last, ends.after)]:

@@ -58,7 +58,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Cleared:
+class ClearedRange:
     """No step lies between these revisions, which may be one: look before and after them."""
 
     first: Revision
@@ -83,7 +83,7 @@ class Locator:
         # One run tells whether a revision has a failure, or a counter's step.
         self._is_certain = ends.failure is not None or ends.benchmark.declaration.exact
 
-    def locate(self) -> Step | Cleared:
+    def locate(self) -> Step | ClearedRange:
         line, posterior = self._line, self._posterior
         if len(line) == 2:
             return Step(line[1:], confidence(line, self._ends, []), self._ends)
@@ -91,7 +91,7 @@ class Locator:
             good, bad, chance = posterior.likeliest()
             if chance < (1 - 1e-9 if self._is_certain else _SURE_ENOUGH_TO_CONFIRM):
                 if plateau := self._probe_round():
-                    return Cleared(plateau, plateau)
+                    return ClearedRange(plateau, plateau)
                 continue
             trial = self._confirm(line[good], line[bad])
             if shows_the_step(trial, self._ends):
@@ -101,7 +101,7 @@ class Locator:
             if trial.failure and trial.failure.revision in line[1:-1]:
                 posterior.step_round(line.index(trial.failure.revision))
             elif not self._search.deadline.passed:
-                return Cleared(line[good], line[bad])
+                return ClearedRange(line[good], line[bad])
         candidates = [line[index] for index in posterior.credible()]
         return Step(candidates, 0.0, note=OUT_OF_TIME)
 

@@ -85,7 +85,7 @@ class LocalExecutor:
                 builds = self._builder.build_pair(task.before, task.after)
                 sides = [self._side(build, task.benchmark, launch) for build in builds]
                 result = profile_pair(sides, task.seconds, task.timeout)
-            case tasks.Describe():
+            case tasks.DescribeBenchmark():
                 harness = self._harness(self._builder.build(task.revision))
                 benchmark = self._benchmark(harness, task.benchmark)
                 result = harness.describe(benchmark, Launch(self._seed))

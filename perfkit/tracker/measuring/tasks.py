@@ -152,7 +152,7 @@ class ProfilePair(Task[Stacks]):
         return f"profiling {self.benchmark} at {self.before} and {self.after}"
 
 
-class Describe(Task[Any]):
+class DescribeBenchmark(Task[Any]):
     """What the suite's `describe_benchmark` hook returns, or None if it has none."""
 
     kind: Literal["describe"] = "describe"
@@ -172,6 +172,6 @@ AnyTask = Annotated[
     | MeasureGroup
     | TraceBenchmark
     | ProfilePair
-    | Describe,
+    | DescribeBenchmark,
     Field(discriminator="kind"),
 ]

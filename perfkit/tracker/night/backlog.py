@@ -45,6 +45,8 @@ class CommitBacklog:
             left_over = store.get(BACKLOGS, name=self._name)
             waiting = set(left_over.commits if left_over else ())
             wanted = [*since_last_night(line, self._known, waiting), line[-1]]
+            if self._known.isdisjoint(line) and len(set(wanted)) < len(line):
+                log.info("the first night takes the newest commits; give a RANGE for older ones")
         lacking = {
             commit: [name for name in done if again or commit not in done[name]]
             for commit in wanted

@@ -11,7 +11,7 @@ from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.reconcile import LOCATION_SLACK
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.alerts.status import MOST_PAIRS, Pending
+from perfkit.tracker.alerts.status import MOST_PAIRS, PendingMeasurement
 from perfkit.tracker.bisection.journal import open_journal
 from perfkit.tracker.bisection.lineage import CommitLineage
 from perfkit.tracker.bisection.locate import Search, shows_the_step
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 def pending_here(
     session: Session, review: Review, selection: Selection
-) -> list[tuple[str, Pending]]:
+) -> list[tuple[str, PendingMeasurement]]:
     """List the measurements that this machine's alerts need, each with its environment."""
     environments = {each.name for each in session.matrix.available}
     return [

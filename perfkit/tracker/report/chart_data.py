@@ -15,7 +15,7 @@ from perfkit.tracker.history.series import Series
 from perfkit.tracker.report.catalog import Catalog
 from perfkit.tracker.report.commits import commit_key
 from perfkit.tracker.report.incident_log import describe
-from perfkit.tracker.report.marks import Mark, Marks
+from perfkit.tracker.report.marks import ChartMarks, Mark
 from perfkit.tracker.report.table_data import noise
 
 _DIRECTIONS = {
@@ -25,7 +25,9 @@ _DIRECTIONS = {
 }
 
 
-def benchmark_data(file: str, review: Review, catalog: Catalog, marks: Marks) -> dict[str, Any]:
+def benchmark_data(
+    file: str, review: Review, catalog: Catalog, marks: ChartMarks
+) -> dict[str, Any]:
     """The file names its own commits, so it stays true beside files of another build."""
     family = catalog.files[file]
     marked = [marks.of(series) for series in family]

@@ -15,7 +15,7 @@ from perfkit.tracker.report.catalog import Catalog
 from perfkit.tracker.report.commits import CommitLookup
 from perfkit.tracker.report.incident_view import IncidentView
 from perfkit.tracker.report.links import IncidentLink, incident_links
-from perfkit.tracker.report.marks import Marks
+from perfkit.tracker.report.marks import ChartMarks
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import GROUP_TIMINGS, RUNS, CommitRun, Night
 
@@ -130,11 +130,11 @@ class ReportData:
         ]
 
     @cached_property
-    def marks(self) -> Marks:
+    def marks(self) -> ChartMarks:
         reasons = {
             (each.commit, each.machine, each.benchmark): each.reason for each in self.failures
         }
-        return Marks(self.review, reasons)
+        return ChartMarks(self.review, reasons)
 
     @cached_property
     def extra_pages(self) -> list[ExtraPage]:

@@ -28,7 +28,7 @@ class Mark:
     values: str | None = None
 
 
-class Marks:
+class ChartMarks:
     def __init__(self, review: Review, reasons: Mapping[tuple[str, str, str | None], str]) -> None:
         """`reasons` says why a benchmark failed, by commit, machine and name."""
         self._review = review

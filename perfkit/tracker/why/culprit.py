@@ -8,7 +8,7 @@ from perfkit.errors import PerfkitError
 from perfkit.tracker.builds.revision import Unmeasurable
 from perfkit.tracker.extension import extension
 from perfkit.tracker.measuring.session import Session
-from perfkit.tracker.measuring.tasks import Describe
+from perfkit.tracker.measuring.tasks import DescribeBenchmark
 from perfkit.tracker.settings import first_problem
 from perfkit.tracker.storage.records import Details, Why
 from perfkit.tracker.verdicts.trial import Trial
@@ -40,7 +40,7 @@ def _details(session: Session, step: Trial) -> Details | None:
     descriptions = []
     try:
         for revision in (step.before, step.after):
-            task = Describe(revision=revision, benchmark=step.benchmark.name)
+            task = DescribeBenchmark(revision=revision, benchmark=step.benchmark.name)
             if not (description := session.executor.submit(task).result()):
                 return None
             descriptions.append(description)

@@ -35,7 +35,7 @@ OF_A_COMMAND = "a command runs outside perfkit's Python, so only a suite's bench
 _REMEDY = "`perfkit profile` takes a larger --budget"
 
 
-class Profiled(NamedTuple):
+class ProfileFindings(NamedTuple):
     functions: list[FunctionChange]
     profile: Profile | None
 
@@ -49,10 +49,10 @@ def can_profile(trial: Trial) -> bool:
     return not trial.failure and (benchmark.is_timed or benchmark.is_peak_memory)
 
 
-def profile_trial(session: Session, trial: Trial, seconds: float = MOST_SECONDS) -> Profiled:
+def profile_trial(session: Session, trial: Trial, seconds: float = MOST_SECONDS) -> ProfileFindings:
     """A profile is an extra: whatever goes wrong with it, the verdict stands."""
     if not can_profile(trial):
-        return Profiled([], None)
+        return ProfileFindings([], None)
     try:
         return _profile(session, trial, Deadline.after(seconds))
     except Unmeasurable as error:
@@ -61,10 +61,10 @@ def profile_trial(session: Session, trial: Trial, seconds: float = MOST_SECONDS)
         log.debug("the profile failed", exc_info=True)
         reason = str(error) or type(error).__name__
     summary = f"No profile: {last_line(reason).rstrip('.')}."
-    return Profiled([], Profile(summary=summary, unit=trial.benchmark.unit))
+    return ProfileFindings([], Profile(summary=summary, unit=trial.benchmark.unit))
 
 
-def _profile(session: Session, trial: Trial, deadline: Deadline) -> Profiled:
+def _profile(session: Session, trial: Trial, deadline: Deadline) -> ProfileFindings:
     if session.project.settings.command:
         raise NoProfile(OF_A_COMMAND)
     benchmark, usual = trial.benchmark, deadline.share(_USUAL_SHARE)
@@ -112,7 +112,7 @@ def _profile(session: Session, trial: Trial, deadline: Deadline) -> Profiled:
         hunk=edits.hunk(edit) if edit else [],
         flame=flame_graph(found, benchmark.name),
     )
-    return Profiled(found.functions(), profile)
+    return ProfileFindings(found.functions(), profile)
 
 
 def _measured(session: Session, trial: Trial, deadline: Deadline) -> Pair:

@@ -221,7 +221,7 @@ def test_a_link_in_a_commit_does_not_lead_the_suite_out_of_the_checkout(project,
         ({"tests/test_a.py": "def test_a(): ..."}, {}, "no benchmarks"),
         ({"tests/test_a.py": "import absent"}, {}, "No module named 'absent'"),
         ({"tests/conftest.py": "import absent"}, {}, "No module named 'absent'"),
-        ({"tests/pytest.ini": "[pytest]\naddopts = --odd"}, {}, "unrecognized arguments: --odd"),
+        ({"tests/pytest.ini": "[pytest]\naddopts = --odd"}, {}, "--odd .*plugin may be missing"),
     ],
 )
 def test_a_suite_that_cannot_run_is_refused_with_its_cause(project, files, options, message):

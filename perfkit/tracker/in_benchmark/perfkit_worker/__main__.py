@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from .adapter import Adapter, Failed, Skipped, Timed
+from .adapter import Adapter, Failed, Skipped, TimedBenchmark
 from .clocks import InstructionClock, WallClock
 from .profiling import ProfilingClock
 from .sampling import sample, warm_up
@@ -106,7 +106,7 @@ class Worker:
         refuse_reading(overwritten)
         clock = InstructionClock(counts) if counts else WallClock()
 
-        def serve_samples(timed: Timed) -> None:
+        def serve_samples(timed: TimedBenchmark) -> None:
             self.send(**warm_up(timed, is_counted=bool(counts)))
             while request := self.receive():
                 self.send(**sample(timed, clock, **request))
@@ -116,9 +116,9 @@ class Worker:
     def measure_group(self, benchmark: str, others: list[str]) -> None:
         """Keep several timed benchmarks set up, and take samples of whichever is asked for."""
         clock, addresses = WallClock(), [benchmark, *others]
-        members: list[Timed] = []
+        members: list[TimedBenchmark] = []
 
-        def set_up_the_rest(timed: Timed) -> None:
+        def set_up_the_rest(timed: TimedBenchmark) -> None:
             members.append(timed)
             if len(members) < len(addresses):
                 self.adapter.run(addresses[len(members)], clock, set_up_the_rest)
@@ -134,7 +134,7 @@ class Worker:
         assert self.tracer
         self.tracer.watch_calls()
 
-        def run_briefly(timed: Timed) -> None:
+        def run_briefly(timed: TimedBenchmark) -> None:
             number = warm_up(timed, is_counted=False)["number"]
             if timed.number:  # Otherwise it has run already, for that number to be chosen.
                 timed.timeit(number)
@@ -145,7 +145,7 @@ class Worker:
         """Take profiled turns for as long as they are asked, and give the stacks' times."""
         clock = ProfilingClock(library)
 
-        def serve_turns(timed: Timed) -> None:
+        def serve_turns(timed: TimedBenchmark) -> None:
             self.send(**warm_up(timed, is_counted=False))
             while request := self.receive():
                 self.send(span=clock.take_turn(timed, **request))

@@ -16,7 +16,7 @@ class Failed(Exception):
     """The benchmark fails, for a reason that the message gives in one line."""
 
 
-class Timed(NamedTuple):
+class TimedBenchmark(NamedTuple):
     """A timed benchmark that is set up, and ready to be sampled."""
 
     timeit: Callable[[int], float]
@@ -44,7 +44,7 @@ class Adapter(Protocol):
         """Do the setup that benchmarks share, and leave its result in the working directory."""
 
     def run(
-        self, benchmark: str, clock: Clock | None, use: Callable[[Timed], None]
+        self, benchmark: str, clock: Clock | None, use: Callable[[TimedBenchmark], None]
     ) -> float | None:
         """Return a benchmark's value; or pass a timed one to `use`, on `clock` where it fits."""
 

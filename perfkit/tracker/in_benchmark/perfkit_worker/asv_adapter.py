@@ -22,7 +22,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .adapter import Skipped, Timed
+from .adapter import Skipped, TimedBenchmark
 from .asv_import import import_asv_runner, import_pympler
 from .clocks import Clock
 
@@ -67,7 +67,7 @@ class AsvAdapter:
             pickle.dump(cache, file)
 
     def run(
-        self, benchmark: str, clock: Clock | None, use: Callable[[Timed], None]
+        self, benchmark: str, clock: Clock | None, use: Callable[[TimedBenchmark], None]
     ) -> float | None:
         found = self.find(benchmark)
         if not hasattr(found, "benchmark_timing"):
@@ -77,7 +77,7 @@ class AsvAdapter:
 
         def hand_over(timer: Any, least: int, most: int, number: int, **_: Any) -> Any:
             warm_up = None if found.warmup_time < 0 else found.warmup_time
-            use(Timed(timer.timeit, number, found.sample_time, warm_up, once=most == 1))
+            use(TimedBenchmark(timer.timeit, number, found.sample_time, warm_up, once=most == 1))
             return [], 1
 
         def run_timed() -> None:

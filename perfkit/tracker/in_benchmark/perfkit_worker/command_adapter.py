@@ -19,7 +19,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
-from .adapter import Failed, Skipped, Timed
+from .adapter import Failed, Skipped, TimedBenchmark
 from .clocks import Clock
 from .command_checks import reading_the_checkout, refuse_working_tree_programs
 from .printed_value import printed_value
@@ -82,7 +82,7 @@ class CommandAdapter:
             self.execute(keep_stdout=True)
 
     def run(
-        self, benchmark: str, clock: Clock | None, use: Callable[[Timed], None]
+        self, benchmark: str, clock: Clock | None, use: Callable[[TimedBenchmark], None]
     ) -> float | None:
         name = json.loads(benchmark)[0]
         if name != "time_command":
@@ -97,7 +97,7 @@ class CommandAdapter:
                 clock.other_processes += sum(run.other_threads for run in runs)
             return sum(run.seconds for run in runs)
 
-        use(Timed(timeit, number=1, sample_seconds=0, warm_up_seconds=0, once=False))
+        use(TimedBenchmark(timeit, number=1, sample_seconds=0, warm_up_seconds=0, once=False))
         return None
 
     def record(self, benchmark: str, number: int | None) -> Any:

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from .adapter import Timed
+from .adapter import TimedBenchmark
 from .clocks import WallClock
 from .sampling import move_to
 
@@ -74,7 +74,7 @@ class ProfilingClock(WallClock):
         self.sampled_at = time.perf_counter()
 
     def take_turn(
-        self, timed: Timed, number: int, seconds: float, interval: float, core: int | None
+        self, timed: TimedBenchmark, number: int, seconds: float, interval: float, core: int | None
     ) -> float:
         """Call the benchmark for about so many seconds, and return how long one span took."""
         if core is not None:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .adapter import Failed, Skipped, Timed
+from .adapter import Failed, Skipped, TimedBenchmark
 from .clocks import Clock
 from .pytest_fixture import SAMPLE_SECONDS, BenchmarkFixture, EndOfTest
 from .pytest_names import split_node_id
@@ -69,7 +69,7 @@ class PytestAdapter:
         """Fixtures of every scope are made in the process that uses them."""
 
     def run(
-        self, benchmark: str, clock: Clock | None, use: Callable[[Timed], None]
+        self, benchmark: str, clock: Clock | None, use: Callable[[TimedBenchmark], None]
     ) -> float | None:
         name, _, case, _ = json.loads(benchmark)
         found = (each for each in self.collect(benchmark) if self.name_of(each) == (name, case))
@@ -93,7 +93,7 @@ class PytestAdapter:
     def record(self, benchmark: str, number: int | None) -> Any:
         result: dict[str, Any] = {"samples": []}
 
-        def take_samples(timed: Timed) -> None:
+        def take_samples(timed: TimedBenchmark) -> None:
             chosen = warm_up(timed, is_counted=False)
             calls = result["number"] = number or chosen["number"] * chosen["turns"]
             end = time.monotonic() + _RECORDED_SECONDS
@@ -119,6 +119,8 @@ class PytestAdapter:
                 lines = [each for each in str(cause).strip().splitlines() if each] or [""]
                 line = next((each for each in lines if "error: " in each), lines[0])
                 text = line.rpartition("error: ")[2]
+                if text.startswith("unrecognized arguments"):
+                    text = f"{text[:200]} (a pytest plugin may be missing from this Python)"
                 self.failure = Failed(f"{type(cause).__name__}: {text}"[:300])
         if self.failure:
             raise self.failure

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from .adapter import Failed, Timed
+from .adapter import Failed, TimedBenchmark
 from .clocks import Clock
 
 SAMPLE_SECONDS = 0.01
@@ -27,7 +27,9 @@ class BenchmarkFixture:
     disabled = False
     enabled = True
 
-    def __init__(self, item: Any, clock: Clock | None, use: Callable[[Timed], None]) -> None:
+    def __init__(
+        self, item: Any, clock: Clock | None, use: Callable[[TimedBenchmark], None]
+    ) -> None:
         marker, case = item.get_closest_marker("benchmark"), getattr(item, "callspec", None)
         options = marker.kwargs if marker else {}
         self.name, self.fullname, self.group = item.name, item.nodeid, options.get("group")
@@ -53,7 +55,7 @@ class BenchmarkFixture:
             results.append(result)
             return seconds
 
-        self._use(Timed(timeit, 0, SAMPLE_SECONDS, warm_up_seconds=None, once=False))
+        self._use(TimedBenchmark(timeit, 0, SAMPLE_SECONDS, warm_up_seconds=None, once=False))
         self.is_measured = True
         return results[0] if results else target(*args, **kwargs)
 
@@ -92,7 +94,7 @@ class BenchmarkFixture:
 
         for _ in range(warmup_rounds):
             run_round(iterations, time.perf_counter)
-        self._use(Timed(timeit, iterations, 0, 0, once=rounds == 1, most_samples=rounds))
+        self._use(TimedBenchmark(timeit, iterations, 0, 0, once=rounds == 1, most_samples=rounds))
         self.is_measured = True
         end = time.perf_counter() + _FINISHING_SECONDS
         for _ in range(left):

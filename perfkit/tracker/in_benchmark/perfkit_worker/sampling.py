@@ -8,7 +8,7 @@ import platform
 import time
 from typing import Any
 
-from .adapter import Timed
+from .adapter import TimedBenchmark
 from .clocks import Clock
 
 # asv warms up for 0.1 s. A pair takes medians, which a few cold samples do not move.
@@ -17,7 +17,7 @@ _WARM_UP_SECONDS = 0.02 if platform.python_implementation() == "CPython" else 1.
 _TURN_SECONDS = 0.001
 
 
-def warm_up(timed: Timed, is_counted: bool) -> dict[str, Any]:
+def warm_up(timed: TimedBenchmark, is_counted: bool) -> dict[str, Any]:
     """Choose the calls in a turn, and the turns that make up one of asv's samples."""
     seconds = _WARM_UP_SECONDS if timed.warm_up_seconds is None else timed.warm_up_seconds
     number, turns = timed.number or 1, 1
@@ -39,7 +39,7 @@ def warm_up(timed: Timed, is_counted: bool) -> dict[str, Any]:
     return {"number": number, "turns": turns, "once": timed.once, "most": timed.most_samples}
 
 
-def sample(timed: Timed, clock: Clock, number: int, core: int | None) -> dict[str, float]:
+def sample(timed: TimedBenchmark, clock: Clock, number: int, core: int | None) -> dict[str, float]:
     if core is not None:
         move_to(core)
     waited, other_threads = clock.waited, other_cpu_time(clock)
