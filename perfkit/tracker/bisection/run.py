@@ -20,7 +20,7 @@ from perfkit.tracker.why.culprit import explain_step
 log = logging.getLogger(__name__)
 
 # The ends only have to differ, and the culprit is checked again, so they need not clear it all.
-_ENDS_MARGIN = 1 / 3
+ENDS_MARGIN = 1 / 3
 
 
 def run_bisection(session: Session, good_ref: str, bad_ref: str, request: Request) -> Bisection:
@@ -36,7 +36,7 @@ def run_bisection(session: Session, good_ref: str, bad_ref: str, request: Reques
     # Among several benchmarks, a trace soon sets aside those that the range cannot have changed.
     is_traced = len(benchmarks) > 1 and not (request.measure_all or request.package)
     settings = {"metric": request.metric, "exposure": None if is_traced else "loads"}
-    trials = start_trials(good, bad, benchmarks, request.threshold, margin=_ENDS_MARGIN, **settings)
+    trials = start_trials(good, bad, benchmarks, request.threshold, margin=ENDS_MARGIN, **settings)
     ends = most_moved(search, trials)
     if ends.failure and (not ends.broke or (request.package and ends.failure.stage == "build")):
         raise _unusable_end(good_ref if ends.failure.revision == good else bad_ref, ends.failure)

@@ -15,7 +15,7 @@ from perfkit.tracker.alerts.status import MOST_PAIRS, PendingMeasurement
 from perfkit.tracker.bisection.journal import open_journal
 from perfkit.tracker.bisection.lineage import CommitLineage
 from perfkit.tracker.bisection.locate import Search, shows_the_step
-from perfkit.tracker.bisection.run import explain_change
+from perfkit.tracker.bisection.run import ENDS_MARGIN, explain_change
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.formatting import format_blame, format_count
@@ -115,6 +115,9 @@ class Investigator:
             self._save(alert, good, bad, unjudged)
         benchmarks = [known[alert.benchmark] for alert in present]
         trials = start_trials(good, bad, benchmarks, patience=PATIENCE)
+        for alert, trial in zip(present, trials, strict=True):
+            # A confirmed alert has cleared the threshold once, and now needs only a search's ends.
+            trial.margin = ENDS_MARGIN if alert.status == "confirmed" else trial.margin
         return dict(zip(present, trials, strict=True))
 
     def _widened(self, alert: Alert, trial: Trial) -> Trial | None:

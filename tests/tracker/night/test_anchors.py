@@ -82,3 +82,25 @@ def test_what_the_budget_did_not_reach_is_named_and_paired_next_night(project, n
     )
     later = perfkit.nightly(config=project.config, no_build=True)
     assert (later.unreached, len(later.new_regressions)) == ([], 1)
+
+
+@pytest.mark.slow
+def test_a_confirmed_step_is_bisected_though_the_machine_has_grown_noisy(tmp_path):
+    calls = tmp_path / "calls"
+    suite = f"""
+        import subject
+
+        def track_cost():
+            if subject.count() == 100:
+                return 100
+            with open({str(calls)!r}, "a") as file:
+                call = file.tell()
+                file.write(".")
+            return subject.count() + (0.01 if call < 6 else 5) * (-1) ** call
+    """
+    project = Project(tmp_path / "project", suite)
+    project.commit(counting(100))
+    perfkit.nightly(config=project.config, no_build=True)
+    guilty = project.commit(counting(105))
+    (alert,) = perfkit.nightly(config=project.config, no_build=True).alerts
+    assert (alert.status, alert.culprit) == ("confirmed", guilty)
