@@ -93,7 +93,9 @@ class Investigator:
                 steps.append((lineage.parents(culprit)[0], culprit))
             if bisection.culprit or not deadline.passed:
                 self._save(alert, trial.before, trial.after, bisection)
-        if not deadline.passed and all(trial.is_settled for trial in trials.values()):
+        # Replaying a run that had all its pairs would only repeat its lack of a verdict.
+        is_over = (each.is_settled or len(each.pairs) >= MOST_PAIRS for each in trials.values())
+        if not deadline.passed and all(is_over):
             journal.discard()
 
     def _sole_culprit(self, good: Revision, bad: Revision) -> list[Revision]:

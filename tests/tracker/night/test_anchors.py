@@ -85,7 +85,8 @@ def test_what_the_budget_did_not_reach_is_named_and_paired_next_night(project, n
 
 
 @pytest.mark.slow
-def test_a_confirmed_step_is_bisected_though_the_machine_has_grown_noisy(tmp_path):
+@pytest.mark.parametrize(("noise", "nights"), [(5, 1), (30, 2)])
+def test_a_confirmed_step_is_bisected_though_the_machine_has_grown_noisy(tmp_path, noise, nights):
     calls = tmp_path / "calls"
     suite = f"""
         import subject
@@ -96,11 +97,14 @@ def test_a_confirmed_step_is_bisected_though_the_machine_has_grown_noisy(tmp_pat
             with open({str(calls)!r}, "a") as file:
                 call = file.tell()
                 file.write(".")
-            return subject.count() + (0.01 if call < 6 else 5) * (-1) ** call
+            return subject.count() + ({noise} if 6 <= call < 50 else 0.01) * (-1) ** call
     """
     project = Project(tmp_path / "project", suite)
     project.commit(counting(100))
     perfkit.nightly(config=project.config, no_build=True)
     guilty = project.commit(counting(105))
-    (alert,) = perfkit.nightly(config=project.config, no_build=True).alerts
-    assert (alert.status, alert.culprit) == ("confirmed", guilty)
+    found = [perfkit.nightly(config=project.config, no_build=True).alerts for _ in range(nights)]
+    assert [[(each.status, each.culprit) for each in alerts] for alerts in found] == [
+        *[[("confirmed", None)]] * (nights - 1),
+        [("confirmed", guilty)],
+    ]
