@@ -11,6 +11,10 @@ import numpy as np
 
 # The mixture's precision. Small values favour large effects, which then need only a few samples.
 _PRECISION = 0.1
+# For normal noise, this many median deviations are three standard deviations.
+_OUTLYING = 4.45
+# More than one sample in this many, on one side, are a second mode and not outliers.
+_SAMPLES_AN_OUTLIER = 6
 
 
 def mean_interval(samples: Sequence[float], alpha: float) -> tuple[float, float]:
@@ -28,3 +32,26 @@ def mean_interval(samples: Sequence[float], alpha: float) -> tuple[float, float]
     )
     mean = float(np.mean(samples))
     return mean - radius, mean + radius
+
+
+def effect_interval(samples: Sequence[float], alpha: float) -> tuple[float, float]:
+    """Give `mean_interval`, with the end nearer to zero tightened if only outliers loosen it.
+
+    The far end still allows for them, since they may be a part of the effect.
+    """
+    low, high = mean_interval(samples, alpha)
+    mean = float(np.mean(samples))
+    typical_low, typical_high = mean_interval(_winsorized(samples), alpha / 2)
+    if 0 < typical_low < mean:
+        return max(low, typical_low), high
+    if mean < typical_high < 0:
+        return low, min(high, typical_high)
+    return low, high
+
+
+def _winsorized(samples: Sequence[float]) -> list[float]:
+    ordered, most = np.sort(samples), len(samples) // _SAMPLES_AN_OUTLIER
+    middle = np.median(ordered)
+    reach = _OUTLYING * np.median(np.abs(ordered - middle))
+    limits = min(middle - reach, ordered[most]), max(middle + reach, ordered[-1 - most])
+    return [float(each) for each in ordered.clip(*limits)]

@@ -5,24 +5,45 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfkit.stats.sequential import mean_interval
+from perfkit.stats.sequential import effect_interval, mean_interval
 
 samples = st.lists(st.floats(-10, 10), min_size=5, max_size=40)
 
 
-def ever_misses(draws):
-    intervals = (mean_interval(draws[:count], 0.05) for count in range(1, len(draws)))
+def ever_misses(interval, draws):
+    intervals = (interval(draws[:count], 0.05) for count in range(1, len(draws)))
     return any(not low <= 0 <= high for low, high in intervals)
 
 
 @pytest.mark.parametrize("freedom", [2, 1000], ids=["heavy tails", "normal"])
-def test_looking_after_every_sample_keeps_the_error_rate(freedom):
+@pytest.mark.parametrize("interval", [mean_interval, effect_interval])
+def test_looking_after_every_sample_keeps_the_error_rate(interval, freedom):
     draws = np.random.default_rng(1).standard_t(freedom, (400, 60))
-    assert np.mean([ever_misses(row) for row in draws]) <= 0.05
+    assert np.mean([ever_misses(interval, row) for row in draws]) <= 0.05
 
 
 def test_a_clear_effect_needs_few_samples():
     assert mean_interval([0.10, 0.11, 0.09, 0.10], 0.05)[0] > 0.05
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_outliers_hide_no_effect_and_still_widen_its_far_end(sign):
+    values = [sign * each for each in [4, 5, 6] * 6 + [-15, 25]]
+    near, far = sorted(sign * end for end in effect_interval(values, 0.05))
+    plain_near, plain_far = sorted(sign * end for end in mean_interval(values, 0.05))
+    assert plain_near < 1 < 3 < near
+    assert far == plain_far
+
+
+def test_a_second_mode_is_not_taken_for_outliers():
+    values = [10.0, 10.1, 9.9, 10.2] * 2 + [-10.0] * 4
+    assert effect_interval(values, 0.05) == mean_interval(values, 0.05)
+
+
+@given(samples)
+def test_an_effects_interval_holds_the_mean(values):
+    low, high = effect_interval(values, 0.05)
+    assert low <= np.mean(values) <= high
 
 
 def test_a_few_samples_say_nothing_however_well_they_agree():

@@ -23,7 +23,7 @@ from perfkit.tracker.measuring.tasks import Exposure, Pair
 # Sampling ends once the pair's ratio is known this well, since a process's luck is larger.
 _PRECISE_ENOUGH = 0.005
 _LEAST_ROUNDS = 5
-# After twice as long as starting took, within these bounds, this will do. A rougher pair would
+# After as long as starting took, within these bounds, this will do. A rougher pair would
 # waste its samples, since the median of a few wild ones is wild too.
 _ROUGH = 0.025
 _SAMPLING_SECONDS = (0.2, 2.0)
@@ -47,7 +47,7 @@ def measure_pair(sides: Sequence[Side]) -> Pair:
         samplers, replies = _start(sides)
         if not sides[0].benchmark.is_timed:
             return Pair(*_values(sides, [reply["result"] for reply in replies]))
-        seconds = float(np.clip(2 * (time.monotonic() - started), *_SAMPLING_SECONDS))
+        seconds = float(np.clip(time.monotonic() - started, *_SAMPLING_SECONDS))
         # The faster side would choose more calls than the slower has time for.
         slower = min(replies, key=lambda reply: (reply["number"], reply["turns"]))
         rounds = _sample(samplers, slower["number"], slower["turns"], seconds, most_rounds(replies))

@@ -17,11 +17,12 @@ from perfkit.tracker.formatting import format_count
 from perfkit.tracker.git import Repository, git
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.suite import Benchmark
+from perfkit.tracker.night.investigation import settle
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import SeriesKey
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import Evidence
-from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
+from perfkit.tracker.verdicts.scheduling import PATIENCE
 from perfkit.tracker.verdicts.trial import Trial, start_trials
 
 log = logging.getLogger(__name__)
@@ -77,7 +78,7 @@ class AnchorCheck:
                 log.info("pairing %s with %s, the anchor of %s", newest, anchor, count)
             for first in range(0, len(group), _BATCH):
                 batch = group[first : first + _BATCH]
-                run_trials(self.session.executor, batch, deadline, most_pairs=MOST_PAIRS)
+                settle(self.session.executor, batch, deadline)
             for trial in group:
                 trial.patience = 0
                 name, comparison = trial.benchmark.name, trial.comparison()

@@ -19,6 +19,7 @@ from perfkit.tracker.bisection.run import ENDS_MARGIN, explain_change
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.formatting import format_blame, format_count
+from perfkit.tracker.measuring.executor import Executor
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Bisection, Comparison
@@ -27,6 +28,14 @@ from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
 from perfkit.tracker.verdicts.trial import Trial, start_trials
 
 log = logging.getLogger(__name__)
+
+
+def settle(executor: Executor, trials: list[Trial], deadline: Deadline) -> None:
+    """Give trials a night's pairs. Then a sure change counts if its estimate is large enough."""
+    run_trials(executor, trials, deadline, most_pairs=MOST_PAIRS)
+    for trial in trials:
+        if len(trial.pairs) >= MOST_PAIRS:
+            trial.margin = ENDS_MARGIN
 
 
 def pending_here(
@@ -74,10 +83,10 @@ class Investigator:
         if not (trials := self._start(good, bad, alerts)):
             return
         journal = open_journal(session, good, bad)
-        run_trials(journal, list(trials.values()), deadline.share(0.5), most_pairs=MOST_PAIRS)
+        settle(journal, list(trials.values()), deadline.share(0.5))
         for alert, trial in trials.items():
             if trial.verdict == "same" and alert.is_open and (wider := self._widened(alert, trial)):
-                run_trials(journal, [wider], deadline.share(0.3), most_pairs=MOST_PAIRS)
+                settle(journal, [wider], deadline.share(0.3))
                 trials[alert] = trial = wider
             self._save(alert, trial.before, trial.after, trial.comparison())
 
@@ -151,7 +160,7 @@ def _at_known_step(search: Search, ends: Trial, steps: list[tuple[Revision, Revi
     for step in dict.fromkeys(steps):
         if step != (ends.before, ends.after):
             trial = ends.between(*step)
-            run_trials(search.executor, [trial], search.deadline, most_pairs=MOST_PAIRS)
+            settle(search.executor, [trial], search.deadline)
             if shows_the_step(trial, ends) and (ends.broke or trial.change / ends.change > 0.5):
                 return trial
     return ends

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.alerts.status import MOST_PAIRS
 from perfkit.tracker.bisection.lineage import SequenceLineage
 from perfkit.tracker.bisection.locate import Search
 from perfkit.tracker.bisection.run import explain_change
@@ -18,12 +17,12 @@ from perfkit.tracker.formatting import format_packages
 from perfkit.tracker.measuring.session import Session, package_changes
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import RunSuite
-from perfkit.tracker.night.investigation import pending_here
+from perfkit.tracker.night.investigation import pending_here, settle
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Bisection, Comparison, PackageChange, SeriesKey
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import PACKAGE_LOCKS, PackageLock
-from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
+from perfkit.tracker.verdicts.scheduling import PATIENCE
 from perfkit.tracker.verdicts.trial import start_trials
 
 log = logging.getLogger(__name__)
@@ -106,7 +105,7 @@ class UpgradeCheck:
                 save(each.benchmark, each.model_copy(update={"packages": changes}))
             return True
         trials = start_trials(old, new, benchmarks, patience=PATIENCE)
-        run_trials(session.executor, trials, deadline.share(0.7), most_pairs=MOST_PAIRS)
+        settle(session.executor, trials, deadline.share(0.7))
         for trial in trials:
             trial.patience = 0
             if trial.pairs or trial.failure:

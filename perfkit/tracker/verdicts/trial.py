@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from perfkit.stats.sequential import mean_interval
+from perfkit.stats.sequential import effect_interval, mean_interval
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import (
@@ -166,11 +166,13 @@ class Trial:
         if (key := (len(self.pairs), alpha)) not in self._intervals:
             changes = self.changes
             is_exact = self.benchmark.declaration.exact or (self.is_counted and self._counts_agree)
-            self._intervals[key] = (
-                (min(changes), max(changes))
-                if changes and is_exact
-                else mean_interval(changes, alpha)
-            )
+            if changes and is_exact:
+                self._intervals[key] = min(changes), max(changes)
+            elif changes and abs(self.change) > self._band:
+                # One unlucky process must not hide a change. It does stand in the way of `same`.
+                self._intervals[key] = effect_interval(changes, alpha)
+            else:
+                self._intervals[key] = mean_interval(changes, alpha)
         return self._intervals[key]
 
     @property

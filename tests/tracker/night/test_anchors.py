@@ -1,7 +1,15 @@
+import math
+
 import pytest
 
 import perfkit
+from perfkit.tracker.alerts.status import MOST_PAIRS
+from perfkit.tracker.budget import Deadline
+from perfkit.tracker.measuring.tasks import Pair
+from perfkit.tracker.night.investigation import settle
+from perfkit.tracker.verdicts.trial import Trial
 from tests.support.projects import Project, counting
+from tests.support.simulation import FIRST, SECOND, SimulatedLine, benchmark
 
 # The history gets one rough value a commit, while a pair's two sides share their luck.
 ROUGH_SUITE = """
@@ -108,3 +116,12 @@ def test_a_confirmed_step_is_bisected_though_the_machine_has_grown_noisy(tmp_pat
         *[[("confirmed", None)]] * (nights - 1),
         [("confirmed", guilty)],
     ]
+
+
+@pytest.mark.parametrize(("step", "verdict"), [(1.04, "regression"), (1.025, "inconclusive")])
+def test_after_a_nights_pairs_a_sure_change_counts_if_its_estimate_is_large_enough(step, verdict):
+    trial = Trial(FIRST, SECOND, benchmark())
+    trial.pairs = [Pair(1, step * luck) for luck in (0.97, 1.03) * (MOST_PAIRS // 2)]
+    assert trial.verdict == "inconclusive"
+    settle(SimulatedLine([1, step], 0, 0), [trial], Deadline(math.inf))
+    assert trial.verdict == verdict

@@ -38,6 +38,12 @@ def test_a_doubled_median_with_wide_overlap_is_never_the_same():
     assert tally["inconclusive"] + tally["regression"] >= 195
 
 
+def test_a_slowdown_in_few_processes_is_never_the_same():
+    trial = Trial(FIRST, SECOND, benchmark(), patience=10)
+    trial.pairs = [Pair(1, after) for after in [0.999, 1, 1.001] * 6 + [1.2] * 2]
+    assert trial.verdict == "inconclusive"
+
+
 def test_many_benchmarks_at_the_threshold_raise_few_false_regressions_in_all():
     def any_regression(seed):
         line = SimulatedLine([1, 1.03], 0.05, seed)
