@@ -276,7 +276,7 @@ class Reconciler:
         run = evidence.step
         if run is None or run.verdict == "inconclusive":
             return [], True
-        inside = [each for each in self._candidates if low < each.high and each.low < high]
+        inside = [each for each in self._candidates if self._may_lie_in(each, low, high)]
         standing = [
             each
             for each in inside
@@ -297,6 +297,11 @@ class Reconciler:
             return covered, True
         is_explained = sum(each.resolved.size for each in standing) >= log_size(run.ratio) / 2
         return (standing if is_explained and len(standing) == 1 else []), is_explained
+
+    def _may_lie_in(self, candidate: Candidate, low: float, high: float) -> bool:
+        """A culprit outranks the history, which may have put the step some points away."""
+        at = self._history.locate(candidate.resolved.culprit or "")
+        return low < candidate.high and candidate.low < high if at is None else low < at <= high
 
     def _raise(self, evidence: Evidence, low: float, high: float) -> None:
         """Make an alert of a regression that only paired runs have shown."""
@@ -394,7 +399,8 @@ class Reconciler:
             return log.recovery
         (first, run), locate = shown, self._history.locate
         start = locate(first.good)
-        end = locate(candidate.resolved.culprit or first.bad)
+        culprit = candidate.resolved.culprit
+        end = locate(culprit or first.bad)
         start, end = (
             candidate.low if start is None else start,
             candidate.high if end is None else end,
@@ -406,7 +412,8 @@ class Reconciler:
             if ends is None or low is None or high is None or high < end:
                 continue
             is_undone = ends.verdict == "improvement" and log_size(ends.ratio) >= _to_undo(run)
-            spans_it = low <= max(start, candidate.low) and high > end and not first.is_environment
+            starts_before = low < end if culprit else low <= start
+            spans_it = starts_before and high > end and not first.is_environment
             if (is_undone and low >= end) or (spans_it and rules_out(ends, run.ratio)):
                 return later
         return None

@@ -180,3 +180,13 @@ def test_new_packages_whose_old_ones_cannot_be_rebuilt_stay_suspected(tracked):
     assert (first.status, first.cause, first.packages) == ("suspected", "environment", UPGRADE)
     [alert] = tracked.measure(noisy((3, 3)), start=12, **NEW).regressions()
     assert (alert.id, alert.is_open) == (first.id, True)
+
+
+@pytest.mark.parametrize("culprit", [20, 22])
+@pytest.mark.parametrize(("later", "open_alerts"), [(1.0, 1), (1.3, 2)])
+def test_a_run_from_the_culprit_on_says_nothing_of_it_wherever_the_history_puts_the_step(
+    stepped, culprit, later, open_alerts
+):
+    stepped.bisect(18, 27, culprit, 1.3, "nightly")
+    stepped.add(culprit, 33, comparison(later))
+    assert [each.status for each in stepped.regressions()] == ["confirmed"] * open_alerts
