@@ -49,9 +49,12 @@ def with_work(source: str, function: str, additions: int) -> str:
     return "".join(lines)
 
 
-def compare(config: Path, branch: str, *flags: str) -> dict:
+def compare(options: argparse.Namespace, clone: Path, branch: str, *flags: str) -> dict:
     command = [sys.executable, "-m", "perfkit", "compare", "base", branch, "--json", *flags]
-    done = subprocess.run(command, cwd=config.parent, capture_output=True, text=True)
+    command += ["--no-build"] * options.no_build
+    done = subprocess.run(
+        command, cwd=(clone / options.config).parent, capture_output=True, text=True
+    )
     if not done.stdout:
         sys.exit(done.stderr)
     return json.loads(done.stdout)
@@ -64,16 +67,17 @@ def prepare(options: argparse.Namespace, clone: Path) -> None:
     commit_edit(clone, "docs", "NOTES.md", "A note.\n")
     harmless = (clone / options.module).read_text() + "\n_UNUSED = None\n"
     commit_edit(clone, "harmless", options.module, harmless)
-    config, bench = clone / options.config, ("--bench", options.benchmark)
+    bench = "--bench", options.benchmark
     for branch in ("docs", "harmless"):
-        compare(config, branch, *bench, "--budget", "1s")
+        compare(options, clone, branch, *bench, "--budget", "1s")
     name, _, function = options.function.rpartition(":")
     source, additions, ratio = (clone / name).read_text(), 200, None
     for _ in range(3):
         if ratio:
             additions = round(additions * SLOWDOWN / (ratio - 1))
         commit_edit(clone, "planted", name, with_work(source, function, additions))
-        ratio = compare(config, "planted", *bench, "--budget", "8s")["benchmarks"][0]["ratio"]
+        result = compare(options, clone, "planted", *bench, "--budget", "8s")
+        ratio = result["benchmarks"][0]["ratio"]
     print(f"the planted work slows {options.benchmark} by {ratio - 1:.1%}", flush=True)
 
 
@@ -82,7 +86,7 @@ def play(options: argparse.Namespace, clone: Path, scenario: str) -> None:
     for run in range(options.runs):
         with hogs((os.cpu_count() or 1) * is_loaded):
             started = time.monotonic()
-            result = compare(clone / options.config, branch, *flags)
+            result = compare(options, clone, branch, "--bench", options.bench, *flags)
             seconds = time.monotonic() - started
         (clone / f".{scenario}-{run}.json").write_text(json.dumps(result))
         verdicts = Counter(each["verdict"] for each in result["benchmarks"])
@@ -99,6 +103,8 @@ def main() -> None:
     for name in ("module", "function", "benchmark"):
         parser.add_argument(name)
     parser.add_argument("--config", default="asv.conf.json", help="within the checkout")
+    parser.add_argument("--bench", default=".", help="the part of the suite to run")
+    parser.add_argument("--no-build", action="store_true")
     parser.add_argument("--only", nargs="*", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="a folder for the clone and each run's JSON")
