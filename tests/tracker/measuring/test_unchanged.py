@@ -13,7 +13,7 @@ from tests.support.commands import perfkit_json
 from tests.support.projects import TIME_SUITE, Project, working
 
 SUITE = """
-    import ctypes, importlib.util, os, subprocess, subject
+    import ctypes, importlib.metadata, os, subprocess, subject
     HERE = os.path.dirname(subject.__file__)
 
     def time_untouched(): subject.work()
@@ -23,6 +23,10 @@ SUITE = """
     def time_other_data(): open(HERE + "/same.txt").read()
     def time_exists(): os.path.exists(HERE + "/added.txt")
     def time_listing(): os.listdir(HERE)
+    def time_no_plugin():
+        for each in importlib.metadata.distributions(path=[HERE]): each.entry_points
+    def time_plugin():
+        for each in importlib.metadata.distributions(path=[HERE + "/plugins"]): each.entry_points
     def time_child(): subprocess.run(["true"])
     def time_optional():
         try: import subject.added
@@ -47,13 +51,15 @@ def files(version):
         "subject/edited.py": f"def work(): return {version}",
         "subject/data.txt": str(version),
         "subject/same.txt": "same",
+        "subject/plugins/README": "",
     }
 
 
 def test_a_benchmark_is_unchanged_only_if_it_touches_nothing_that_differs(tmp_path):
     project = Project(tmp_path, SUITE)
     commits = [project.commit(files(1))]
-    commits.append(project.commit(files(2) | {"subject/added.txt": "", "subject/added.py": ""}))
+    added = ("added.txt", "added.py", "plugins/new-1.dist-info/entry_points.txt")
+    commits.append(project.commit(files(2) | {f"subject/{name}": "" for name in added}))
     expected = {
         "time_untouched": "none",
         "time_constant": "runs",
@@ -62,6 +68,8 @@ def test_a_benchmark_is_unchanged_only_if_it_touches_nothing_that_differs(tmp_pa
         "time_other_data": "none",
         "time_exists": "loads",
         "time_listing": "loads",
+        "time_no_plugin": "none",
+        "time_plugin": "loads",
         "time_child": "loads",
         "time_optional": "runs",
         "time_native_read": "loads",

@@ -24,6 +24,8 @@ _UNWATCHABLE = {
     "socket.connect",
 }
 _CALL_WATCHING_SECONDS = 0.2
+# An import, or a search for plugins, lists folders only to find the files that it then opens.
+_FINDERS = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "importlib_metadata")
 _PATH_LIBRARIES = {"os", "genericpath", "posixpath", "pathlib", "glob", "importlib"}
 
 
@@ -89,9 +91,10 @@ class FileTracer:
         elif event == "import":
             self.note(arguments[1], self.files)
         elif event in ("os.listdir", "os.scandir"):
-            # An import lists folders only to find the file that it then opens.
             caller = sys._getframe(1)
-            if "importlib._bootstrap" not in caller.f_code.co_filename and not is_pytest(caller):
+            if not (
+                str(caller.f_globals.get("__name__")).startswith(_FINDERS) or is_pytest(caller)
+            ):
                 self.note(arguments[0] or ".", self.folders)
         elif event in _UNWATCHABLE:
             self.touched = sys._getframe(1).f_globals.get("__package__") != __package__
