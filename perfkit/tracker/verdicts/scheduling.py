@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from perfkit.tracker.budget import Deadline
@@ -30,24 +30,46 @@ def run_trials(
 ) -> None:
     """Measure until every trial is settled or has its most pairs, time is up, or `enough`."""
     reported_at = time.monotonic()
+
+    def unsettled(among: Iterable[Trial]) -> list[Trial]:
+        is_over = deadline.passed or enough()
+        return [at for at in among if not (is_over or at.is_settled or len(at.pairs) >= most_pairs)]
+
+    def measure_round(due: list[Trial]) -> None:
+        nonlocal reported_at
+        waiting, since = due.copy(), time.monotonic()
+
+        def take() -> tuple[Trial, Task[Any]] | None:
+            is_over = not waiting or deadline.passed or enough()
+            return None if is_over else (waiting[0], waiting.pop(0).task)
+
+        for trial, outcome in completed(executor, take):
+            trial.add(outcome)
+            now = time.monotonic()
+            trial.seconds, since = trial.seconds + now - since, now
+            if now - reported_at > SECONDS_BETWEEN_REPORTS:
+                reported_at = now
+                log.info("%s", _status(trials, deadline))
+
     for number in itertools.count():
-        due = [each for each in trials if not each.is_settled and len(each.pairs) < most_pairs]
-        if not due or deadline.passed or enough():
+        if not (due := unsettled(trials)):
             return
         if number > _EVEN_ROUNDS and number % 2:
             due = [each for each in due if each.exposure == "runs"] or due
         # One run settles a counter, so a short budget is best spent there.
         due.sort(key=lambda each: (not each.benchmark.declaration.exact, each.exposure != "runs"))
+        started = time.monotonic()
+        measure_round(due)
+        # A large suite has time for few rounds, too few to prove anything by even shares.
+        suspects = unsettled(filter(_is_suspect, due))
+        share = (time.monotonic() - started) / max(len(suspects), 1)
+        limits = [(each, each.seconds + share) for each in suspects]
+        while due := unsettled(at for at, most in limits if at.seconds < most and _is_suspect(at)):
+            measure_round(due)
 
-        def take(due: list[Trial] = due) -> tuple[Trial, Task[Any]] | None:
-            is_over = not due or deadline.passed or enough()
-            return None if is_over else (due[0], due.pop(0).task)
 
-        for trial, outcome in completed(executor, take):
-            trial.add(outcome)
-            if time.monotonic() - reported_at > SECONDS_BETWEEN_REPORTS:
-                reported_at = time.monotonic()
-                log.info("%s", _status(trials, deadline))
+def _is_suspect(trial: Trial) -> bool:
+    return trial.exposure == "runs" and trial.looks_worse
 
 
 def _status(trials: list[Trial], deadline: Deadline) -> str:

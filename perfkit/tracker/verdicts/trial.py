@@ -44,6 +44,8 @@ class Trial:
     exposure: Exposure | None = "loads"
     """None until a trace has shown whether the benchmark can have changed."""
     pairs: list[Pair] = field(default_factory=list)
+    seconds: float = 0.0
+    """How much of a budget it has used."""
     failure: Unmeasurable | None = None
     _failures_in_a_row: int = 0
     _intervals: dict[tuple[int, float], Interval] = field(default_factory=dict)
@@ -82,6 +84,11 @@ class Trial:
     @property
     def has_moved(self) -> bool:
         return self.verdict in ("regression", "improvement")
+
+    @property
+    def looks_worse(self) -> bool:
+        """Whether the estimate so far, however unsure, is a regression."""
+        return bool(self.pairs) and self._worsening((self.change, self.change)) > self._band
 
     @property
     def broke(self) -> bool:
