@@ -44,7 +44,7 @@ class AnchorCheck:
         return self._pair(newest, selection.matches, deadline)
 
     def check_fixes(self, newest: Revision, selection: Selection, deadline: Deadline) -> None:
-        """Pair an incident's open benchmarks at the commit that fixed its others.
+        """Pair an incident's benchmarks at a commit that fixed any, which moves their anchors.
 
         At the newest commit, a fix and a later regression would hide each other.
         """
@@ -52,7 +52,7 @@ class AnchorCheck:
         for incident in self.review.incidents:
             fixes = {each.fixed_by for each in incident.alerts if each.fixed_by}
             for alert in incident.alerts:
-                if alert.status == "confirmed" and selection.matches(alert.benchmark):
+                if alert.status in ("confirmed", "fixed") and selection.matches(alert.benchmark):
                     for fix in fixes:
                         names[fix].add(alert.benchmark)
         for fix, due in names.items():

@@ -48,7 +48,10 @@ def test_a_step_that_the_history_cannot_see_is_blamed_on_its_first_night(night):
 
 
 @pytest.mark.slow
-def test_a_fix_and_a_later_regression_in_one_night_do_not_hide_each_other(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("slow", "luck"), [(1201, 1.1), (3001, 0.9)], ids=["unseen", "seen"])
+def test_a_fix_and_a_later_regression_in_one_night_do_not_hide_each_other(
+    tmp_path, monkeypatch, slow, luck
+):
     flag = """
     def track_flag():
         return 1 + subject.count() % 2
@@ -63,8 +66,9 @@ def test_a_fix_and_a_later_regression_in_one_night_do_not_hide_each_other(tmp_pa
         return *commits, perfkit.nightly(config=project.config, no_build=True)
 
     night(1.0, 1000)
-    guilty, _ = night(0.9, 1201)
-    fix, later, result = night(1.1, 1000, 1100)
+    guilty, _ = night(0.9, slow)
+    night(1.0, slow)
+    fix, later, result = night(luck, 1000, 1100)
     found = {
         (each.culprit, each.status, each.fixed_by)
         for each in result.alerts
