@@ -46,3 +46,20 @@ def watched_page(browser, home, **options):
         page.on("pageerror", lambda error: faults.append(str(error)))
         yield page
     assert faults == []
+
+
+@contextmanager
+def reloaded_without(page, script):
+    """Reload as over a slow link: the page is shown, and `script` comes when the block ends."""
+    held = []
+    page.route(f"**/{script}", lambda route: held.append(route), times=1)
+    with page.expect_request(f"**/{script}"):
+        page.reload(wait_until="commit")
+    expect(page.locator("footer")).to_be_visible()
+    yield
+    [route] = held
+    route.continue_()
+
+
+def usable_controls(part):
+    return part.locator(":is(button, input, select):enabled:visible")

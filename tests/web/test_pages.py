@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from perfkit.tracker.publish import record_bisection
 from perfkit.web.jobs import JobQueue
-from tests.support.browser import chromium
+from tests.support.browser import chromium, reloaded_without, usable_controls
 from tests.support.evidence import SERIES, Tracked, bisection, comparison
 from tests.support.results import noisy
 from tests.support.server import eventually, serving
@@ -67,6 +67,15 @@ def test_accepting_spares_a_dismissed_alert_counts_once_and_outlives_back(tracke
     expect(page.locator(".diff .added")).to_have_text("+20")
     page.go_back()
     expect(page.locator(".incident .pill.accepted")).to_be_visible()
+
+
+def test_triage_takes_no_note_or_click_that_it_would_lose(page):
+    with reloaded_without(page, "triage.js"):
+        expect(usable_controls(page.locator("#triage, #alerts"))).to_have_count(0)
+    page.get_by_label("Note").fill("Worth it")
+    expect(page.locator("#triage :disabled, #alerts :disabled")).to_have_count(0)
+    page.locator("#triage").get_by_role("button", name="Accept").click()
+    expect(page.locator(".decision")).to_contain_text("Worth it")
 
 
 def test_a_job_outlives_a_mute_and_a_note_outlives_a_job_that_merges_incidents(tracked, page, jobs):

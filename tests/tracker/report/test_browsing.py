@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 import perfkit
 from perfkit.tracker.alerts.text import format_change
-from tests.support.browser import chromium, watched_page
+from tests.support.browser import chromium, reloaded_without, usable_controls, watched_page
 from tests.support.evidence import Tracked, comparison
 from tests.support.outside_data import outside_data
 from tests.support.results import Results, commit, noisy
@@ -72,6 +72,14 @@ def test_the_table_searches_and_sorts_and_its_url_keeps_that(page):
     expect(page.locator("th[aria-sort=descending]")).to_have_text("Newest")
 
 
+def test_the_table_takes_no_search_before_its_data_has_come(page):
+    with reloaded_without(page, "data/catalog.js"):
+        expect(usable_controls(page.locator("section:has(#catalog)"))).to_have_count(0)
+    page.get_by_label("Search the benchmarks").fill("time net")
+    expect(page.locator("#catalog tbody tr")).to_have_count(4)
+    expect(page.locator("main :disabled")).to_have_count(0)
+
+
 def test_a_series_url_keeps_the_zoom_the_overlays_and_the_scale(page):
     open_series(page)
     box = page.locator("#chart .u-over").bounding_box()
@@ -127,6 +135,12 @@ def test_the_theme_follows_the_system_until_it_is_switched(page):
     page.locator("#theme").click()
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+
+
+def test_the_theme_switches_while_the_page_loads(page):
+    with reloaded_without(page, "page.js"):
+        page.locator("#theme").click()
+        expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 24)")
 
 
 def test_every_page_fits_a_phone_and_works_under_a_prefix(browser, index):

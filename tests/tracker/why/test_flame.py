@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import perfkit
-from tests.support.browser import chromium, watched_page
+from tests.support.browser import chromium, reloaded_without, usable_controls, watched_page
 from tests.support.profiled import SENTENCE, SOURCE, SUITE, slowed_project
 from tests.support.projects import Project
 
@@ -71,6 +71,13 @@ def test_the_keyboard_walks_zooms_and_finds(page):
     expect(page.locator("#flame .matched")).to_have_text(["steady"])
     page.keyboard.press("Enter")
     assert width(page, "steady:") == pytest.approx(1)
+
+
+def test_the_graph_takes_no_search_before_it_is_drawn(page):
+    with reloaded_without(page, "flame.js"):
+        expect(usable_controls(page.locator("#flame"))).to_have_count(0)
+    page.get_by_label("Find a function").fill("steady")
+    expect(page.locator("#flame .matched")).to_have_text(["steady"])
 
 
 def test_on_a_phone_the_hunk_stands_below_and_nothing_overflows(page):

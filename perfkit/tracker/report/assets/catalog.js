@@ -105,6 +105,7 @@ function startCatalog(entries) {
     byId("search").focus();
   });
   restore();
+  enableControls(byId("catalog").closest("section"));
 }
 
 for (const holder of document.querySelectorAll("[data-spark]")) {

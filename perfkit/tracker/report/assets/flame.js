@@ -26,6 +26,7 @@ class FlameGraph {
     this.side.addEventListener("change", () => this.zoom(this.width(this.zoomed) ? this.zoomed : this.root));
     this.reset.addEventListener("click", () => this.focus(this.zoom(this.root)));
     this.zoom(this.root);
+    this.search.disabled = this.side.disabled = false;
   }
 
   width(node) {

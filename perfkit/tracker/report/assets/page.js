@@ -4,6 +4,11 @@
 const ROOT = document.body.dataset.root;
 const byId = (id) => document.getElementById(id);
 
+// A page is shown before its scripts run. Controls start disabled, or they would lose early input.
+function enableControls(part) {
+  for (const control of part.querySelectorAll(":disabled")) control.disabled = false;
+}
+
 const printable = (text) => text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
 
 // Children that are strings become text nodes, so users' text is never read as markup.

@@ -21,7 +21,5 @@
   }
 
   systemIsDark.addEventListener("change", announce);
-  addEventListener("DOMContentLoaded", () => {
-    document.getElementById("theme").addEventListener("click", toggle);
-  });
+  addEventListener("click", ({ target }) => target.id === "theme" && toggle());
 })();

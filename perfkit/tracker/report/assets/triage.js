@@ -89,4 +89,6 @@ if (byId("bisect")) {
   onClick(byId("bisect"), async () => follow(await call("POST", "jobs", { alert: INCIDENT, by: byId("by").value || null })));
 }
 onClick(byId("cancel"), () => call("POST", `jobs/${byId("job").dataset.id}/cancel`, {}));
+enableControls(byId("triage"));
+enableControls(byId("alerts"));
 followNewest().catch(showRefusal);
