@@ -22,11 +22,15 @@ from perfkit.tracker.measuring.tasks import Exposure, Pair
 
 # Sampling ends once the pair's ratio is known this well, since a process's luck is larger.
 _PRECISE_ENOUGH = 0.005
-_LEAST_ROUNDS = 5
+# Fewer rounds often look steady by luck, and then give a wild ratio.
+_LEAST_ROUNDS = 10
+_ROUNDS_BETWEEN_LOOKS = 5
 # After as long as starting took, within these bounds, this will do. A rougher pair would
 # waste its samples, since the median of a few wild ones is wild too.
 _ROUGH = 0.025
 _SAMPLING_SECONDS = (0.2, 2.0)
+# The median of this many is not wild, however rough, and further pairs settle a verdict sooner.
+_AMPLE_ROUNDS = 30
 _GROUP_ROUNDS = 21
 _TURNS_ALONE = 64
 # A benchmark whose other threads ran for more of the time than this may be its own competitor.
@@ -162,8 +166,11 @@ def _sample(
         taken = time.monotonic() - started
         if len(rounds) >= most or taken >= _SAMPLING_SECONDS[1]:
             return rounds
+        if taken >= seconds and len(rounds) >= _AMPLE_ROUNDS:
+            return rounds
         enough = _ROUGH if taken >= seconds else _PRECISE_ENOUGH
-        if len(rounds) % _LEAST_ROUNDS == 0 and _standard_error(rounds) < enough:
+        is_due = len(rounds) >= _LEAST_ROUNDS and len(rounds) % _ROUNDS_BETWEEN_LOOKS == 0
+        if is_due and _standard_error(rounds) < enough:
             return rounds
 
 

@@ -1,11 +1,14 @@
+import itertools
+import math
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from perfkit.tracker import in_benchmark
 from perfkit.tracker.measuring.harness import Sample
-from perfkit.tracker.measuring.pairs import typical
+from perfkit.tracker.measuring.pairs import _sample, typical
 
 WAITS = [(0, 3), (4, 0), (0, 6), (1, 5), (0, 2), (3, 7), (0, 0)]
 
@@ -28,6 +31,24 @@ def test_waiting_for_the_benchmarks_own_threads_counts():
 def test_a_benchmark_that_runs_until_a_deadline_keeps_its_wall_time():
     rounds = [(Sample(10, a, 0), Sample(11, b, 0)) for a, b in WAITS]
     assert ratio(rounds) == pytest.approx(1.1)
+
+
+def rounds_taken(times_after):
+    def sampler(times):
+        cycle = itertools.cycle(times)
+        return SimpleNamespace(sample=lambda number, core: Sample(next(cycle), 0, 0))
+
+    samplers = [sampler([1]), sampler(times_after)]
+    return len(_sample(samplers, number=1, turns=1, seconds=0, most=math.inf))
+
+
+def test_a_few_rounds_that_agree_by_luck_do_not_end_a_pair():
+    rounds = rounds_taken([1.5, 1.5, 1.5, 0.7, 1.3] + [1] * 100)
+    assert 10 <= rounds < 30
+
+
+def test_a_pair_that_stays_rough_ends_after_thirty_rounds():
+    assert rounds_taken([0.5, 1, 2]) == 30
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux says how long a thread waited")
