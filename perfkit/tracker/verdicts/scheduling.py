@@ -1,6 +1,5 @@
 """Shares a budget among trials, by measuring the unsettled ones in rounds."""
 
-import itertools
 import logging
 import math
 import time
@@ -15,8 +14,6 @@ from perfkit.tracker.verdicts.trial import Trial
 
 log = logging.getLogger(__name__)
 
-# This many pairs give every benchmark a bound. Then edited code gets every other round to itself.
-_EVEN_ROUNDS = 5
 # A gate or a night asks whether anything is worse, and waits no longer to learn if it is better.
 PATIENCE = 10
 
@@ -51,25 +48,26 @@ def run_trials(
                 reported_at = now
                 log.info("%s", _status(trials, deadline))
 
-    for number in itertools.count():
-        if not (due := unsettled(trials)):
-            return
-        if number > _EVEN_ROUNDS and number % 2:
-            due = [each for each in due if each.exposure == "runs"] or due
+    while due := unsettled(trials):
         # One run settles a counter, so a short budget is best spent there.
         due.sort(key=lambda each: (not each.benchmark.declaration.exact, each.exposure != "runs"))
         started = time.monotonic()
         measure_round(due)
         # A large suite has time for few rounds, too few to prove anything by even shares.
-        suspects = unsettled(filter(_is_suspect, due))
-        share = (time.monotonic() - started) / max(len(suspects), 1)
-        limits = [(each, each.seconds + share) for each in suspects]
-        while due := unsettled(at for at, most in limits if at.seconds < most and _is_suspect(at)):
+        # So those likeliest to have regressed share as much time again.
+        rank = max([1, *map(_priority, unsettled(due))])
+        favoured = unsettled(each for each in due if _priority(each) == rank)
+        share = (time.monotonic() - started) / max(len(favoured), 1)
+        limits = [(each, each.seconds + share) for each in favoured]
+        while due := unsettled(
+            each for each, most in limits if each.seconds < most and _priority(each) >= rank
+        ):
             measure_round(due)
 
 
-def _is_suspect(trial: Trial) -> bool:
-    return trial.exposure == "runs" and trial.looks_worse
+def _priority(trial: Trial) -> int:
+    """Rank edited code that looks worse over other edited code, and that over the rest."""
+    return 0 if trial.exposure != "runs" else 1 + trial.looks_worse
 
 
 def _status(trials: list[Trial], deadline: Deadline) -> str:
