@@ -7,8 +7,6 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from perfkit.tracker.bisection.confidence import confidence
 from perfkit.tracker.bisection.lineage import Lineage
 from perfkit.tracker.bisection.posterior import Posterior
@@ -16,6 +14,7 @@ from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision
 from perfkit.tracker.formatting import format_commit
 from perfkit.tracker.measuring.executor import Executor
+from perfkit.tracker.measuring.tasks import Pair
 from perfkit.tracker.storage.records import Probe
 from perfkit.tracker.verdicts.scheduling import run_trials
 from perfkit.tracker.verdicts.trial import Trial, change_of
@@ -24,11 +23,13 @@ log = logging.getLogger(__name__)
 
 OUT_OF_TIME = "the budget ran out; run the same command again to go on"
 
-_SURE_ENOUGH_TO_CONFIRM = 0.95
+_SURE_ENOUGH = 0.95
 _CONFIRMATION_ALPHA = 0.02
 _MOST_PAIRS_A_PROBE = 4
-# This many pairs in a row between the two levels mean that there is more than one step.
-_PAIRS_ON_A_PLATEAU = 4
+# A check whose pairs leave its commit less likely than this gives way to further probes.
+_DOUBTFUL = 0.3
+# Where no single step fits, every check would give way. So after this many, one runs to its end.
+_MOST_DOUBTS = 2
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,13 @@ class Locator:
         self._ends = ends
         self._posterior = Posterior(len(line) - 1)
         self._probes: dict[int, Trial] = {}
-        self._pairs_between_levels = 0
+        self._checks: dict[tuple[int, int], Trial] = {}
+        self._doubts = 0
         # One run tells whether a revision has a failure, or a counter's step.
         self._is_certain = ends.failure is not None or ends.benchmark.declaration.exact
+        if not self._is_certain:
+            for pair in ends.pairs:
+                self._posterior.observe(0, len(line) - 1, self._share(pair))
 
     def locate(self) -> Step | ClearedRange:
         line, posterior = self._line, self._posterior
@@ -89,24 +94,28 @@ class Locator:
             return Step(line[1:], confidence(line, self._ends, []), self._ends)
         while not self._search.deadline.passed:
             good, bad, chance = posterior.likeliest()
-            if chance < (1 - 1e-9 if self._is_certain else _SURE_ENOUGH_TO_CONFIRM):
-                if plateau := self._probe_round():
-                    return ClearedRange(plateau, plateau)
+            if posterior.chance_of_creep > _SURE_ENOUGH:
+                middle = line[posterior.middle()]
+                return ClearedRange(middle, middle)
+            if chance < (1 - 1e-9 if self._is_certain else _SURE_ENOUGH):
+                self._probe_round()
                 continue
-            trial = self._confirm(line[good], line[bad])
+            trial = self._confirm(good, bad)
             if shows_the_step(trial, self._ends):
                 note = "those between cannot be measured" if bad - good > 1 else None
                 sureness = confidence(line, trial, [self._ends, *self._probes.values()])
                 return Step(line[good + 1 : bad + 1], sureness, trial, note)
             if trial.failure and trial.failure.revision in line[1:-1]:
                 posterior.step_round(line.index(trial.failure.revision))
+            elif self._is_doubted(good, bad):
+                self._doubts += 1
             elif not self._search.deadline.passed:
                 return ClearedRange(line[good], line[bad])
         candidates = [line[index] for index in posterior.credible()]
         return Step(candidates, 0.0, note=OUT_OF_TIME)
 
-    def _probe_round(self) -> Revision | None:
-        """Probe as many revisions as can be measured at once. Return one on a plateau."""
+    def _probe_round(self) -> None:
+        """Probe as many revisions as can be measured at once."""
         line, posterior, search = self._line, self._posterior, self._search
         indices = posterior.best_probes(search.executor.capacity)
         for index in indices:
@@ -115,9 +124,6 @@ class Locator:
         for index, first in zip(indices, started, strict=True):
             if index == indices[0] or (posterior.is_in_doubt(index) and not search.deadline.passed):
                 self._probe(index, first)
-                if self._pairs_between_levels >= _PAIRS_ON_A_PLATEAU:
-                    return line[index]
-        return None
 
     def _probe(self, index: int, outcome: Future[Any]) -> None:
         trial, search = self._probes[index], self._search
@@ -155,31 +161,39 @@ class Locator:
         if ends.failure:
             posterior.observe_exactly(index, is_bad=False)
             return
-        # The share runs from 0 at the good end's level to 1 at the bad end's.
-        share = change_of(trial.pairs[-1], relative=ends.is_relative) / ends.change
+        share = self._share(trial.pairs[-1])
         if self._is_certain:
             posterior.observe_exactly(index, is_bad=share >= 0.5)
-            return
-        # A few pairs at the ends may have agreed by luck, hence the floor.
-        noise = max(float(np.std(ends.changes, ddof=1)) / abs(ends.change), 0.1)
-        posterior.observe(index, _heavy_tailed_cdf((share - 0.5) / noise))
-        is_between = abs(share - 0.5) < 0.25
-        self._pairs_between_levels = self._pairs_between_levels + 1 if is_between else 0
+        else:
+            posterior.observe(0, index, share)
 
-    def _confirm(self, good: Revision, bad: Revision) -> Trial:
+    def _share(self, pair: Pair) -> float:
+        """Scale a pair's change, so that the change between the ends is 1."""
+        return change_of(pair, relative=self._ends.is_relative) / self._ends.change
+
+    def _is_doubted(self, good: int, bad: int) -> bool:
+        return self._doubts < _MOST_DOUBTS and self._posterior.chance_between(good, bad) < _DOUBTFUL
+
+    def _confirm(self, good: int, bad: int) -> Trial:
         """Take fresh pairs, which the search did not choose by, until they show a step or none."""
         ends, search = self._ends, self._search
-        log.info("checking %s against %s", search.label(bad), search.label(good))
-        trial = ends.between(good, bad, alpha=_CONFIRMATION_ALPHA)
+        before, after = self._line[good], self._line[bad]
+        log.info("checking %s against %s", search.label(after), search.label(before))
+        fresh = ends.between(before, after, alpha=_CONFIRMATION_ALPHA)
+        trial = self._checks.setdefault((good, bad), fresh)
         if self._is_certain or not ends.is_relative:
             return search.settle(trial)
         # The two bounds overlap, so that no step is of a size that never settles.
         too_little = min(math.log1p(ends.threshold), abs(ends.change) / 2)
         trial.threshold = math.expm1(too_little / 2)
-        direction = math.copysign(1, ends.change)
-        return search.settle(trial, lambda: max(direction * at for at in trial.bounds) < too_little)
+        direction, seen = math.copysign(1, ends.change), len(trial.pairs)
 
+        def is_refuted() -> bool:
+            nonlocal seen
+            for pair in trial.pairs[seen:]:
+                self._posterior.observe(good, bad, self._share(pair))
+            seen = len(trial.pairs)
+            is_too_small = max(direction * at for at in trial.bounds) < too_little
+            return is_too_small or self._is_doubted(good, bad)
 
-def _heavy_tailed_cdf(t: float) -> float:
-    """Student's t with four degrees of freedom, so that one wild pair cannot settle a search."""
-    return 0.5 + t * (t * t + 6) / (2 * math.pow(t * t + 4, 1.5))
+        return search.settle(trial, is_refuted)

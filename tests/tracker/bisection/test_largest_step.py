@@ -17,6 +17,25 @@ def test_the_right_commit_is_named_under_noise_and_wild_measurements():
     assert tally["right"] >= 124
 
 
+def test_a_step_smaller_than_the_noise_is_found_though_the_ends_overstate_it():
+    named = Counter()
+    for seed in range(32):
+        line = SimulatedLine(levels({1 + seed: 1.02}), 0.03, seed)
+        found = culprit(search(line, pairs=330, threshold=0.01, margin=1 / 3))
+        named[found and found == 1 + seed] += 1
+    assert named[False] == 0
+    assert named[True] >= 29
+
+
+def test_frequent_unlucky_processes_do_not_draw_out_a_search():
+    pairs = []
+    for seed in range(30):
+        line = SimulatedLine(levels({2 + seed: 1.02}), 0.013, seed, wild=0.3)
+        assert culprit(search(line, threshold=0.01, margin=1 / 3)) == 2 + seed
+        pairs.append(len(line.asked))
+    assert sum(pairs) / len(pairs) < 200
+
+
 @pytest.mark.parametrize(
     ("steps", "largest"),
     [
@@ -34,8 +53,9 @@ def test_the_largest_of_several_steps_is_named(steps, largest, exact):
         assert culprit(search(line, exact=exact)) in largest
 
 
-def test_slow_creep_blames_nobody():
-    step = search(SimulatedLine(levels(dict.fromkeys(range(33), 1.004)), 0.01), pairs=2000)
+@pytest.mark.parametrize("creeping", [range(33), range(20, 32), range(1, 33, 3)])
+def test_slow_creep_blames_nobody(creeping):
+    step = search(SimulatedLine(levels(dict.fromkeys(creeping, 1.006)), 0.01), pairs=500)
     assert culprit(step) is None
     assert "builds up slowly" in step.note
 
@@ -131,3 +151,9 @@ def test_whichever_commits_are_broken_the_guilty_one_is_a_candidate(exact):
         values[1:-1] = [rng.choice([value, "build", "run"]) for value in values[1:-1]]
         step = search(SimulatedLine(values, 0 if exact else 0.01, seed), exact=exact)
         assert str(guilty) in [each.commit for each in step.candidates], values
+
+
+def test_a_step_amid_creep_is_found_though_the_middle_commit_is_broken():
+    values = levels(dict.fromkeys(range(33), 1.01) | {30: 1.08})
+    values[16] = "build"
+    assert culprit(search(SimulatedLine(values, 0.005), pairs=2000)) == 30
