@@ -65,6 +65,11 @@ class Candidate:
     def resolved(self) -> Alert:
         return resolve(self.alert, self.log)
 
+    def span(self, history: History) -> tuple[float, float]:
+        """Give the positions around the change. A culprit outranks the history's range."""
+        at = history.locate(self.resolved.culprit or "")
+        return (self.low, self.high) if at is None else (math.nextafter(at, -math.inf), at)
+
 
 class Reconciler:
     """Builds the alerts of one series."""
@@ -276,7 +281,8 @@ class Reconciler:
         run = evidence.step
         if run is None or run.verdict == "inconclusive":
             return [], True
-        inside = [each for each in self._candidates if self._may_lie_in(each, low, high)]
+        spans = {each: each.span(self._history) for each in self._candidates}
+        inside = [each for each, (start, end) in spans.items() if low < end and start < high]
         standing = [
             each
             for each in inside
@@ -297,11 +303,6 @@ class Reconciler:
             return covered, True
         is_explained = sum(each.resolved.size for each in standing) >= log_size(run.ratio) / 2
         return (standing if is_explained and len(standing) == 1 else []), is_explained
-
-    def _may_lie_in(self, candidate: Candidate, low: float, high: float) -> bool:
-        """A culprit outranks the history, which may have put the step some points away."""
-        at = self._history.locate(candidate.resolved.culprit or "")
-        return low < candidate.high and candidate.low < high if at is None else low < at <= high
 
     def _raise(self, evidence: Evidence, low: float, high: float) -> None:
         """Make an alert of a regression that only paired runs have shown."""
@@ -386,7 +387,7 @@ class Reconciler:
             change.bad
             for change in self._reviewed.changes
             if change.kind == "improvement"
-            and change.bad > (candidate.high if at is None else at)
+            and change.bad > candidate.span(self._history)[1]
             and log_size(change.ratio) >= _UNDOING_SHARE * alert.size
             and not (candidate.change and change.bad == candidate.change.undone_at)
         )
@@ -398,13 +399,10 @@ class Reconciler:
         if log.recovery or not (shown := proof(candidate.alert, log)):
             return log.recovery
         (first, run), locate = shown, self._history.locate
-        start = locate(first.good)
-        culprit = candidate.resolved.culprit
-        end = locate(culprit or first.bad)
-        start, end = (
-            candidate.low if start is None else start,
-            candidate.high if end is None else end,
-        )
+        start, end = candidate.span(self._history)
+        if not candidate.resolved.culprit:
+            good, bad = locate(first.good), locate(first.bad)
+            start, end = start if good is None else good, end if bad is None else bad
         for later in self._records.evidence:
             ends, low, high = later.ends, locate(later.good), locate(later.bad)
             if (later.id or 0) <= (first.id or 0) or later in log.evidence:
@@ -412,8 +410,7 @@ class Reconciler:
             if ends is None or low is None or high is None or high < end:
                 continue
             is_undone = ends.verdict == "improvement" and log_size(ends.ratio) >= _to_undo(run)
-            starts_before = low < end if culprit else low <= start
-            spans_it = starts_before and high > end and not first.is_environment
+            spans_it = low <= start and high > end and not first.is_environment
             if (is_undone and low >= end) or (spans_it and rules_out(ends, run.ratio)):
                 return later
         return None

@@ -95,13 +95,13 @@ class Review:
     def settled_since(self, key: SeriesKey, commit: str) -> list[Alert]:
         """A series' changes after a commit that were confirmed or accepted, oldest first."""
         series, start = self.history.find_series(key), self.history.locate(commit)
-        found = [
-            each
+        ends = {
+            each: each.span(self.history)[1]
             for each in self._by_series.get(series.key if series else key, [])
-            if (start is None or each.high > start)
-            and (each.resolved.status in ("confirmed", "accepted") or proof(each.alert, each.log))
-        ]
-        return [each.resolved for each in sorted(found, key=lambda each: each.high)]
+            if each.resolved.status in ("confirmed", "accepted") or proof(each.alert, each.log)
+        }
+        later = [each for each, end in ends.items() if start is None or end > start]
+        return [each.resolved for each in sorted(later, key=ends.__getitem__)]
 
     @cached_property
     def incident_of(self) -> dict[str, Incident]:
@@ -176,6 +176,9 @@ def record(store: Store, review: Review) -> list[Alert]:
     with store.transaction():
         remember(store, review, by_nightly=True)
         new = []
+        raised = {each.id for each in store.all(ALERTS) if each.raised}
+        # The history may find a step again, some way off, that paired runs have already placed.
+        told = {(each.series, each.culprit) for each in review.alerts if each.id in raised}
         for alert in review.alerts:
             is_due = alert.is_open and alert.status == "confirmed"
             stored = store.get(ALERTS, id=alert.id) if is_due else None
@@ -184,7 +187,8 @@ def record(store: Store, review: Review) -> list[Alert]:
             # Somebody may have decided on it since the review.
             if store.all(DECISIONS, alert=alert.id) == review.log(alert).decisions:
                 store.put(ALERTS, stored.model_copy(update={"raised": True}))
-                new.append(alert)
+                if not alert.culprit or (alert.series, alert.culprit) not in told:
+                    new.append(alert)
         return new
 
 

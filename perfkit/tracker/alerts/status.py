@@ -121,6 +121,11 @@ def pending(alert: Alert, log: AlertLog) -> Iterator[PendingMeasurement]:
         yield PendingMeasurement(alert, "environment", alert.good, alert.bad)
 
 
+def is_answered(run: Comparison) -> bool:
+    """Whether the nightly has no more to learn from a paired run."""
+    return run.verdict != "inconclusive" or bool(run.note) or run.pairs >= MOST_PAIRS
+
+
 def _measured(alert: Alert, log: AlertLog) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     if alert.kind == "regression":

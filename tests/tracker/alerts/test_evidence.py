@@ -6,7 +6,7 @@ import perfkit
 from perfkit.tracker.report.catalog import Catalog
 from perfkit.tracker.report.incident_log import timeline
 from perfkit.tracker.report.table_data import table_entries
-from tests.support.evidence import SERIES, UPGRADE, Tracked, comparison
+from tests.support.evidence import SERIES, UPGRADE, Tracked, bisection, comparison
 from tests.support.results import noisy
 
 OLD, NEW = {"requirements": {"dep": "1.0"}}, {"requirements": {"dep": "2.0"}}
@@ -68,6 +68,17 @@ def test_an_amended_culprit_is_dropped_and_looked_for_again(tracked):
     assert needs(tracked) == ["comparison"]
     tracked.bisect(11, 12, 12, 1.5, "nightly")
     assert (tracked.regressions()[0].culprit, tracked.record()) == (tracked.commits[12], [])
+
+
+def test_a_step_that_the_history_finds_again_elsewhere_is_not_new(tracked):
+    tracked.measure(noisy((1, 12))).bisect(8, 11, 10, 1.05, "nightly")
+    [first] = tracked.record()
+    tracked.measure(noisy((1.3, 8)), start=12)
+    [again] = [each for each in tracked.regressions() if each.id != first.id]
+    found = bisection(tracked.commits[9], tracked.commits[13], tracked.commits[10], 1.05)
+    tracked.add(9, 13, found, "nightly", alert=again.id)
+    assert [each.culprit for each in tracked.regressions()] == [tracked.commits[10]] * 2
+    assert tracked.record() == []
 
 
 def test_an_anchor_raises_an_alert_once_and_later_pairs_fix_it(rough):
