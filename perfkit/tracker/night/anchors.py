@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.alerts.status import MOST_PAIRS
+from perfkit.tracker.alerts.status import is_answered
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.formatting import format_count
 from perfkit.tracker.git import Repository, git
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.suite import Benchmark
-from perfkit.tracker.night.investigation import settle
+from perfkit.tracker.night.investigation import run_night_trials
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import SeriesKey
 from perfkit.tracker.storage.store import Store
@@ -78,13 +78,13 @@ class AnchorCheck:
                 log.info("pairing %s with %s, the anchor of %s", newest, anchor, count)
             for first in range(0, len(group), _BATCH):
                 batch = group[first : first + _BATCH]
-                settle(self.session.executor, batch, deadline)
+                run_night_trials(self.session.executor, batch, deadline)
             for trial in group:
                 trial.patience = 0
                 name, comparison = trial.benchmark.name, trial.comparison()
                 key = SeriesKey(name, self.session.machine, newest.environment)
                 add_evidence(self.store, key, anchor.commit, newest.commit, comparison, "anchor")
-                if not trial.is_settled and len(trial.pairs) < MOST_PAIRS:
+                if not is_answered(comparison):
                     unreached.append(name)
         return unreached
 
@@ -101,7 +101,7 @@ class AnchorCheck:
             key = SeriesKey(benchmark.name, self.session.machine, newest.environment)
             earlier = runs[benchmark.name]
             own = [each for each in earlier if each.machine == self.session.machine]
-            answered = [each for each in own if _is_answered(each)]
+            answered = [each for each in own if each.comparison and is_answered(each.comparison)]
             anchor = self._anchor(key, next(reversed(own or earlier), None))
             if anchor not in shared:
                 shared[anchor] = _shared_ancestor(self.session.repository, anchor, newest.commit)
@@ -134,11 +134,6 @@ class AnchorCheck:
             return False
         has_anchor = history.position_of.get(anchor) in series.positions
         return self.review.series[series.key].muted or (benchmark.declaration.exact and has_anchor)
-
-
-def _is_answered(evidence: Evidence) -> bool:
-    seen = evidence.comparison
-    return bool(seen and (seen.verdict != "inconclusive" or seen.note or seen.pairs >= MOST_PAIRS))
 
 
 def _shared_ancestor(repository: Repository, anchor: str, newest: str) -> str | None:

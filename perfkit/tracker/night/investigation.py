@@ -3,7 +3,9 @@
 import logging
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.reconcile import LOCATION_SLACK
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.alerts.status import MOST_PAIRS, PendingMeasurement
+from perfkit.tracker.alerts.status import MOST_PAIRS, PendingMeasurement, is_answered
 from perfkit.tracker.bisection.journal import open_journal
 from perfkit.tracker.bisection.lineage import CommitLineage
 from perfkit.tracker.bisection.locate import Search, shows_the_step
@@ -29,28 +31,45 @@ from perfkit.tracker.verdicts.trial import Trial, start_trials
 
 log = logging.getLogger(__name__)
 
+_Item = TypeVar("_Item")
 
-def settle(executor: Executor, trials: list[Trial], deadline: Deadline) -> None:
+_MOST_PAIRS_IF_WORSE = 2 * MOST_PAIRS
+
+
+def run_night_trials(executor: Executor, trials: list[Trial], deadline: Deadline) -> None:
     """Give trials a night's pairs. Then a sure change counts if its estimate is large enough."""
     run_trials(executor, trials, deadline, most_pairs=MOST_PAIRS)
-    for trial in trials:
-        if len(trial.pairs) >= MOST_PAIRS:
-            trial.margin = ENDS_MARGIN
+    spent = [trial for trial in trials if len(trial.pairs) >= MOST_PAIRS]
+    for trial in spent:
+        trial.margin = ENDS_MARGIN
+    # On a noisy machine, giving up on what looks like a regression would report it a night late.
+    worse = [trial for trial in spent if trial.looks_worse]
+
+    def is_enough() -> bool:
+        return all(trial.is_settled or not trial.looks_worse for trial in worse)
+
+    run_trials(executor, worse, deadline, is_enough, most_pairs=_MOST_PAIRS_IF_WORSE)
 
 
 def pending_here(
     session: Session, review: Review, selection: Selection
 ) -> list[tuple[str, PendingMeasurement]]:
     """List the measurements that this machine's alerts need, each with its environment."""
-    environments = {each.name for each in session.matrix.available}
     return [
-        (series.latest_environment, due)
+        (environment, due)
         for due in review.pending()
-        if (series := review.history.series_by_key[due.alert.series])
-        and series.latest_machine == session.machine
-        and series.latest_environment in environments
-        and selection.matches(due.alert.benchmark)
+        if (environment := environment_here(session, review, due.alert, selection)) is not None
     ]
+
+
+def environment_here(
+    session: Session, review: Review, alert: Alert, selection: Selection
+) -> str | None:
+    """Name the environment in which tonight's run can measure an alert, if it can."""
+    series = review.history.series_by_key[alert.series]
+    is_here = series.latest_machine == session.machine and selection.matches(alert.benchmark)
+    is_made = any(each.name == series.latest_environment for each in session.matrix.available)
+    return series.latest_environment if is_here and is_made else None
 
 
 @dataclass(frozen=True)
@@ -65,10 +84,8 @@ class Investigator:
         for name, due in pending_here(self.session, self.review, selection):
             if due.need != "environment" and self._is_range(due.good, due.bad):
                 groups[Revision(due.good, name), Revision(due.bad, name)].append(due.alert)
-        for number, ((good, bad), alerts) in enumerate(groups.items(), 1):
-            if not deadline.passed:
-                share = deadline if number == len(groups) else deadline.share(0.6)
-                self._look_into(good, bad, alerts, share)
+        for (good, bad), share in _in_turn(list(groups), deadline):
+            self._look_into(good, bad, groups[good, bad], share)
 
     def _is_range(self, good: str, bad: str) -> bool:
         repository = self.session.repository
@@ -83,28 +100,27 @@ class Investigator:
         if not (trials := self._start(good, bad, alerts)):
             return
         journal = open_journal(session, good, bad)
-        settle(journal, list(trials.values()), deadline.share(0.5))
+        run_night_trials(journal, list(trials.values()), deadline.share(0.5))
         for alert, trial in trials.items():
             if trial.verdict == "same" and alert.is_open and (wider := self._widened(alert, trial)):
-                settle(journal, [wider], deadline.share(0.3))
+                run_night_trials(journal, [wider], deadline.share(0.3))
                 trials[alert] = trial = wider
             self._save(alert, trial.before, trial.after, trial.comparison())
 
         lineage = CommitLineage(session.repository)
         steps = [(lineage.parents(at)[0], at) for at in self._sole_culprit(good, bad)]
-        for alert, trial in trials.items():
-            if trial.verdict != "regression" or deadline.passed:
-                continue
-            search = Search(journal, lineage, deadline)
+        due = [alert for alert, trial in trials.items() if trial.verdict == "regression"]
+        for alert, share in _in_turn(due.copy(), deadline):
+            trial, search = trials[alert], Search(journal, lineage, share)
             bisection = explain_change(session, search, _at_known_step(search, trial, steps))
             if bisection.culprit:
                 culprit = bad._replace(commit=bisection.culprit)
                 steps.append((lineage.parents(culprit)[0], culprit))
-            if bisection.culprit or not deadline.passed:
+            if bisection.culprit or not share.passed:
                 self._save(alert, trial.before, trial.after, bisection)
+                due.remove(alert)
         # Replaying a run that had all its pairs would only repeat its lack of a verdict.
-        is_over = (each.is_settled or len(each.pairs) >= MOST_PAIRS for each in trials.values())
-        if not deadline.passed and all(is_over):
+        if not due and all(is_answered(at.comparison()) for at in trials.values()):
             journal.discard()
 
     def _sole_culprit(self, good: Revision, bad: Revision) -> list[Revision]:
@@ -155,12 +171,19 @@ class Investigator:
         add_evidence(self.store, alert.series, *ends, found, "nightly", alert=alert.id)
 
 
+def _in_turn(items: list[_Item], deadline: Deadline) -> Iterator[tuple[_Item, Deadline]]:
+    """Give each item most of the time left, so that one which never ends starves no other."""
+    for number, item in enumerate(items, 1):
+        if not deadline.passed:
+            yield item, deadline if number == len(items) else deadline.share(0.6)
+
+
 def _at_known_step(search: Search, ends: Trial, steps: list[tuple[Revision, Revision]]) -> Trial:
     """Benchmarks that moved together mostly share a culprit, which saves a search for each."""
     for step in dict.fromkeys(steps):
         if step != (ends.before, ends.after):
             trial = ends.between(*step)
-            settle(search.executor, [trial], search.deadline)
+            run_night_trials(search.executor, [trial], search.deadline)
             if shows_the_step(trial, ends) and (ends.broke or trial.change / ends.change > 0.5):
                 return trial
     return ends

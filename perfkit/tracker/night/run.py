@@ -19,6 +19,7 @@ from perfkit.tracker.night.backlog import CommitBacklog
 from perfkit.tracker.night.commits import line_of_commits
 from perfkit.tracker.night.groups import time_groups
 from perfkit.tracker.night.investigation import Investigator
+from perfkit.tracker.night.remainders import RemainderCheck
 from perfkit.tracker.night.results import check_writable
 from perfkit.tracker.night.upgrades import UpgradeCheck
 from perfkit.tracker.project import Project
@@ -157,6 +158,8 @@ class _NightWork:
                 anchors = AnchorCheck(session, store, self.review(), start)
                 self.unreached += anchors.check(revision, selection, share)
         self._investigate(self._deadline)
+        while RemainderCheck(session, store, self.review()).check(selection, self._deadline):
+            self._investigate(self._deadline)
         if self.backlog.work(self._deadline, self.review):
             self._investigate(self._deadline)
 

@@ -17,7 +17,7 @@ from perfkit.tracker.formatting import format_packages
 from perfkit.tracker.measuring.session import Session, package_changes
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import RunSuite
-from perfkit.tracker.night.investigation import pending_here, settle
+from perfkit.tracker.night.investigation import pending_here, run_night_trials
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Bisection, Comparison, PackageChange, SeriesKey
 from perfkit.tracker.storage.store import Store
@@ -105,7 +105,7 @@ class UpgradeCheck:
                 save(each.benchmark, each.model_copy(update={"packages": changes}))
             return True
         trials = start_trials(old, new, benchmarks, patience=PATIENCE)
-        settle(session.executor, trials, deadline.share(0.7))
+        run_night_trials(session.executor, trials, deadline.share(0.7))
         for trial in trials:
             trial.patience = 0
             if trial.pairs or trial.failure:

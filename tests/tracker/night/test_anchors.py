@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 
@@ -6,7 +7,7 @@ import perfkit
 from perfkit.tracker.alerts.status import MOST_PAIRS
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.measuring.tasks import Pair
-from perfkit.tracker.night.investigation import settle
+from perfkit.tracker.night.investigation import run_night_trials
 from perfkit.tracker.verdicts.trial import Trial
 from tests.support.projects import Project, counting
 from tests.support.simulation import FIRST, SECOND, SimulatedLine, benchmark
@@ -78,6 +79,23 @@ def test_a_fix_and_a_later_regression_in_one_night_do_not_hide_each_other(
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "values",
+    [(110, 110, 116), (105, 105, 116), (105, 116, 123)],
+    ids=["after", "before", "on both sides"],
+)
+def test_smaller_steps_beside_a_culprit_are_blamed_too(project, night, values):
+    night(100, luck=1.3, machine="old-host")
+    commits = [project.commit(counting(value)) for value in values[:-1]]
+    last, result = night(values[-1], luck=0.8, machine="new-host")
+    steps = zip([*commits, last], (100, *values), values, strict=False)
+    guilty = {commit: pytest.approx(now / before) for commit, before, now in steps if now > before}
+    assert {each.culprit: each.ratio for each in result.alerts if each.is_open} == guilty
+    assert len(result.new_regressions) == len(guilty)
+    assert night(values[-1], luck=0.8, machine="new-host")[1].new_regressions == []
+
+
+@pytest.mark.slow
 def test_creep_adds_up_against_the_anchor(night):
     lucks = (1.0, 1.4, 0.8, 1.2, 0.9)
     nights = [night(100 * 1.009**at, luck)[1] for at, luck in enumerate(lucks)]
@@ -122,10 +140,47 @@ def test_a_confirmed_step_is_bisected_though_the_machine_has_grown_noisy(tmp_pat
     ]
 
 
+@pytest.mark.slow
+def test_a_search_that_never_ends_leaves_time_for_another_in_the_same_range(tmp_path, monkeypatch):
+    calls = tmp_path / "calls"
+    suite = f"""
+        import random, subject
+
+        def counted():
+            with open({str(calls)!r}, "a") as file:
+                file.write(".")
+            return subject.count()
+
+        def track_elusive():
+            return {{0: 100, 3: 200}}.get(counted(), random.lognormvariate(5, 20))
+
+        def track_plain():
+            return 100 if counted() < 3 else 104
+    """
+    project = Project(tmp_path / "project", suite)
+    project.commit(counting(0))
+    perfkit.nightly(config=project.config, no_build=True)
+    guilty = [project.commit(counting(value)) for value in (1, 2, 3)][-1]
+    clock = SimpleNamespace(monotonic=lambda: calls.stat().st_size)
+    monkeypatch.setattr("perfkit.tracker.budget.time", clock)
+    alerts = perfkit.nightly(config=project.config, no_build=True, budget=200).alerts
+    assert ("suite.track_plain", guilty) in [(each.benchmark, each.culprit) for each in alerts]
+
+
 @pytest.mark.parametrize(("step", "verdict"), [(1.04, "regression"), (1.025, "inconclusive")])
 def test_after_a_nights_pairs_a_sure_change_counts_if_its_estimate_is_large_enough(step, verdict):
     trial = Trial(FIRST, SECOND, benchmark())
     trial.pairs = [Pair(1, step * luck) for luck in (0.97, 1.03) * (MOST_PAIRS // 2)]
     assert trial.verdict == "inconclusive"
-    settle(SimulatedLine([1, step], 0, 0), [trial], Deadline(math.inf))
+    run_night_trials(SimulatedLine([1, step], 0, 0), [trial], Deadline(math.inf))
     assert trial.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("step", "verdict", "goes_on"), [(1.05, "regression", True), (1.01, "inconclusive", False)]
+)
+def test_only_what_looks_worse_gets_more_than_a_nights_pairs(step, verdict, goes_on):
+    trial = Trial(FIRST, SECOND, benchmark())
+    trial.pairs = [Pair(1, step * luck) for luck in (0.92, 1 / 0.92) * (MOST_PAIRS // 2)]
+    run_night_trials(SimulatedLine([1, step], 0, 0), [trial], Deadline(math.inf))
+    assert (trial.verdict, len(trial.pairs) > MOST_PAIRS) == (verdict, goes_on)
