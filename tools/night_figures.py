@@ -35,21 +35,26 @@ def commit(project: Project, levels: dict[str, float], label: str) -> str:
     return project.commit({"subject.py": f"# {label}\n{source}"}, label)
 
 
-def play_night(project: Project, levels: dict[str, float], night: int) -> None:
+def play_night(
+    project: Project, levels: dict[str, float], guilty: dict[tuple[str, str], int], night: int
+) -> None:
+    """`guilty` gathers the night of each benchmark's changes, since a blame may come late."""
     rng = random.Random(night)
     changing = {name: rng.randrange(COMMITS_A_NIGHT) for name in GROWTH if night}
-    guilty = {}
     for index in range(COMMITS_A_NIGHT):
         changed = [name for name, at in changing.items() if at == index]
         levels |= {name: levels[name] * GROWTH[name] for name in changed}
-        guilty |= dict.fromkeys(changed, commit(project, levels, f"Night {night}, {index}"))
+        made = commit(project, levels, f"Night {night}, {index}")
+        guilty |= {(name, made): night for name in changed}
     with hogs(os.cpu_count() or 1):
         started = time.monotonic()
         result = perfkit.nightly(config=project.config, no_build=True, budget="5m")
     found = []
     for alert in (each for each in result.alerts if each.id in result.new_regressions):
         name = alert.benchmark.rpartition("_")[2]
-        blame = {guilty.get(name): "right commit", None: "no commit"}.get(alert.culprit, "OTHER")
+        blame = "WRONG COMMIT" if alert.culprit else "no commit"
+        if (name, alert.culprit) in guilty:
+            blame = f"the commit of night {guilty[name, alert.culprit]}"
         found.append(f"{name} {alert.ratio - 1:+.1%} ({blame})")
     print(f"night {night}, {time.monotonic() - started:.0f} s: {', '.join(found)}", flush=True)
 
@@ -60,8 +65,9 @@ def main() -> None:
     nights = parser.parse_args().nights
     with tempfile.TemporaryDirectory() as folder:
         project, levels = Project(Path(folder), SUITE), dict.fromkeys(GROWTH, 1.0)
+        guilty: dict[tuple[str, str], int] = {}
         for night in range(nights + 1):
-            play_night(project, levels, night)
+            play_night(project, levels, guilty, night)
 
 
 if __name__ == "__main__":
