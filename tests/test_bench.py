@@ -14,6 +14,8 @@ import pytest
 from perfkit.bench import Suite
 from tests.support.graphs import document
 
+pytestmark = pytest.mark.slow
+
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 USERS_SUITE = """
 from pathlib import Path

@@ -59,6 +59,7 @@ def values(config):
     return perfkit.history(config=config).set_index("commit")["value"].to_dict()
 
 
+@pytest.mark.slow
 def test_a_nightly_gives_the_alerts_that_it_gives_in_process(server, two_workers, tmp_path):
     project = Project(tmp_path / "fleet", NOSY_SUITE)
     commits = [project.commit(counting(value)) for value in (5, "(", 5, 9)]
@@ -103,6 +104,7 @@ def test_the_working_tree_of_a_shallow_clone_is_compared(server, two_workers, tm
     assert project.state() == before
 
 
+@pytest.mark.slow
 def test_a_bisection_probes_two_commits_at_once(server, two_workers, tmp_path):
     """The suite is kept apart from the repository, and the job comes from the service."""
     subject = Project(tmp_path / "subject")

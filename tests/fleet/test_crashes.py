@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 import perfkit
 from perfkit.tracker.storage.store import Store, store_path
@@ -21,6 +22,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.slow
 def test_each_commit_still_has_exactly_one_result(tmp_path):
     project = Project(tmp_path / "project", HELD_SUITE.format(folder=str(tmp_path)))
     expected = {project.commit(counting(value)): value for value in (3, 2, 1)}

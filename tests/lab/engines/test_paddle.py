@@ -154,6 +154,7 @@ def test_writing_the_bias_first_computes_the_same(paddle, monkeypatch):
     assert program.bf16_unused
 
 
+@pytest.mark.slow
 def test_the_scale_skip_is_worth_the_detector():
     with_bf16("paddle")
     effects = {each.rule: each for each in perfkit.ablate("picodet", engine="paddle").rules}

@@ -46,12 +46,14 @@ def test_minilm_stays_finite_on_padding(minilm, variant, tokens):
     assert np.isfinite(run_variant(model.graph, inputs, variant)["last_hidden_state"]).all()
 
 
+@pytest.mark.slow
 def test_minilm_runs_from_the_command_line_on_seeded_tokens():
     arguments = ["--shape", "input_ids=1x16", "--variant", "fp32"]
     (fp32,) = perfkit_json("run", pretrained(MINILM), *arguments)["variants"]
     assert fp32["error"] < 1e-4
 
 
+@pytest.mark.slow
 def test_resnet50_matches_its_torch_module():
     pretrained(RESNET_WEIGHTS)
     model, reference = import_figures.resnet50_and_reference()

@@ -69,6 +69,7 @@ def merged(tmp_path):
     return project, commits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("good", ["start", "other", "first"])
 def test_it_descends_into_the_guilty_merge(merged, good):
     project, commits = merged
@@ -91,6 +92,7 @@ def test_a_merge_of_two_harmless_sides_is_itself_the_culprit(tmp_path):
     assert "comes with the merge" in found.note
 
 
+@pytest.mark.slow
 def test_a_culprit_that_hides_among_broken_commits_is_inconclusive(tmp_path):
     project = Project(tmp_path)
     commits = [project.commit(counting(value)) for value in (1, 1, "(", "1/0", 2, 2)]
@@ -98,6 +100,7 @@ def test_a_culprit_that_hides_among_broken_commits_is_inconclusive(tmp_path):
     assert (found["culprit"], found["candidates"]) == (None, commits[2:5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "reason"), [("1 / 0", "ZeroDivisionError"), ("__import__('time').sleep(99)", "timed")]
 )
@@ -125,6 +128,7 @@ def test_wrong_ends_get_their_remedy(merged, tmp_path_factory):
     assert "git fetch --unshallow" in message("HEAD~2", "HEAD", cwd=shallow)
 
 
+@pytest.mark.slow
 def test_a_failure_that_has_been_mended_is_not_replayed(tmp_path):
     data = tmp_path / "data"
     source = f"def count():\n    return int(open({str(data)!r}).read())\n"

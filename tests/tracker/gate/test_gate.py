@@ -41,6 +41,7 @@ def test_the_working_tree_is_measured_and_left_as_it_was(tmp_path):
     assert project.state() == before
 
 
+@pytest.mark.slow
 def test_every_kind_of_benchmark_behaves_as_under_asv(tmp_path):
     suite = """
         import subject
@@ -108,6 +109,7 @@ def test_every_kind_of_benchmark_behaves_as_under_asv(tmp_path):
     assert ratios["suite.track_from_zero"] is None
 
 
+@pytest.mark.slow
 def test_a_broken_benchmark_is_no_pass_and_a_new_one_is_left_out(tmp_path):
     suite = """
         import time, subject

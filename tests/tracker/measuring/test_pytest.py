@@ -136,6 +136,7 @@ def test_the_working_trees_suite_is_paired_at_commits_that_lack_it(project):
     assert list(result.skipped) == ["tests.speed_it.test_skipped"]
 
 
+@pytest.mark.slow
 def test_only_a_benchmark_that_loads_a_change_is_timed(project):
     other = "def test_other(benchmark):\n    benchmark(int)"
     project.commit(costing(1) | {"test_a.py": COSTED, "test_b.py": other, "README": "a"})

@@ -56,6 +56,7 @@ def test_nights_measure_what_is_new_and_fail_once_for_a_regression(tmp_path):
     asv(project, "publish")
 
 
+@pytest.mark.slow
 def test_a_broken_commit_is_recorded_and_the_run_goes_on(tmp_path):
     project = Project(tmp_path, default_benchmark_timeout=3)
     faults = (1, "(", "1 / 0", "__import__('time').sleep(99)", 1)
@@ -75,6 +76,7 @@ def test_a_night_that_measured_nothing_is_a_failure(tmp_path):
     assert "no commit could be measured" in refusal("nightly", "--no-build", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_short_budget_takes_the_newest_and_bisects_the_rest_later(tmp_path):
     project = Project(tmp_path)
     project.commit(counting(1))
@@ -87,6 +89,7 @@ def test_a_short_budget_takes_the_newest_and_bisects_the_rest_later(tmp_path):
     assert [(each.id, each.culprit) for each in later.alerts] == [(short.alerts[0].id, commits[1])]
 
 
+@pytest.mark.slow
 def test_a_paired_run_dismisses_bad_luck_and_confirms_a_real_step(tmp_path, monkeypatch):
     project = Project(tmp_path, LUCKY_SUITE)
     for value in (100, 101, 100, 99, 100, 100):
@@ -131,6 +134,7 @@ def test_a_real_regression_behind_an_upgrade_is_still_found(tmp_path, monkeypatc
     assert [each.culprit for each in result.bisections] == [commit]
 
 
+@pytest.mark.slow
 def test_a_muted_series_is_recorded_and_the_night_passes(tmp_path):
     project = Project(tmp_path)
     project.commit(counting(1))
@@ -161,6 +165,7 @@ def test_every_environment_of_the_matrix_is_measured(tmp_path):
     assert sorted(perfkit.history(config=project.config)["value"]) == [10, 20]
 
 
+@pytest.mark.slow
 def test_two_nights_at_once_take_turns(tmp_path):
     project = Project(tmp_path)
     commits = [project.commit(counting(value)) for value in (3, 2, 1)]
@@ -228,6 +233,7 @@ def test_a_branch_that_is_gone_is_traced_to_the_configuration(tmp_path):
         night(project)
 
 
+@pytest.mark.slow
 def test_tags_are_measured_and_a_range_of_them_shows_what_changed(tmp_path):
     project = Project(tmp_path)
     project.commit(counting(1))

@@ -65,12 +65,14 @@ def test_a_profile_is_of_the_timed_part_and_speedscope_gets_both_sides(slowed, t
     assert ["load", "check", "sorted"] in new and ["load", "check", "sorted"] not in old
 
 
+@pytest.mark.slow
 def test_a_speed_up_is_explained_too(slowed):
     project, base, head = slowed
     why = perfkit.profile(head, base, config=project.config, no_build=True).why
     assert why.profile.summary.startswith("load, which was edited, no longer calls check")
 
 
+@pytest.mark.slow
 def test_the_working_tree_is_profiled_by_its_lines_of_peak_memory(tmp_path):
     suite = "import subject\ndef peakmem_work():\n    subject.work()\n"
     source = "def work():\n    kept = b'x' * 9_000_000\n    return len(kept)\n"
@@ -85,6 +87,7 @@ def test_the_working_tree_is_profiled_by_its_lines_of_peak_memory(tmp_path):
     assert why.profile.summary.startswith("subject/__init__.py:4, in work, which was edited,")
 
 
+@pytest.mark.slow
 def test_memory_that_an_import_keeps_is_charged_to_its_line(tmp_path):
     project = Project(tmp_path, "import subject\ndef peakmem_nothing(): ...\n")
     ends = [project.commit({"subject.py": f"\nTABLE = b'x' * {size}\n"}) for size in (9, 9**8)]
@@ -93,6 +96,7 @@ def test_memory_that_an_import_keeps_is_charged_to_its_line(tmp_path):
     assert line.after == pytest.approx(9**8, rel=0.01)
 
 
+@pytest.mark.slow
 def test_memory_that_python_cannot_see_is_not_guessed_at(tmp_path):
     project = Project(tmp_path, "import subject\ndef peakmem_work():\n    subject.work()\n")
     source = "import mmap\ndef work():\n    mmap.mmap(-1, {}, flags={})\n"
@@ -122,6 +126,7 @@ def test_a_profile_that_fails_costs_only_the_why(tmp_path, fault, reason):
     assert reason in found.why.profile.summary
 
 
+@pytest.mark.slow
 def test_a_profile_that_hangs_ends_with_its_budget(tmp_path):
     suite = """
         import sys, time, subject
@@ -147,6 +152,7 @@ def test_a_profile_is_of_one_benchmark_of_time_or_memory(tmp_path):
     assert "track_b has no profile" in commands.refusal(*arguments, "--bench=track")
 
 
+@pytest.mark.slow
 def test_a_pytest_benchmark_is_profiled(tmp_path, monkeypatch):
     project = PlainProject(tmp_path)
     test = "import subject\ndef test_work(benchmark):\n    benchmark(subject.work)\n"
@@ -157,6 +163,7 @@ def test_a_pytest_benchmark_is_profiled(tmp_path, monkeypatch):
     assert_the_call_is_blamed(result.why)
 
 
+@pytest.mark.slow
 def test_a_fleet_worker_profiles(slowed, tmp_path):
     project, base, head = slowed
     with RedisServer(tmp_path) as server, workers(server, tmp_path / "workers", 1):

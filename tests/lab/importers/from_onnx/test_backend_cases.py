@@ -1,11 +1,14 @@
 import re
 
+import pytest
+
 from perfkit.lab.importers.from_onnx.support import supported_ops
 from tools.onnx_cases import claimed_cases, refusal_of
 
 NAMES_ITS_CAUSE = re.compile(r"not supported|does not support|is no tensor|'reduction' cannot be")
 
 
+@pytest.mark.slow
 def test_each_of_onnxs_own_cases_passes_or_is_refused_by_name():
     passed_ops, refusals, cases = set(), {}, claimed_cases()
     for case in cases:
