@@ -2,6 +2,7 @@
 
 import logging
 
+from perfkit.tracker.bisection.lineage import merged_branches
 from perfkit.tracker.bisection.locate import (
     OUT_OF_TIME,
     ClearedRange,
@@ -80,15 +81,10 @@ def _inside_merge(search: Search, step: Step) -> Step:
     merge = step.confirmation
     if merge is None or len(step.candidates) > 1:
         return step
-    first_parent, *tips = search.lineage.parents(merge.after)
     note = step.note
-    for tip in tips:
-        branch = search.lineage.first_parents(tip, first_parent)
-        fork = search.lineage.parents(branch[0])[:1] if branch else []
-        if not fork:
-            continue
+    for fork, *branch in merged_branches(search.lineage, merge.after):
         log.info("descending into the branch that %s merged", search.label(merge.after))
-        trial = _retrial(search, fork[0], tip, merge)
+        trial = _retrial(search, fork, branch[-1], merge)
         if shows_the_step(trial, merge):
             return largest_step(search, trial)
         if trial.failure or not trial.is_settled:

@@ -1,5 +1,6 @@
 """The orders in which revisions can be searched: git's history, or a plain sequence."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,6 +16,15 @@ class Lineage(Protocol):
 
     def first_parents(self, tip: Revision, after: Revision) -> list[Revision]:
         """List the line that leads to `tip`, oldest first, less what `after` contains."""
+
+
+def merged_branches(lineage: Lineage, merge: Revision) -> Iterator[list[Revision]]:
+    """Give the line of each branch that a commit merged, from the commit it forked at."""
+    first_parent, *tips = lineage.parents(merge)
+    for tip in tips:
+        branch = lineage.first_parents(tip, first_parent)
+        if branch and (fork := lineage.parents(branch[0])[:1]):
+            yield fork + branch
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ A search names one step and the anchor moves past the whole range, so another st
 
 import logging
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,9 +13,10 @@ from perfkit.tracker.alerts.alert import Alert, log_size
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.alerts.status import explanation, is_answered
-from perfkit.tracker.bisection.lineage import CommitLineage
+from perfkit.tracker.bisection.lineage import CommitLineage, merged_branches
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
+from perfkit.tracker.git import Repository, git
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.night.investigation import environment_here, run_night_trials
 from perfkit.tracker.selection import Selection
@@ -24,6 +26,8 @@ from perfkit.tracker.verdicts.scheduling import PATIENCE
 from perfkit.tracker.verdicts.trial import start_trials
 
 log = logging.getLogger(__name__)
+
+_Range = tuple[Revision, Revision]
 
 # A remainder under this share of the step is taken for noise, unless the intervals rule that out.
 _NOTABLE_SHARE = 0.25
@@ -46,7 +50,7 @@ class RemainderCheck:
                         found |= self._pair(alert, before, after, deadline)
         return found
 
-    def _sides(self, alert: Alert, environment: str) -> Iterator[tuple[Revision, Revision]]:
+    def _sides(self, alert: Alert, environment: str) -> Iterator[_Range]:
         repository, own = self.session.repository, self.review.log(alert)
         found = explanation(alert, own)
         if not (found and found.culprit and found.step and found.source == "nightly"):
@@ -59,12 +63,7 @@ class RemainderCheck:
             return
         good, bad = (Revision(commit, environment) for commit in ends)
         line = [good, *CommitLineage(repository).first_parents(bad, good)]
-        # A culprit in a merged branch reaches the line with its merge.
-        for at in range(1, len(line)):
-            if repository.is_ancestor(found.culprit, line[at].commit):
-                sides = (good, line[at - 1]), (line[at], bad)
-                yield from (side for side in sides if side[0] != side[1])
-                return
+        yield from (side for side in _around(repository, found.culprit, line) if side[0] != side[1])
 
     def _is_known(self, alert: Alert, before: Revision, after: Revision) -> bool:
         return any(
@@ -89,6 +88,23 @@ class RemainderCheck:
         ends = before.commit, after.commit
         add_evidence(self.store, alert.series, *ends, trial.comparison(), "nightly")
         return trial.verdict == "regression"
+
+
+def _around(repository: Repository, culprit: str, line: list[Revision]) -> Iterator[_Range]:
+    """Split a line at the commit that brought the culprit, and so too a branch that it merged."""
+    at = bisect_left(line, True, key=lambda each: repository.is_ancestor(culprit, each.commit))
+    if not 0 < at < len(line):
+        return
+    yield line[0], line[at - 1]
+    yield line[at], line[-1]
+    if line[at].commit == culprit:
+        return
+    for branch in merged_branches(CommitLineage(repository), line[at]):
+        for before, after in _around(repository, culprit, branch):
+            # A branch that caught up with the line shows the line's old steps as its own.
+            shared = git(repository.path, "merge-base", line[at - 1].commit, after.commit)
+            if repository.is_ancestor(shared.strip(), before.commit):
+                yield before, after
 
 
 def _leaves_more(whole: Comparison, step: Comparison, threshold: float) -> bool:
