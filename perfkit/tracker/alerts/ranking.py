@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from perfkit.tracker.alerts.alert import BY_URGENCY, Alert, log_size
-from perfkit.tracker.alerts.reconcile import Candidate, SeriesReview
+from perfkit.tracker.alerts.candidate import Candidate, SeriesReview
 from perfkit.tracker.history.machines import DAY
 from perfkit.tracker.history.series import History, Series
 from perfkit.tracker.storage.records import SeriesKey

@@ -8,34 +8,18 @@ from statistics import median
 import numpy as np
 
 from perfkit.tracker.alerts.alert import Alert, log_size
+from perfkit.tracker.alerts.candidate import Candidate, SeriesReview
+from perfkit.tracker.alerts.fixes import Fixes
 from perfkit.tracker.alerts.identity import fresh_id, recognise, releases
-from perfkit.tracker.alerts.status import AlertLog, is_cleared, proof, resolve, rules_out
-from perfkit.tracker.detection.findings import Change, Level
-from perfkit.tracker.detection.recovery import Recoveries
-from perfkit.tracker.history.series import History, Series
+from perfkit.tracker.alerts.status import AlertLog, is_cleared, proof
+from perfkit.tracker.detection.findings import Change
+from perfkit.tracker.history.series import History
 from perfkit.tracker.settings import PAIRED_THRESHOLD
-from perfkit.tracker.storage.records import Comparison
-from perfkit.tracker.storage.tables import Decision, Evidence, StoredAlert
+from perfkit.tracker.storage.tables import Evidence, StoredAlert
 
 # In a noisy history a step may seem to lie this many points from where it does.
 LOCATION_SLACK = 3
-# An improvement undoes a regression if it is at least this share of its size.
-_UNDOING_SHARE = 0.7
 _BASELINE_POINTS = 9
-
-
-@dataclass(frozen=True, eq=False)
-class SeriesReview:
-    """One series with what detection found in it and what people decided about it."""
-
-    series: Series
-    """The series without its excluded points."""
-    levels: list[Level]
-    changes: list[Change]
-    excluded: frozenset[str]
-    """The commits whose points detection ignores."""
-    muted: bool
-    decisions: list[Decision]
 
 
 @dataclass
@@ -46,29 +30,6 @@ class SeriesRecords:
     evidence: list[Evidence] = field(default_factory=list)
     foreign: list[Evidence] = field(default_factory=list)
     """The benchmark's evidence from machines that have no series of it."""
-
-
-@dataclass(eq=False)
-class Candidate:
-    """An alert as the history alone shows it, with its log and its place among the commits."""
-
-    alert: Alert
-    log: AlertLog
-    low: float
-    high: float
-    change: Change | None = None
-    """None if detection does not find it now."""
-    in_history: bool = True
-    is_masked: bool = False
-
-    @property
-    def resolved(self) -> Alert:
-        return resolve(self.alert, self.log)
-
-    def span(self, history: History) -> tuple[float, float]:
-        """Give the positions around the change. A culprit outranks the history's range."""
-        at = history.locate(self.resolved.culprit or "")
-        return (self.low, self.high) if at is None else (math.nextafter(at, -math.inf), at)
 
 
 class Reconciler:
@@ -89,6 +50,7 @@ class Reconciler:
         self._first_key = self._series.key._replace(benchmark=names[0])
         self._records = records
         self._logs = logs
+        self._fixes = Fixes(history, reviewed, records.evidence)
         self._candidates: list[Candidate] = []
 
     def candidates(self, links: Container[int | None]) -> list[Candidate]:
@@ -226,7 +188,8 @@ class Reconciler:
             targets = [
                 each
                 for each in self._candidates
-                if changed & releases(each.alert.packages) and not self._had_ended(each, evidence)
+                if changed & releases(each.alert.packages)
+                and not self._fixes.had_ended(each, evidence)
             ]
             may_raise |= evidence.is_unpaired_worsening
             if evidence.source == "command":
@@ -248,10 +211,6 @@ class Reconciler:
         candidate.log.evidence.sort(key=lambda each: each.id or 0)
         if self._history.is_rewritten(commit := evidence.culprit or evidence.bad):
             candidate.log.rewritten.add(commit)
-
-    def _had_ended(self, candidate: Candidate, evidence: Evidence) -> bool:
-        recovery = self._paired_recovery(candidate)
-        return recovery is not None and (recovery.id or 0) <= (evidence.id or 0)
 
     def _holding(self, evidence: Evidence, slack: int = 0) -> list[Candidate]:
         """The nearest alert whose range holds a bisection's culprit, and which names no other."""
@@ -289,8 +248,8 @@ class Reconciler:
             if each.alert.kind == "regression"
             and (each.resolved.status != "dismissed" or proof(each.alert, each.log))
             and (each.change or not each.in_history or proof(each.alert, each.log))
-            and not self._had_ended(each, evidence)
-            and (self._undone_at(each) or math.inf) > high
+            and not self._fixes.had_ended(each, evidence)
+            and (self._fixes.in_history(each) or math.inf) > high
         ]
         covered = [each for each in standing if low <= each.low and each.high <= high]
         is_unproven = len(standing) == len(covered) == 1 and not proof(
@@ -354,9 +313,9 @@ class Reconciler:
         alert, log = candidate.alert, candidate.log
         is_proven = bool(log.evidence and proof(alert, log))
         if alert.kind == "regression":
-            undone_at = self._undone_at(candidate)
+            undone_at = self._fixes.in_history(candidate)
             log.recovered_at = None if undone_at is None else self._history.commits[undone_at].hash
-            log.recovery = self._paired_recovery(candidate) if is_proven else None
+            log.recovery = self._fixes.by_pairs(candidate) if is_proven else None
         if candidate.change is None:
             self._narrow(candidate)
             is_settled = log.recovered_at or log.decisions or alert.status == "confirmed"
@@ -366,62 +325,3 @@ class Reconciler:
         candidate.is_masked = bool(alert.event) and not (
             alert.packages or is_proven or log.decisions
         )
-
-    def _undone_at(self, candidate: Candidate) -> int | None:
-        """The position at which the history shows that a regression has ended."""
-        alert, series, levels = candidate.resolved, self._series, self._reviewed.levels
-        seen, at = candidate.alert, self._history.locate(alert.culprit or "")
-        is_elsewhere = (
-            at is not None and not candidate.change and not candidate.low < at <= candidate.high
-        )
-        is_the_same = candidate.in_history and not is_elsewhere and alert.size >= seen.size / 2
-        if candidate.change and is_the_same:
-            return candidate.change.undone_at
-        # Points that look like the old level say little of a change that is lost in their noise.
-        is_plain = alert.size > math.log(1.5) or series.declaration.exact
-        if is_the_same or is_plain:
-            low, high = math.floor(candidate.low), math.floor(candidate.high)
-            change = Change(low, high, seen.shape, seen.before, seen.after)
-            return Recoveries(series, levels).of(change)
-        undoing = (
-            change.bad
-            for change in self._reviewed.changes
-            if change.kind == "improvement"
-            and change.bad > candidate.span(self._history)[1]
-            and log_size(change.ratio) >= _UNDOING_SHARE * alert.size
-            and not (candidate.change and change.bad == candidate.change.undone_at)
-        )
-        return next(undoing, None)
-
-    def _paired_recovery(self, candidate: Candidate) -> Evidence | None:
-        """The first later run that finds the old level again, or an improvement as large."""
-        log = candidate.log
-        if log.recovery or not (shown := proof(candidate.alert, log)):
-            return log.recovery
-        (first, run), locate = shown, self._history.locate
-        start, end = candidate.span(self._history)
-        if not candidate.resolved.culprit:
-            good, bad = locate(first.good), locate(first.bad)
-            start, end = start if good is None else good, end if bad is None else bad
-        for later in self._records.evidence:
-            ends, low, high = later.ends, locate(later.good), locate(later.bad)
-            if (later.id or 0) <= (first.id or 0) or later in log.evidence:
-                continue
-            if ends is None or low is None or high is None or high < end:
-                continue
-            is_undone = ends.verdict == "improvement" and log_size(ends.ratio) >= _to_undo(run)
-            spans_it = low <= start and high > end and not first.is_environment
-            if (is_undone and low >= end) or (spans_it and rules_out(ends, run.ratio)):
-                return later
-        return None
-
-
-def _to_undo(regression: Comparison) -> float:
-    """The size of the least improvement that undoes a regression.
-
-    A run stops as soon as it is sure, so its ratio may be well above the truth. An improvement
-    that reaches its interval is enough, if it is at least half as large.
-    """
-    size = log_size(regression.ratio)
-    least = min(map(log_size, regression.interval or [regression.ratio]))
-    return max(min(_UNDOING_SHARE * size, least), size / 2)

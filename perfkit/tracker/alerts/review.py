@@ -10,9 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from perfkit.tracker.alerts.alert import Alert, Incident
+from perfkit.tracker.alerts.candidate import Candidate, SeriesReview
 from perfkit.tracker.alerts.incidents import group
 from perfkit.tracker.alerts.ranking import ranked, suite_wide
-from perfkit.tracker.alerts.reconcile import Candidate, Reconciler, SeriesRecords, SeriesReview
+from perfkit.tracker.alerts.reconcile import Reconciler, SeriesRecords
 from perfkit.tracker.alerts.status import AlertLog, PendingMeasurement, is_cleared, pending, proof
 from perfkit.tracker.detection.detect import detect
 from perfkit.tracker.history.series import History, Series

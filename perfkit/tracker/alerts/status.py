@@ -75,9 +75,11 @@ def proof(alert: Alert, log: AlertLog) -> tuple[Evidence, Comparison] | None:
             shown = [each for each in shown if not _refutes(evidence, run, *each)]
 
     def directness(pair: tuple[Evidence, Comparison]) -> tuple[bool, bool, bool]:
-        evidence = pair[0]
+        evidence, run = pair
         at_its_ends = (evidence.good, evidence.bad) == (alert.good, alert.bad)
-        return evidence in log.current, bool(evidence.culprit or at_its_ends), not evidence.culprit
+        # A range may hold more than its culprit's step.
+        is_own = at_its_ends and not any(exceeds(run, step) for at, step in shown if at.culprit)
+        return evidence in log.current, bool(evidence.culprit or is_own), not evidence.culprit
 
     return max(shown, key=directness, default=None)
 
@@ -170,6 +172,13 @@ def rules_out(run: Comparison, ratio: float | None) -> bool:
     if run.verdict != "same" or run.interval is None:
         return run.verdict in ("same", "improvement")
     return log_size(run.interval[ratio is None or ratio > 1]) < log_size(ratio)
+
+
+def exceeds(whole: Comparison, part: Comparison) -> bool:
+    """Whether one regression is surely larger than another."""
+    if not (whole.interval and part.interval):
+        return False
+    return min(map(log_size, whole.interval)) > max(map(log_size, part.interval)) + 1e-9
 
 
 def _blame(evidence: Evidence) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from perfkit.tracker.alerts.alert import Alert, log_size
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.alerts.status import explanation, is_answered
+from perfkit.tracker.alerts.status import exceeds, explanation, is_answered
 from perfkit.tracker.bisection.lineage import CommitLineage, merged_branches
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
@@ -113,5 +113,5 @@ def _leaves_more(whole: Comparison, step: Comparison, threshold: float) -> bool:
     left = log_size(whole.ratio) - size
     if whole.verdict != "regression" or not (whole.interval and step.interval):
         return False
-    are_apart = min(map(log_size, whole.interval)) > max(map(log_size, step.interval))
-    return left > math.log1p(threshold) / 2 and (are_apart or left > _NOTABLE_SHARE * size)
+    is_notable = exceeds(whole, step) or left > _NOTABLE_SHARE * size
+    return left > math.log1p(threshold) / 2 and is_notable

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perfkit.tracker.alerts.reconcile import SeriesReview
+from perfkit.tracker.alerts.candidate import SeriesReview
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.formatting import format_commit
 from perfkit.tracker.history.annotations import annotations

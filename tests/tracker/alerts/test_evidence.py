@@ -135,6 +135,45 @@ def test_the_history_adopts_an_alert_that_pairs_raised_and_fixes_it(tracked):
     assert (alert.id, alert.fixed_by) == (first.id, tracked.commits[20])
 
 
+@pytest.mark.parametrize(
+    ("start", "source", "found", "is_fixed"),
+    [
+        (10, "anchor", comparison(1.0), False),
+        (10, "anchor", comparison(1.1), False),
+        (10, "anchor", comparison(0.77), True),
+        (10, "anchor", comparison(1.0, margin=0.3, verdict="inconclusive"), True),
+        (19, "command", comparison(1.0), True),
+    ],
+    ids=["same", "worse", "better", "inconclusive", "from where the fix may have come"],
+)
+def test_a_faster_host_fixes_nothing_that_the_anchor_still_shows(
+    tracked, start, source, found, is_fixed
+):
+    tracked.measure(noisy((1, 10), (1.3, 10), (1, 10))).bisect(9, 10, 10, 1.3, "nightly")
+    tracked.add(start, 25, found, source)
+    [alert] = [each for each in tracked.regressions() if each.culprit]
+    assert alert.status == ("fixed" if is_fixed else "confirmed")
+
+
+def test_an_anchor_that_spans_a_relapse_leaves_the_fix_standing(tracked):
+    tracked.measure(noisy((1, 10), (1.3, 10), (1, 10), (1.3, 10))).bisect(9, 10, 10, 1.3, "nightly")
+    tracked.add(10, 35, comparison(1.0))
+    [alert] = [each for each in tracked.regressions() if each.culprit]
+    assert alert.fixed_by == tracked.commits[20]
+
+
+@pytest.mark.parametrize(("level", "ratio", "bad"), [(0.7, 1.2, 23), (1, 2, 33)])
+def test_a_host_that_came_with_the_culprit_does_not_fix_it(tracked, level, ratio, bad):
+    tracked.measure(noisy((1, 8), (level, 4)), step=3).bisect(21, bad, 23, ratio, "nightly")
+    assert [alert.status for alert in tracked.regressions()] == ["confirmed"]
+
+
+def test_a_culprit_is_charged_only_with_its_own_step(stepped):
+    stepped.add(21, 24, comparison(1.3), "nightly")
+    stepped.bisect(21, 24, 23, 1.2, "nightly")
+    assert [alert.ratio for alert in stepped.regressions()] == [1.2]
+
+
 def test_a_second_step_after_an_accepted_one_is_new(rough):
     rough.add(5, 10, comparison(1.05))
     [first] = rough.record()

@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -37,6 +38,11 @@ def night(project, monkeypatch):
         return commit, perfkit.nightly(config=project.config, no_build=True, **options)
 
     return run
+
+
+def steps_among(commits, values):
+    steps = zip(commits, pairwise(values), strict=True)
+    return {at: pytest.approx(now / before) for at, (before, now) in steps if now > before}
 
 
 def test_a_step_that_the_history_cannot_see_is_blamed_on_its_first_night(night):
@@ -88,11 +94,50 @@ def test_smaller_steps_beside_a_culprit_are_blamed_too(project, night, values):
     night(100, luck=1.3, machine="old-host")
     commits = [project.commit(counting(value)) for value in values[:-1]]
     last, result = night(values[-1], luck=0.8, machine="new-host")
-    steps = zip([*commits, last], (100, *values), values, strict=False)
-    guilty = {commit: pytest.approx(now / before) for commit, before, now in steps if now > before}
+    guilty = steps_among([*commits, last], (100, *values))
     assert {each.culprit: each.ratio for each in result.alerts if each.is_open} == guilty
     assert len(result.new_regressions) == len(guilty)
     assert night(values[-1], luck=0.8, machine="new-host")[1].new_regressions == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("on_main", "on_branch"),
+    [(100, (110, 116)), (100, (105, 116)), (105, (105, 116))],
+    ids=["after it in the branch", "before it in the branch", "on the main line"],
+)
+def test_a_smaller_step_beside_a_merged_culprit_is_blamed_too(project, night, on_main, on_branch):
+    night(100, luck=1.3, machine="old-host")
+    commits = [project.commit(counting(on_main))]
+    project.git("checkout", "-q", "-b", "topic")
+    commits += [project.commit(counting(value)) for value in on_branch]
+    project.git("checkout", "-q", "main")
+    project.commit({"notes": ""})
+    project.git("merge", "-q", "--no-ff", "-m", "Merge", "topic")
+    result = night(116, luck=0.8, machine="new-host")[1]
+    guilty = steps_among(commits, (100, on_main, *on_branch))
+    assert {each.culprit: each.ratio for each in result.alerts if each.is_open} == guilty
+    assert len(result.new_regressions) == len(guilty)
+    assert night(116, luck=0.8, machine="new-host")[1].new_regressions == []
+
+
+@pytest.mark.slow
+def test_a_branch_is_not_blamed_for_a_step_that_it_took_from_the_main_line(project, night):
+    project.commit(counting(100))
+    project.git("checkout", "-q", "-b", "topic")
+    project.commit({"draft": ""})
+    project.git("checkout", "-q", "main")
+    project.commit(counting(108))
+    project.commit()
+    night(108, luck=1.3, machine="old-host", git_range="main~1..main")
+    project.git("checkout", "-q", "topic")
+    project.git("merge", "-q", "--no-ff", "-m", "Catch up", "main")
+    commits = [project.commit(counting(value)) for value in (130, 138)]
+    project.git("checkout", "-q", "main")
+    project.git("merge", "-q", "--no-ff", "-m", "Merge", "topic")
+    alerts = night(138, luck=0.8, machine="new-host")[1].alerts
+    guilty = steps_among(commits, (108, 130, 138))
+    assert {each.culprit: each.ratio for each in alerts if each.is_open} == guilty
 
 
 @pytest.mark.slow
