@@ -2,7 +2,7 @@
 
 import logging
 
-from perfkit.tracker.bisection.lineage import merged_branches
+from perfkit.tracker.bisection.lineage import merged_lines
 from perfkit.tracker.bisection.locate import (
     OUT_OF_TIME,
     ClearedRange,
@@ -21,6 +21,9 @@ log = logging.getLogger(__name__)
 _RIVAL_SHARE = 0.7
 # A part whose change lies right at the threshold would never settle.
 _MOST_PAIRS_A_PART = 60
+_GOOD_END_ASIDE = (
+    "the change lies between the good end and the main line; bisect from their merge base"
+)
 
 
 def largest_step(search: Search, ends: Trial) -> Step:
@@ -32,7 +35,7 @@ def largest_step(search: Search, ends: Trial) -> Step:
     elif found.confirmation is None:
         return found
     else:
-        best = _inside_merge(search, _against_own_parent(search, found, ends))
+        best = _inside_merge(search, _against_own_parent(search, found, ends), ends.before)
         if ends.failure or best.confirmation is None:
             return best
         searched = ClearedRange(found.confirmation.before, found.confirmation.after)
@@ -73,25 +76,34 @@ def _against_own_parent(search: Search, step: Step, ends: Trial) -> Step:
     trial = _retrial(search, parents[0], step.candidates[-1], ends) if parents else None
     if trial and shows_the_step(trial, ends):
         return Step(step.candidates, step.confidence, trial, step.note)
-    note = "the change lies between the good end and the main line; bisect from their merge base"
-    return Step(step.candidates, 0.0, note=note)
+    return Step(step.candidates, 0.0, note=_GOOD_END_ASIDE)
 
 
-def _inside_merge(search: Search, step: Step) -> Step:
+def _inside_merge(search: Search, step: Step, good: Revision) -> Step:
     merge = step.confirmation
     if merge is None or len(step.candidates) > 1:
         return step
-    note = step.note
-    for fork, *branch in merged_branches(search.lineage, merge.after):
-        log.info("descending into the branch that %s merged", search.label(merge.after))
-        trial = _retrial(search, fork, branch[-1], merge)
-        if shows_the_step(trial, merge):
-            return largest_step(search, trial)
-        if trial.failure or not trial.is_settled:
-            note = "the merged branch could not be judged, in the time or at all"
-            return Step([*branch, merge.after], step.confidence, merge, note)
-        note = "the merged branch alone does not show it; the change comes with the merge"
+    if not (lines := list(merged_lines(search.lineage, merge.after))):
+        return step
+    log.info("descending into the branch that %s merged", search.label(merge.after))
+    # What the good end already holds cannot be the cause.
+    parts = [_after(search, line, good) for line in lines]
+    trials = [_retrial(search, part[0], part[-1], merge) for part in parts if len(part) > 1]
+    if showing := [trial for trial in trials if shows_the_step(trial, merge)]:
+        return largest_step(search, max(showing, key=lambda trial: _size(trial, merge)))
+    if parts != lines:
+        return Step(step.candidates, 0.0, note=_GOOD_END_ASIDE)
+    if any(trial.failure or not trial.is_settled for trial in trials):
+        note = "the merged branch could not be judged, in the time or at all"
+        branch = [each for line in lines for each in line[1:]]
+        return Step([*branch, merge.after], step.confidence, merge, note)
+    note = "the merged branch alone does not show it; the change comes with the merge"
     return Step(step.candidates, step.confidence, merge, note)
+
+
+def _after(search: Search, line: list[Revision], good: Revision) -> list[Revision]:
+    """Cut a line so that it starts with the last of its commits that `good` holds."""
+    return line[-len(search.lineage.first_parents(line[-1], good)) - 1 :]
 
 
 def _retrial(

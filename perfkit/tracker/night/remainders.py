@@ -5,7 +5,6 @@ A search names one step and the anchor moves past the whole range, so another st
 
 import logging
 import math
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,10 +12,9 @@ from perfkit.tracker.alerts.alert import Alert, log_size
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.alerts.status import exceeds, explanation, is_answered
-from perfkit.tracker.bisection.lineage import CommitLineage, merged_branches
+from perfkit.tracker.bisection.lineage import CommitLineage, merged_lines
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
-from perfkit.tracker.git import Repository, git
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.night.investigation import environment_here, run_night_trials
 from perfkit.tracker.selection import Selection
@@ -62,8 +60,9 @@ class RemainderCheck:
         if not all(map(repository.find, (*ends, found.culprit))):
             return
         good, bad = (Revision(commit, environment) for commit in ends)
-        line = [good, *CommitLineage(repository).first_parents(bad, good)]
-        yield from (side for side in _around(repository, found.culprit, line) if side[0] != side[1])
+        lineage = CommitLineage(repository)
+        sides = _around(lineage, found.culprit, [good, *lineage.first_parents(bad, good)])
+        yield from (side for side in sides if side[0] != side[1])
 
     def _is_known(self, alert: Alert, before: Revision, after: Revision) -> bool:
         return any(
@@ -90,21 +89,17 @@ class RemainderCheck:
         return trial.verdict == "regression"
 
 
-def _around(repository: Repository, culprit: str, line: list[Revision]) -> Iterator[_Range]:
+def _around(lineage: CommitLineage, culprit: str, line: list[Revision]) -> Iterator[_Range]:
     """Split a line at the commit that brought the culprit, and so too a branch that it merged."""
-    at = bisect_left(line, True, key=lambda each: repository.is_ancestor(culprit, each.commit))
+    at = lineage.arrival(culprit, line)
     if not 0 < at < len(line):
+        yield line[0], line[-1]
         return
     yield line[0], line[at - 1]
     yield line[at], line[-1]
-    if line[at].commit == culprit:
-        return
-    for branch in merged_branches(CommitLineage(repository), line[at]):
-        for before, after in _around(repository, culprit, branch):
-            # A branch that caught up with the line shows the line's old steps as its own.
-            shared = git(repository.path, "merge-base", line[at - 1].commit, after.commit)
-            if repository.is_ancestor(shared.strip(), before.commit):
-                yield before, after
+    if line[at].commit != culprit:
+        for branch in merged_lines(lineage, line[at]):
+            yield from _around(lineage, culprit, branch)
 
 
 def _leaves_more(whole: Comparison, step: Comparison, threshold: float) -> bool:

@@ -76,6 +76,25 @@ def test_it_descends_into_the_guilty_merge(merged, good):
     assert bisect(project, commits[good], "main").culprit == commits["guilty"]
 
 
+@pytest.mark.parametrize("way", ["good is in the branch", "the branch caught up"])
+def test_a_larger_step_that_the_good_end_already_has_is_not_blamed(tmp_path, way):
+    project = Project(tmp_path)
+    project.commit(counting(100))
+    project.git("branch", "topic")
+    if way == "the branch caught up":
+        good = project.commit(counting(200))
+        project.git("checkout", "-q", "topic")
+        project.commit({"a": ""})
+        project.git("merge", "-q", "--no-ff", "-m", "Catch up", "main")
+    else:
+        project.git("checkout", "-q", "topic")
+        good = project.commit(counting(200))
+    guilty = project.commit(counting(220))
+    project.git("checkout", "-q", "main")
+    project.git("merge", "-q", "--no-ff", "-m", "Merge", "topic")
+    assert bisect(project, good, "main").culprit == guilty
+
+
 def test_a_merge_of_two_harmless_sides_is_itself_the_culprit(tmp_path):
     project = Project(tmp_path)
     both = "from . import a, b\ndef count(): return 1 + a.N * b.N"
