@@ -50,7 +50,6 @@ class Reconciler:
         self._first_key = self._series.key._replace(benchmark=names[0])
         self._records = records
         self._logs = logs
-        self._fixes = Fixes(history, reviewed, records.evidence)
         self._candidates: list[Candidate] = []
 
     def candidates(self, links: Container[int | None]) -> list[Candidate]:
@@ -67,9 +66,13 @@ class Reconciler:
             if evidence.culprit and evidence.id not in links:
                 for candidate in self._holding(evidence):
                     self._link(candidate, evidence)
+        fixes = self._fixes()
         for candidate in self._candidates:
-            self._finish(candidate)
+            self._finish(candidate, fixes)
         return self._candidates
+
+    def _fixes(self) -> Fixes:
+        return Fixes(self._history, self._reviewed, self._records.evidence, self._candidates)
 
     def _add_detected(self) -> None:
         commits, changes = self._history.commits, self._reviewed.changes
@@ -184,12 +187,11 @@ class Reconciler:
             in [(each.alert.good, each.alert.bad), *((e.good, e.bad) for e in each.log.evidence)]
         ]
         if evidence.is_environment:
-            changed = releases(evidence.packages)
+            changed, fixes = releases(evidence.packages), self._fixes()
             targets = [
                 each
                 for each in self._candidates
-                if changed & releases(each.alert.packages)
-                and not self._fixes.had_ended(each, evidence)
+                if changed & releases(each.alert.packages) and not fixes.had_ended(each, evidence)
             ]
             may_raise |= evidence.is_unpaired_worsening
             if evidence.source == "command":
@@ -242,14 +244,15 @@ class Reconciler:
             return [], True
         spans = {each: each.span(self._history) for each in self._candidates}
         inside = [each for each, (start, end) in spans.items() if low < end and start < high]
+        fixes = self._fixes()
         standing = [
             each
             for each in inside
             if each.alert.kind == "regression"
             and (each.resolved.status != "dismissed" or proof(each.alert, each.log))
             and (each.change or not each.in_history or proof(each.alert, each.log))
-            and not self._fixes.had_ended(each, evidence)
-            and (self._fixes.in_history(each) or math.inf) > high
+            and not fixes.had_ended(each, evidence)
+            and (fixes.in_history(each) or math.inf) > high
         ]
         covered = [each for each in standing if low <= each.low and each.high <= high]
         is_unproven = len(standing) == len(covered) == 1 and not proof(
@@ -309,13 +312,13 @@ class Reconciler:
             ends["bad"], candidate.high = culprit or "", at
         candidate.alert = candidate.alert.model_copy(update=ends)
 
-    def _finish(self, candidate: Candidate) -> None:
+    def _finish(self, candidate: Candidate, fixes: Fixes) -> None:
         alert, log = candidate.alert, candidate.log
         is_proven = bool(log.evidence and proof(alert, log))
         if alert.kind == "regression":
-            undone_at = self._fixes.in_history(candidate)
+            undone_at = fixes.in_history(candidate)
             log.recovered_at = None if undone_at is None else self._history.commits[undone_at].hash
-            log.recovery = self._fixes.by_pairs(candidate) if is_proven else None
+            log.recovery = fixes.by_pairs(candidate) if is_proven else None
         if candidate.change is None:
             self._narrow(candidate)
             is_settled = log.recovered_at or log.decisions or alert.status == "confirmed"

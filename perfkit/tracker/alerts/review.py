@@ -158,8 +158,8 @@ def review(history: History, store: Store, *, previous: Review | None = None) ->
     found = [each.resolved for each in candidates.values()]
     known = {each.id for each in stored.values() if each.raised}
     known |= {alert_id for alert_id, log in logs.items() if log.decisions}
-    blameless = _restorations(found, reviewed) - known
-    found = [each for each in found if each.id not in blameless]
+    needless = (_restorations(found, reviewed) | _repeats(found, candidates, known)) - known
+    found = [each for each in found if each.id not in needless]
     common = suite_wide(found, reviewed)
     found = [
         each.model_copy(update={"suite_wide": True}) if each.id in common else each
@@ -177,9 +177,6 @@ def record(store: Store, review: Review) -> list[Alert]:
     with store.transaction():
         remember(store, review, by_nightly=True)
         new = []
-        raised = {each.id for each in store.all(ALERTS) if each.raised}
-        # The history may find a step again, some way off, that paired runs have already placed.
-        told = {(each.series, each.culprit) for each in review.alerts if each.id in raised}
         for alert in review.alerts:
             is_due = alert.is_open and alert.status == "confirmed"
             stored = store.get(ALERTS, id=alert.id) if is_due else None
@@ -188,8 +185,7 @@ def record(store: Store, review: Review) -> list[Alert]:
             # Somebody may have decided on it since the review.
             if store.all(DECISIONS, alert=alert.id) == review.log(alert).decisions:
                 store.put(ALERTS, stored.model_copy(update={"raised": True}))
-                if not alert.culprit or (alert.series, alert.culprit) not in told:
-                    new.append(alert)
+                new.append(alert)
         return new
 
 
@@ -288,6 +284,17 @@ def _without(history: History, series: Series, commits: frozenset[str]) -> Serie
         values=series.values[kept],
         failed=series.failed[~np.isin(series.failed, excluded)],
     )
+
+
+def _repeats(alerts: list[Alert], candidates: dict[str, Candidate], known: set[str]) -> set[str]:
+    """The history may find a step again, some way off, that paired runs have already placed."""
+
+    def seniority(alert: Alert) -> tuple[bool, int]:
+        return alert.id not in known, candidates[alert.id].log.evidence[0].id or 0
+
+    blaming = sorted((each for each in alerts if each.culprit), key=seniority)
+    first = {(each.series, each.kind, each.culprit): each.id for each in reversed(blaming)}
+    return {each.id for each in blaming} - set(first.values())
 
 
 def _restorations(alerts: list[Alert], series: dict[SeriesKey, SeriesReview]) -> set[str]:

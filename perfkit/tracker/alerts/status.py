@@ -175,7 +175,7 @@ def rules_out(run: Comparison, ratio: float | None) -> bool:
 
 
 def exceeds(whole: Comparison, part: Comparison) -> bool:
-    """Whether one regression is surely larger than another."""
+    """Whether one change is surely larger than another."""
     if not (whole.interval and part.interval):
         return False
     return min(map(log_size, whole.interval)) > max(map(log_size, part.interval)) + 1e-9

@@ -77,7 +77,7 @@ def test_a_step_that_the_history_finds_again_elsewhere_is_not_new(tracked):
     [again] = [each for each in tracked.regressions() if each.id != first.id]
     found = bisection(tracked.commits[9], tracked.commits[13], tracked.commits[10], 1.05)
     tracked.add(9, 13, found, "nightly", alert=again.id)
-    assert [each.culprit for each in tracked.regressions()] == [tracked.commits[10]] * 2
+    assert [each.id for each in tracked.regressions()] == [first.id]
     assert tracked.record() == []
 
 
@@ -172,6 +172,36 @@ def test_a_culprit_is_charged_only_with_its_own_step(stepped):
     stepped.add(21, 24, comparison(1.3), "nightly")
     stepped.bisect(21, 24, 23, 1.2, "nightly")
     assert [alert.ratio for alert in stepped.regressions()] == [1.2]
+
+
+@pytest.mark.parametrize(
+    ("gain", "left"),
+    [(1.3, [1.05, 1.15]), (1.15, [1.05, 1.3]), (1.05, [1.15, 1.3]), (1.5, [1.05]), (2, [])],
+)
+def test_an_improvement_fixes_no_more_than_it_is_worth(tracked, gain, left):
+    """The history agrees with the pairs, and a second run of the range adds nothing."""
+    steps = {10: 1.3, 15: 1.05, 20: 1.15}
+    tracked.measure(noisy((1, 10), (1.3, 5), (1.365, 5), (1.57, 10), (1.57 / gain, 10)))
+    for at, ratio in steps.items():
+        tracked.bisect(at - 1, at, at, ratio, "nightly")
+    for source in ("anchor", "command"):
+        tracked.add(20, 39, comparison(1 / gain), source)
+        assert sorted(each.ratio for each in tracked.regressions() if each.is_open) == left
+        tracked.record()
+
+
+def test_the_noise_of_a_large_fix_does_not_fix_a_small_regression(tracked):
+    tracked.measure(noisy((1, 10), (2, 5), (2.1, 5), (1.05, 10))).bisect(9, 10, 10, 2, "nightly")
+    tracked.bisect(14, 15, 15, 1.05, "nightly")
+    tracked.add(15, 25, comparison(0.46, margin=0.05))
+    assert [each.ratio for each in tracked.regressions() if each.is_open] == [1.05]
+
+
+def test_a_regression_may_be_undone_in_parts(tracked):
+    tracked.measure(noisy((1, 10), (1.44, 10), (1.2, 10), (1, 10))).bisect(9, 10, 10, 1.44)
+    tracked.add(10, 25, comparison(1 / 1.2))
+    tracked.add(25, 35, comparison(1 / 1.2))
+    assert tracked.regressions()[0].fixed_by == tracked.commits[30]
 
 
 def test_a_second_step_after_an_accepted_one_is_new(rough):
