@@ -6,11 +6,12 @@ An anchor stays until a change is confirmed or accepted, so small changes add up
 import logging
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.alerts.status import is_answered
+from perfkit.tracker.bisection.lineage import CommitLineage
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.formatting import format_count
@@ -38,27 +39,28 @@ class AnchorCheck:
     review: Review
     start: str
     """The anchor of a benchmark that has none yet."""
+    _added: list[Evidence] = field(default_factory=list)
 
     def check(self, newest: Revision, selection: Selection, deadline: Deadline) -> list[str]:
         """Log a paired run for each benchmark. Return those that the time did not suffice for."""
         return self._pair(newest, selection.matches, deadline)
 
-    def check_fixes(self, newest: Revision, selection: Selection, deadline: Deadline) -> None:
-        """Pair an incident's benchmarks at a commit that fixed any, which moves their anchors.
+    def check_on_the_way(self, newest: Revision, selection: Selection, deadline: Deadline) -> None:
+        """Pair benchmarks at those of the night's commits that `newest` would hide.
 
-        At the newest commit, a fix and a later regression would hide each other.
+        A fix and a later regression would cancel out. And an anchor moves past a confirmed
+        change, so a smaller one just before it would never be paired.
         """
         repository, names = self.session.repository, defaultdict[str, set[str]](set)
         for incident in self.review.incidents:
             fixes = {each.fixed_by for each in incident.alerts if each.fixed_by}
             for alert in incident.alerts:
                 if alert.status in ("confirmed", "fixed") and selection.matches(alert.benchmark):
-                    for fix in fixes:
-                        names[fix].add(alert.benchmark)
-        for fix, due in names.items():
-            is_new = repository.find(fix) and not repository.is_ancestor(fix, self.start)
-            if is_new and repository.is_ancestor(fix, newest.commit) and not deadline.passed:
-                self._pair(newest._replace(commit=fix), due.__contains__, deadline)
+                    for commit in (alert.good, *fixes):
+                        names[commit].add(alert.benchmark)
+        for commit in repository.first_parents(newest.commit, after=self.start):
+            if commit in names and not deadline.passed:
+                self._pair(newest._replace(commit=commit), names[commit].__contains__, deadline)
 
     def _pair(
         self, newest: Revision, is_chosen: Callable[[str], bool], deadline: Deadline
@@ -83,7 +85,8 @@ class AnchorCheck:
                 trial.patience = 0
                 name, comparison = trial.benchmark.name, trial.comparison()
                 key = SeriesKey(name, self.session.machine, newest.environment)
-                add_evidence(self.store, key, anchor.commit, newest.commit, comparison, "anchor")
+                ends = anchor.commit, newest.commit
+                self._added.append(add_evidence(self.store, key, *ends, comparison, "anchor"))
                 if not is_answered(comparison):
                     unreached.append(name)
         return unreached
@@ -91,7 +94,7 @@ class AnchorCheck:
     def _trials(self, newest: Revision, benchmarks: list[Benchmark]) -> list[Trial]:
         """Start the trials that are due. Those that have waited longest for an answer are first."""
         runs: dict[str, list[Evidence]] = defaultdict(list)
-        for each in self.review.evidence:
+        for each in (*self.review.evidence, *self._added):
             # Runs on any machine count, so that another host does not move the anchors.
             if each.source == "anchor" and each.environment == newest.environment:
                 runs[each.benchmark].append(each)
@@ -102,7 +105,7 @@ class AnchorCheck:
             earlier = runs[benchmark.name]
             own = [each for each in earlier if each.machine == self.session.machine]
             answered = [each for each in own if each.comparison and is_answered(each.comparison)]
-            anchor = self._anchor(key, next(reversed(own or earlier), None))
+            anchor = self._anchor(key, next(reversed(own or earlier), None), newest)
             if anchor not in shared:
                 shared[anchor] = _shared_ancestor(self.session.repository, anchor, newest.commit)
             if (before := shared[anchor]) is None or self._is_known(key, benchmark, before):
@@ -117,15 +120,22 @@ class AnchorCheck:
             trial.before = anchor_revision
         return trials
 
-    def _anchor(self, key: SeriesKey, last: Evidence | None) -> str:
+    def _anchor(self, key: SeriesKey, last: Evidence | None, newest: Revision) -> str:
         anchor = self.start
         if last and (seen := last.comparison):
             has_moved = seen.verdict in ("regression", "improvement")
             anchor = last.bad if has_moved or seen.note else last.good
+        until = self.review.history.locate(newest.commit)
         settled = [
-            each for each in self.review.settled_since(key, anchor) if each.cause == "commit"
+            each
+            for each in self.review.settled_since(key, anchor)
+            if each.cause == "commit" and (until is None or self.review.position(each) <= until)
         ]
-        return (settled[-1].culprit or settled[-1].bad) if settled else anchor
+        if not settled:
+            return anchor
+        return _on_main_line(
+            self.session.repository, settled[-1].culprit or settled[-1].bad, newest
+        )
 
     def _is_known(self, key: SeriesKey, benchmark: Benchmark, anchor: str) -> bool:
         """A muted series is not judged, and an exact one's history may already do so."""
@@ -134,6 +144,16 @@ class AnchorCheck:
             return False
         has_anchor = history.position_of.get(anchor) in series.positions
         return self.review.series[series.key].muted or (benchmark.declaration.exact and has_anchor)
+
+
+def _on_main_line(repository: Repository, commit: str, newest: Revision) -> str:
+    """From a commit in a merged branch, the main line's older changes would look new."""
+    lineage, revision = CommitLineage(repository), newest._replace(commit=commit)
+    line = lineage.first_parents(newest, revision) if repository.find(commit) else []
+    if not line or lineage.parents(line[0])[:1] == [revision]:
+        return commit
+    at = lineage.arrival(commit, line)
+    return line[at].commit if at < len(line) else commit
 
 
 def _shared_ancestor(repository: Repository, anchor: str, newest: str) -> str | None:

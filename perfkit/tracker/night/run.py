@@ -154,7 +154,7 @@ class _NightWork:
             for index, revision in enumerate(newest):
                 share = anchoring.share(1 / (len(newest) - index))
                 anchors = AnchorCheck(session, store, self.review(), start)
-                anchors.check_fixes(revision, selection, share.share(0.5))
+                anchors.check_on_the_way(revision, selection, share.share(0.5))
                 anchors = AnchorCheck(session, store, self.review(), start)
                 self.unreached += anchors.check(revision, selection, share)
         self._investigate(self._deadline)

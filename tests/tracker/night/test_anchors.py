@@ -140,6 +140,35 @@ def test_a_branch_is_not_blamed_for_a_step_that_it_took_from_the_main_line(proje
     assert {each.culprit: each.ratio for each in alerts if each.is_open} == guilty
 
 
+def factors(**values):
+    """A file for each factor of the count, so that each can be reverted alone."""
+    names = ", ".join(values)
+    product = " * ".join(f"{name}.N" for name in values)
+    files = {f"subject/{name}.py": f"N = {value}" for name, value in values.items()}
+    return files | {"subject/__init__.py": f"from . import {names}\ndef count(): return {product}"}
+
+
+@pytest.mark.slow
+def test_a_revert_fixes_its_own_regression_and_not_a_later_one_as_large(project, monkeypatch):
+    monkeypatch.setenv("LUCK", "1")
+    commits = []
+    for a, b in [(100, 100), (108, 100), (108, 108), (100, 108)]:
+        commits.append(project.commit(factors(a=a, b=b)))
+        alerts = perfkit.nightly(config=project.config, no_build=True).alerts
+    fixes = {each.culprit: each.fixed_by for each in alerts if each.kind == "regression"}
+    assert fixes == {commits[1]: commits[3], commits[2]: None}
+
+
+@pytest.mark.slow
+def test_a_step_that_the_history_sees_hides_no_smaller_one_before_it(project, night):
+    for luck in (1, 1.1, 0.9):
+        night(100, luck)
+    commits = [project.commit(counting(value)) for value in (105, 105)]
+    last, result = night(300, luck=1)
+    guilty = steps_among([*commits, last], (100, 105, 105, 300))
+    assert {each.culprit: each.ratio for each in result.alerts if each.is_open} == guilty
+
+
 @pytest.mark.slow
 def test_creep_adds_up_against_the_anchor(night):
     lucks = (1.0, 1.4, 0.8, 1.2, 0.9)
