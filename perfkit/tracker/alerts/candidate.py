@@ -7,7 +7,7 @@ from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.status import AlertLog, resolve
 from perfkit.tracker.detection.findings import Change, Level
 from perfkit.tracker.history.series import History, Series
-from perfkit.tracker.storage.tables import Decision
+from perfkit.tracker.storage.tables import Decision, Evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +45,8 @@ class Candidate:
         """Give the positions around the change. A culprit outranks the history's range."""
         at = history.locate(self.resolved.culprit or "")
         return (self.low, self.high) if at is None else (math.nextafter(at, -math.inf), at)
+
+    def is_beside(self, evidence: Evidence, history: History) -> bool:
+        """Whether a run ended in a branch that does not have the culprit."""
+        culprit = self.resolved.culprit
+        return culprit is not None and history.timeline.lacks(evidence.bad, culprit)

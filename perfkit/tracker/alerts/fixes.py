@@ -42,9 +42,10 @@ class _Proven:
     def size(self) -> float:
         return log_size(self.result.ratio)
 
-    def precedes(self, run: _Run) -> bool:
-        is_later = (run.evidence.id or 0) > (self.evidence.id or 0)
-        return is_later and run.evidence not in self.candidate.log.evidence
+    def precedes(self, run: _Run, history: History) -> bool:
+        later, candidate = run.evidence, self.candidate
+        is_new = (later.id or 0) > (self.evidence.id or 0) and later not in candidate.log.evidence
+        return is_new and not candidate.is_beside(later, history)
 
 
 class Fixes:
@@ -114,7 +115,7 @@ class Fixes:
             if run.low <= proven.start
             and run.high > proven.end
             and rules_out(run.result, proven.result.ratio)
-            and proven.precedes(run)
+            and proven.precedes(run, self._history)
         )
         return None if proven.evidence.is_environment else next(runs, None)
 
@@ -135,7 +136,7 @@ class Fixes:
 
     def _may_end(self, run: _Run, proven: _Proven) -> bool:
         """Whether a regression stood at a run's start, and no other run is known to end it."""
-        if min(run.low, run.high) < proven.end or not proven.precedes(run):
+        if min(run.low, run.high) < proven.end or not proven.precedes(run, self._history):
             return False
         if recovery := proven.candidate.log.recovery:
             return recovery.id == run.evidence.id

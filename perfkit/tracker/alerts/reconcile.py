@@ -243,7 +243,11 @@ class Reconciler:
         if run is None or run.verdict == "inconclusive":
             return [], True
         spans = {each: each.span(self._history) for each in self._candidates}
-        inside = [each for each, (start, end) in spans.items() if low < end and start < high]
+        inside = [
+            each
+            for each, (start, end) in spans.items()
+            if low < end and start < high and not each.is_beside(evidence, self._history)
+        ]
         fixes = self._fixes()
         standing = [
             each

@@ -43,6 +43,12 @@ class Timeline:
             return self.position_of.get(commit)
         return self._unmeasured.get(commit)
 
+    def lacks(self, tip: str, commit: str) -> bool:
+        """A merged branch is placed just before its merge, so after commits that it may lack."""
+        if self.repository is None or tip in self.position_of or self.is_rewritten(commit):
+            return False
+        return not self.repository.is_ancestor(commit, tip)
+
     def is_rewritten(self, commit: str) -> bool:
         """Whether an amend or a rebase has taken a commit off the tracked branches."""
         return self.repository is not None and self.locate(commit) is None

@@ -160,6 +160,27 @@ def test_a_revert_fixes_its_own_regression_and_not_a_later_one_as_large(project,
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("sizes", [(105, 200), (200, 105)], ids=["smaller first", "larger first"])
+def test_a_run_in_a_branch_says_nothing_of_a_step_that_the_branch_lacks(
+    project, monkeypatch, sizes
+):
+    monkeypatch.setenv("LUCK", "1")
+    project.commit(factors(a=100, b=100, c=100))
+    project.git("branch", "topic")
+    perfkit.nightly(config=project.config, no_build=True)
+    guilty = [project.commit({"subject/a.py": "N = 130"})]
+    perfkit.nightly(config=project.config, no_build=True)
+    project.git("checkout", "-q", "topic")
+    project.commit()
+    for name, size in zip("bc", sizes, strict=True):
+        guilty.append(project.commit({f"subject/{name}.py": f"N = {size}"}))
+    project.git("checkout", "-q", "main")
+    project.git("merge", "-q", "--no-ff", "-m", "Merge", "topic")
+    alerts = perfkit.nightly(config=project.config, no_build=True).alerts
+    assert {each.culprit for each in alerts if each.is_open} == set(guilty)
+
+
+@pytest.mark.slow
 def test_a_step_that_the_history_sees_hides_no_smaller_one_before_it(project, night):
     for luck in (1, 1.1, 0.9):
         night(100, luck)
