@@ -85,7 +85,6 @@ class CommandBuilder(Builder):
             python_version="",
             variables=variables | guard,
             packages={},
-            is_traceable=False,
         )
 
     def _check_out_and_build(

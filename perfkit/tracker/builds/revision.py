@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Stage = Literal["build", "run", "skip", "absent", "conflict"]
+Stage = Literal["build", "setup", "run", "skip", "absent", "conflict", "refused", "unproven"]
 
 
 class Revision(NamedTuple):
@@ -40,9 +40,7 @@ class Build:
     python_version: str
     variables: dict[str, str]
     packages: dict[str, str]
-    """The version of each installed package, other than the project, by its canonical name."""
-    is_traceable: bool = True
-    """Whether a trace can show that a benchmark reads nothing that differs."""
+    """The version and origin of each package, other than the project, by its canonical name."""
 
 
 class Unmeasurable(Exception):
@@ -50,7 +48,9 @@ class Unmeasurable(Exception):
 
     The stage is `build` if it cannot be built or its suite imported, `run` if the benchmark
     fails, `skip` if the benchmark skips itself, `absent` if the suite does not list it, and
-    `conflict` if the two sides of a pair spoil each other's files.
+    `conflict` if the two sides of a pair spoil each other's files. It is `setup` if the build
+    failed and the machine may be at fault, `refused` if a side ran another copy of the project,
+    and `unproven` if a change was not applied, so that nothing shows it to be harmless.
     """
 
     def __init__(self, revision: Revision, stage: Stage, reason: str) -> None:

@@ -117,7 +117,7 @@ class LocalExecutor:
         with suppress(Unmeasurable):  # A pair will tell more about a failure.
             builds = self._builder.build_pair(task.before, task.after)
             environments = {(each.python_version, *each.packages.items()) for each in builds}
-            if len(environments) == 1 and builds[0].is_traceable:
+            if len(environments) == 1 and not self._project.settings.command:
                 if builds not in self._differences:
                     self._differences = {builds: differences(*builds)}
                 launches = [Launch(watched=each) for each in self._differences[builds]]
