@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from perfkit.cpu import this_cpu
 from perfkit.errors import PerfkitError
-from perfkit.tracker.processes import QUEUE_VARIABLE
+from perfkit.tracker.secrets import QUEUE_VARIABLE
 
 
 def queue_url(given: str | None) -> str | None:

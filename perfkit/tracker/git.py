@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.tracker.secrets import masked
 
 # A git hook exports these, and they would point every command at the user's own index.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
@@ -58,7 +59,7 @@ def git_bytes(
         reason = done.stderr.decode(errors="replace").strip()
         if done.returncode < 0:
             reason = str(signal.strsignal(-done.returncode))
-        raise GitError(f"git failed in {directory}: {reason}")
+        raise GitError(f"git failed in {directory}: {masked(reason)}")
     return done.stdout
 
 

@@ -16,10 +16,10 @@ from pathlib import Path
 
 from perfkit.tracker.git import environment_outside_git
 from perfkit.tracker.in_benchmark import SUPERVISOR
+from perfkit.tracker.secrets import OWN_SECRETS, masked
 
 log = logging.getLogger(__name__)
 
-QUEUE_VARIABLE = "PERFKIT_QUEUE"
 SECONDS_BETWEEN_REPORTS = 5.0
 _OUTPUT_TAIL_BYTES = 1 << 16
 # This finds a Python exception, a compiler's error or pip's reason, and not the advice after it.
@@ -33,8 +33,8 @@ class ProcessError(Exception):
     """A child failed, crashed or hung. The message is one line."""
 
     def __init__(self, message: str, output: str = "") -> None:
-        super().__init__(message)
-        self.output = output
+        super().__init__(masked(message))
+        self.output = masked(output)
 
 
 class Process:
@@ -109,7 +109,7 @@ def run(
         while (status := process.wait(min(SECONDS_BETWEEN_REPORTS, timeout))) is None:
             if (seconds := time.monotonic() - started) >= timeout:
                 raise ProcessError(f"timed out after {timeout:g} s", process.output)
-            latest = process.output.strip().rpartition("\n")[2].strip()[:80]
+            latest = masked(process.output.strip().rpartition("\n")[2].strip())[:80]
             log.info("  still %s (%.0f s)%s", activity, seconds, latest and f": {latest}")
         if statuses is not None and status not in statuses:
             raise process.error(status)
@@ -118,7 +118,7 @@ def run(
 
 def error_line(output: str) -> str:
     """Pick the line of a traceback or a build log that best says what went wrong."""
-    lines = [line.strip() for line in output.strip().splitlines()] or [""]
+    lines = [line.strip() for line in masked(output).strip().splitlines()] or [""]
     chosen = ([line for line in lines if _ERROR_LINE.search(line)] or lines)[-1][:300]
     # Unlike other errors, this one says nothing without its place.
     if chosen.startswith("SyntaxError") and (places := _PLACE.findall(output)):
@@ -145,6 +145,7 @@ def scratch_directory() -> Iterator[Path]:
 
 def child_variables(scratch: Path) -> dict[str, str]:
     """The environment for builds and benchmarks, whose temporary files go to `scratch`."""
-    variables = environment_outside_git()
-    variables.pop(QUEUE_VARIABLE, None)  # It may hold a password, which no commit should see.
+    variables = {
+        name: text for name, text in environment_outside_git().items() if name not in OWN_SECRETS
+    }
     return variables | {"TMPDIR": str(scratch)}

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from perfkit.tracker.builds.revision import Build, Stage, Unmeasurable
 from perfkit.tracker.processes import Process
+from perfkit.tracker.secrets import masked
 
 # An existing Python may lack these, and then borrows perfkit's own.
 _LENT_LIBRARIES = ("asv_runner", "pympler")
@@ -56,7 +57,7 @@ class WorkerProcess:
             raise Unmeasurable(self._build.revision, "skip", "skips itself")
         if reason := message.get("failed"):
             self._raise_if_disk_is_full(reason)
-            raise Unmeasurable(self._build.revision, "run", reason)
+            raise Unmeasurable(self._build.revision, "run", masked(reason))
         return message
 
     def close(self) -> None:
