@@ -1,4 +1,4 @@
-"""Atomic writes."""
+"""Atomic writes, and the folders that perfkit keeps for itself."""
 
 import os
 import uuid
@@ -39,12 +39,23 @@ def output_path(given: str | Path, *, sparing: Iterable[str | Path | None] = ())
     path = Path(given).expanduser()
     if path.exists() and not path.is_file():
         raise PerfkitError(f"cannot write {path}, which is not a plain file; give a file's name")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+    if not can_write(folder := path.absolute().parent):
         raise PerfkitError(f"cannot write {path}: {folder} is no writable folder; check the path")
     if os.path.realpath(path) in (os.path.realpath(os.path.expanduser(f)) for f in sparing if f):
         raise PerfkitError(f"writing {path} would replace a file in use here; give another name")
     return path
+
+
+def cache_dir() -> Path:
+    """Where perfkit keeps what it can make again, outside any project."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "perfkit")
+    return Path(os.path.expanduser(os.environ.get("PERFKIT_CACHE") or usual)).resolve()
+
+
+def can_write(path: Path) -> bool:
+    """Whether the path, or else the nearest folder above it that exists, takes new files."""
+    folder = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
+    return folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)
 
 
 def ignored_directory(path: Path) -> Path:

@@ -1,10 +1,17 @@
 import os
 import signal
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # A developer's own fleet must not get the tests' jobs.
 os.environ.pop("PERFKIT_QUEUE", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["PERFKIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
 
 settings.register_profile(
     "seeded",

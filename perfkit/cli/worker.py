@@ -1,6 +1,5 @@
 """perfkit worker"""
 
-import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +10,7 @@ import typer
 from perfkit.cli import options
 from perfkit.cli.output import print_json, progress, say
 from perfkit.errors import PerfkitError
+from perfkit.files import cache_dir
 from perfkit.progress import reporting_to
 
 Machine = Annotated[
@@ -61,7 +61,6 @@ def worker(
             say(f"Measuring as {kind} for {server.address} (Ctrl-C stops it)")
 
     server = connect(url)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "perfkit"
-    parent = (directory or cache).expanduser().resolve()
+    parent = (directory or cache_dir()).expanduser().resolve()
     with reporting_to(progress), closing(TaskHandler(server.redis, parent)) as handler:
         work(server, kind, handler.handle, announce, heartbeat)

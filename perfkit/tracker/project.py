@@ -1,10 +1,12 @@
 """A project: its configuration, and where its files lie."""
 
+import hashlib
 import json
 import os
 import re
 import shlex
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +14,7 @@ import json5
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from perfkit.errors import PerfkitError
-from perfkit.files import write_atomically
+from perfkit.files import cache_dir, can_write, write_atomically
 from perfkit.tracker.git import GitError, Repository, git_bytes
 from perfkit.tracker.settings import Settings, first_problem
 
@@ -84,16 +86,28 @@ class Project:
         return (self.root / self.settings.reports_dir).resolve()
 
     @property
-    def work_dir(self) -> Path:
-        """Checkouts, environments and scratch files. Nothing in it needs to be kept."""
+    def state_dir(self) -> Path:
+        """What lasts between commands beside the results: journals, and a mirror."""
         return (self.root / self.config.env_dir / "perfkit").resolve()
+
+    @cached_property
+    def work_dir(self) -> Path:
+        """Checkouts, environments and scratch files. Nothing in it needs to be kept.
+
+        It lies outside the working tree, where Node, Cargo and others would find the tree's files
+        in the folders above a checkout.
+        """
+        state = self.state_dir
+        is_in_a_tree = any((each / ".git").exists() for each in state.parents)
+        cached = cache_dir() / "projects" / hashlib.sha256(bytes(state)).hexdigest()[:12]
+        return cached if is_in_a_tree and can_write(cached) else state / "work"
 
     @property
     def outputs(self) -> list[Path]:
         """The folders that perfkit and asv write, which are no part of the project's code."""
         store = self.results_dir.with_name(f"{self.results_dir.name}.perfkit")
         return [
-            self.work_dir.parent,
+            self.state_dir.parent,
             self.results_dir,
             store,
             self.reports_dir,
@@ -103,7 +117,7 @@ class Project:
     @property
     def mirror_dir(self) -> Path:
         """Our clone of a repository that the configuration gives as a URL."""
-        return self.work_dir / "mirror.git"
+        return self.state_dir / "mirror.git"
 
     def save(self) -> None:
         """Keep a configuration that options made, so that later commands need none of them."""

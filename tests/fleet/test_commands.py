@@ -9,6 +9,7 @@ import pytest
 
 import perfkit
 from perfkit.cpu import this_cpu
+from perfkit.tracker.project import load_project
 from tests.support.commands import perfkit as command
 from tests.support.fleet import RedisServer, workers
 from tests.support.projects import COUNTER_SUITE, TIME_SUITE, Project, counting
@@ -75,7 +76,9 @@ def test_a_nightly_gives_the_alerts_that_it_gives_in_process(server, two_workers
     assert values(project.config) == values(alone)
     assert all("running the suite" in worker.log.read_text() for worker in two_workers)
     assert two_workers[0].directory != two_workers[1].directory
-    assert not list(project.path.glob(".asv/env/perfkit/[ab]")), "nothing is built here"
+    assert not list(load_project(project.config).work_dir.glob("*/project")), (
+        "nothing is built here"
+    )
 
     written = [path for path in project.path.rglob("*") if path.is_file()]
     texts = [path.read_bytes() for path in (*written, *(worker.log for worker in two_workers))]

@@ -90,7 +90,7 @@ def open_journal(session: Session, good: Revision, bad: Revision) -> Journal:
             suite.update(source.read_bytes())
     setting = [_key(good), _key(bad), good.environment, suite.hexdigest(), session.machine]
     name = hashlib.sha256(" ".join(setting).encode()).hexdigest()[:16]
-    path = project.work_dir / "journals" / f"{name}.json"
+    path = project.state_dir / "journals" / f"{name}.json"
     return Journal(session.executor, path, session.packages(good))
 
 

@@ -1,6 +1,7 @@
 """Private repositories that borrow the user's objects, so that theirs is only ever read."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -10,8 +11,10 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.files import ignored_directory
+from perfkit.tracker.builds.work_dir import claim_work_dir
 from perfkit.tracker.git import GitError, Repository, git, git_bytes
 from perfkit.tracker.project import Project
+from perfkit.tracker.secrets import without_credentials
 
 # With a fixed author and date, the same working tree is the same commit, and its build is cached.
 SNAPSHOT_IDENTITY = {
@@ -21,6 +24,7 @@ SNAPSHOT_IDENTITY = {
 }
 # These settings let git fetch what a partial clone, Git LFS or a submodule lacks.
 _FETCH_SETTINGS = ("remote.", "url.", "http.", "credential.", "lfs.", "filter.", "core.sshcommand")
+_PUBLIC_SETTINGS = re.compile(r"filter\..*|remote\..*\.(fetch|promisor|partialclonefilter)")
 _RECENT_COMMITS = "1000"
 
 
@@ -67,11 +71,13 @@ class StagingRepository(Repository):
     def _check_out(
         self, commit: str, directory: Path, source: Repository | None, clean: bool = True
     ) -> None:
-        _borrow(directory, [self.path / "objects", *_alternates(self)], source, self.path)
+        _borrow(directory, [self.path / "objects", *_alternates(self)], self.path)
+        lent = _lend_settings(directory, source)
         if not clean:
             # git would otherwise write again each file whose times alone have changed.
             git(directory, "update-index", "-q", "--refresh")
-        git(directory, "checkout", "--force", "--detach", "--no-recurse-submodules", commit)
+        options = ("--force", "--detach", "--no-recurse-submodules")
+        git(directory, "checkout", *options, commit, variables=_as_variables(lent))
         if clean:
             git(directory, "clean", "-ffdxq")
         for path, linked in _submodules(directory):
@@ -82,7 +88,9 @@ class StagingRepository(Repository):
                 lender = source and Repository.at(source.path / path)
                 self._check_out(linked, directory / path, lender, clean)
             else:
-                _fetch_submodule(directory, path, source)
+                # The other settings are not for a submodule's host.
+                rewrites = _as_variables([each for each in lent if each[0].startswith("url.")])
+                _fetch_submodule(directory, path, source, rewrites)
 
     def _snapshot(self, tree: Repository, outputs: list[Path]) -> str:
         with tempfile.TemporaryDirectory(dir=self.path) as scratch:
@@ -95,6 +103,12 @@ class StagingRepository(Repository):
                 options = ("-c", "core.splitIndex=false")
                 return git_bytes(tree.path, *options, *args, stdin=stdin, variables=private)
 
+            # These marks hide edits from git. A sparse checkout's absent files keep theirs.
+            listed = run("ls-files", "-z", "-v").split(b"\0")[:-1]
+            marked = (each[2:] for each in listed if each[:1] in b"hsS")
+            present = [each for each in marked if os.path.lexists(tree.path / os.fsdecode(each))]
+            for unmark in ("--no-assume-unchanged", "--no-skip-worktree") if present else ():
+                run("update-index", unmark, "-z", "--stdin", stdin=b"\0".join([*present, b""]))
             run("add", "--update")
             inside = [each for each in outputs if each.is_relative_to(tree.path)]
             excluded = [f"--exclude=/{each.relative_to(tree.path)}/" for each in inside]
@@ -109,13 +123,17 @@ class StagingRepository(Repository):
 
 
 def open_staging(project: Project) -> StagingRepository:
+    claim_work_dir(project)
     source = _source_repository(project)
     tree = source if source.has_working_tree else _checkout_around(project.root, source)
     lenders = [source, *(_with_submodules(tree) if tree else ())]
     objects = list(dict.fromkeys(each.git_path("objects") for each in lenders))
     path = project.work_dir / "staging.git"
     shutil.rmtree(path, ignore_errors=True)
-    path.mkdir(parents=True)
+    _borrow(path, objects, None)
+    # A partial clone's files are fetched when they are first read, by the user's own settings.
+    git(path, "config", "include.path", str(source.git_path("config")))
+    git(path, "config", "--add", "core.bare", "true")
     refs = git_bytes(source.path, "for-each-ref", "--format=%(objectname) %(refname)")
     (path / "packed-refs").write_bytes(refs)
     ends = _history_ends(source)
@@ -123,7 +141,6 @@ def open_staging(project: Project) -> StagingRepository:
         ends += [each for each in _history_ends(tree) if not source.find(each)]
     if ends:
         (path / "shallow").write_text("".join(f"{each}\n" for each in ends))
-    _borrow(path, objects, source, None)
     return StagingRepository(path, source, tree)
 
 
@@ -137,12 +154,15 @@ def _source_repository(project: Project) -> Repository:
             f"{(project.root / location).resolve()} is not a git repository; "
             f'correct "repo" in {project.config_path.name}'
         )
+    public = without_credentials(location)
+    signed_in = _as_variables([(f"url.{location}.insteadOf", public)])
     if mirror := Repository.at(project.mirror_dir):
-        git(mirror.path, "fetch", "--prune", "origin")
+        git(mirror.path, "config", "remote.origin.url", public)
+        git(mirror.path, "fetch", "--prune", "origin", variables=signed_in)
         return mirror
-    partial = ignored_directory(project.work_dir) / "mirror.partial"
+    partial = ignored_directory(project.state_dir) / "mirror.partial"
     shutil.rmtree(partial, ignore_errors=True)
-    git(project.work_dir, "clone", "--mirror", "--", location, str(partial))
+    git(project.state_dir, "clone", "--mirror", "--", public, str(partial), variables=signed_in)
     return Repository(partial.rename(project.mirror_dir))
 
 
@@ -159,12 +179,14 @@ def _checkout_around(directory: Path, source: Repository) -> Repository | None:
     return None
 
 
-def _borrow(path: Path, objects: list[Path], source: Repository | None, refs: Path | None) -> None:
+def _borrow(path: Path, objects: list[Path], refs: Path | None) -> None:
     """Make or refresh a repository that reads the `objects`. It is bare unless it takes `refs`."""
     git_dir = path / ".git" if refs else path
     (git_dir / "objects/info").mkdir(parents=True, exist_ok=True)
     (git_dir / "objects/info/alternates").write_bytes(b"".join(bytes(at) + b"\n" for at in objects))
-    (git_dir / "config").unlink(missing_ok=True)
+    # git would read the refs before it knows their kind of hash.
+    for name in ("config", "packed-refs", "shallow"):
+        (git_dir / name).unlink(missing_ok=True)
     hashing = git(objects[0].parent, "rev-parse", "--show-object-format").strip()
     options = [
         "--quiet",
@@ -175,12 +197,33 @@ def _borrow(path: Path, objects: list[Path], source: Repository | None, refs: Pa
     git(path, "init", *options, variables={"GIT_DEFAULT_REF_FORMAT": "files"})
     # Builds often take their version from the tags.
     for name in ("packed-refs", "shallow") if refs else ():
-        (git_dir / name).unlink(missing_ok=True)
         if refs and (refs / name).exists():
             shutil.copy(refs / name, git_dir)
     git(path, "config", "core.hooksPath", str(git_dir / "hooks"))
+
+
+def _lend_settings(checkout: Path, source: Repository | None) -> list[tuple[str, str]]:
+    """Let git fetch as the user's does. Return, and do not write, what may hold a credential."""
+    settings = []
     for key, value in _fetch_settings(source) if source else ():
-        git(path, "config", "--add", key, value)
+        if key.startswith("remote.") and key.endswith(".url"):
+            git(checkout, "config", "--add", key, public := without_credentials(value))
+            if public != value:
+                # A submodule's relative URL leads to the same host.
+                hosts = ("/".join(each.split("/")[:3]) + "/" for each in (value, public))
+                settings.append((f"url.{next(hosts)}.insteadOf", next(hosts)))
+        elif _PUBLIC_SETTINGS.fullmatch(key):
+            git(checkout, "config", "--add", key, value)
+        else:
+            settings.append((key, value))
+    return settings
+
+
+def _as_variables(settings: list[tuple[str, str]]) -> dict[str, str]:
+    """Pass settings as `git -c` does to its children, and not on a command line, which ps shows."""
+    quoted = ("'" + f"{key}={value}".replace("'", "'\\''") + "'" for key, value in settings)
+    given = os.environ.get("GIT_CONFIG_PARAMETERS", "")
+    return {"GIT_CONFIG_PARAMETERS": " ".join(filter(None, [given, *quoted]))}
 
 
 def _fetch_settings(source: Repository) -> Iterator[tuple[str, str]]:
@@ -193,12 +236,14 @@ def _fetch_settings(source: Repository) -> Iterator[tuple[str, str]]:
         yield key, str(source.path / value) if is_relative else value
 
 
-def _fetch_submodule(directory: Path, path: str, source: Repository | None) -> None:
+def _fetch_submodule(
+    directory: Path, path: str, source: Repository | None, lent: dict[str, str]
+) -> None:
     """A relative URL starts from the user's remote, or else from their repository, as under asv."""
     command = ["-c", "protocol.file.allow=always", "submodule", "update", "--init", "--recursive"]
     for origin in ([], ["-c", f"remote.origin.url={source.path}"] if source else []):
         try:
-            git(directory, *origin, *command, "--force", "--", path)
+            git(directory, *origin, *command, "--force", "--", path, variables=lent)
             return
         except GitError as error:
             reason = str(error).rpartition("\n")[2]

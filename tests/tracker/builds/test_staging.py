@@ -3,6 +3,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -103,3 +104,54 @@ def test_a_checkout_that_cannot_be_written_is_not_held_against_the_commit(tmp_pa
     assert "cannot be checked out" in done.stderr.splitlines()[-1]
     with Store(store_path(project.results)) as store:
         assert store.all(RUNS) == []
+
+
+@pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
+def test_an_edit_that_git_is_told_to_overlook_is_taken(tmp_path, mark):
+    project = Project(tmp_path / "project")
+    project.commit({"n": "1", "sparse": "kept"})
+    project.git("update-index", mark, "n")
+    project.git("update-index", "--skip-worktree", "sparse")
+    project.write({"n": "2"})
+    (project.path / "sparse").unlink()
+    before = (project.path / ".git/index").read_bytes()
+    assert checked_out(project.path, None, "n", tmp_path) == "2"
+    assert (tmp_path / "slot/sparse").read_text() == "kept"
+    assert (project.path / ".git/index").read_bytes() == before
+
+
+def test_a_repository_with_sha256_names_is_checked_out(tmp_path):
+    path = tmp_path / "project"
+    subprocess.run(["git", "init", "-qb", "main", "--object-format=sha256", path], check=True)
+    project = Project(path)
+    for number in range(2):
+        project.commit({"n": str(number)})
+    for number in range(30):
+        project.git("tag", "-a", f"v{number}", "-m", str(number))
+    assert [checked_out(path, ref, "n", tmp_path) for ref in ("HEAD~", "HEAD")] == ["0", "1"]
+
+
+def test_no_credential_is_copied_and_no_checkout_lies_in_the_working_tree(tmp_path):
+    project = Project(tmp_path / "project")
+    project.commit(counting(1))
+    project.git("remote", "add", "origin", "http://ci:HIDDEN@127.0.0.1:9/project.git")
+    project.git("config", "http.http://127.0.0.1:9/.extraheader", "AUTHORIZATION: basic HIDDEN")
+    project.write({".asv/env/perfkit/a/project/.git/config": "an earlier release's HIDDEN"})
+    perfkit.compare("HEAD", config=project.config, no_build=True)
+    work_dir = load_project(project.config).work_dir
+    assert not work_dir.is_relative_to(project.path)
+    files = [at for top in (work_dir, project.path / ".asv") for at in top.rglob("*")]
+    assert any(at.match("project/.git/config") for at in files)
+    assert not [at for at in files if at.is_file() and b"HIDDEN" in at.read_bytes()]
+
+
+def test_the_checkouts_of_a_project_that_is_gone_are_removed(tmp_path):
+    folders = []
+    for name in ("gone", "kept", "new"):
+        Project(tmp_path / name).commit()
+        project = load_project(tmp_path / name / "asv.conf.json")
+        open_staging(project)
+        folders.append(project.work_dir)
+        os.utime(project.work_dir / "owner", (0, time.time() - 2 * 86400))
+        shutil.rmtree(tmp_path / "gone", ignore_errors=True)
+    assert [each.exists() for each in folders] == [False, True, True]
