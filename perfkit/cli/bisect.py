@@ -61,7 +61,8 @@ def bisect(
         print_json(result)
     else:
         print_bisection(result)
-    if result.verdict == "inconclusive":
+    check = result.confirmation
+    if result.verdict == "inconclusive" or (check and check.verdict == "inconclusive"):
         raise typer.Exit(ExitStatus.INCONCLUSIVE)
-    if result.confirmation and result.confirmation.verdict == "regression":
+    if check and check.verdict == "regression":
         raise typer.Exit(ExitStatus.REGRESSION)

@@ -27,6 +27,8 @@ def print_bisection(bisection: Bisection) -> None:
     else:
         say(f"inconclusive: {bisection.benchmark} {size}")
         say(f"  candidates: {_some([format_commit(each) for each in bisection.candidates], 16)}")
+    if bisection.confirmation and bisection.confirmation.near_threshold:
+        say("  the change is real, but too near the threshold to call")
     if bisection.note:
         say(f"  {bisection.note}")
     if bisection.unexplained and abs(bisection.unexplained - 1) > _LEAST_UNEXPLAINED:

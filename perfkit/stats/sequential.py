@@ -6,15 +6,14 @@ The chance that it ever excludes the true mean is at most alpha, so sampling may
 
 import math
 from collections.abc import Sequence
-
-import numpy as np
+from statistics import fmean, median
 
 # The mixture's precision. Small values favour large effects, which then need only a few samples.
 _PRECISION = 0.1
 # For normal noise, this many median deviations are three standard deviations.
 _OUTLYING = 4.45
-# More than one sample in this many, on one side, are a second mode and not outliers.
-_SAMPLES_AN_OUTLIER = 6
+# More than this share of the samples, on one side, are a second mode and not outliers.
+_MAX_OUTLIER_SHARE = 1 / 6
 
 
 def mean_interval(samples: Sequence[float], alpha: float) -> tuple[float, float]:
@@ -27,10 +26,9 @@ def mean_interval(samples: Sequence[float], alpha: float) -> tuple[float, float]
     bound = (alpha**2 * _PRECISION / weight) ** (1 / count)
     if weight * bound <= _PRECISION:
         return -math.inf, math.inf
-    radius = float(np.std(samples)) * math.sqrt(
-        weight * (1 - bound) / (weight * bound - _PRECISION)
-    )
-    mean = float(np.mean(samples))
+    mean = fmean(samples)
+    variance = fmean([(each - mean) * (each - mean) for each in samples])
+    radius = math.sqrt(variance * weight * (1 - bound) / (weight * bound - _PRECISION))
     return mean - radius, mean + radius
 
 
@@ -40,7 +38,7 @@ def effect_interval(samples: Sequence[float], alpha: float) -> tuple[float, floa
     The far end still allows for them, since they may be a part of the effect.
     """
     low, high = mean_interval(samples, alpha)
-    mean = float(np.mean(samples))
+    mean = fmean(samples)
     typical_low, typical_high = mean_interval(_winsorized(samples), alpha / 2)
     if 0 < typical_low < mean:
         return max(low, typical_low), high
@@ -50,8 +48,8 @@ def effect_interval(samples: Sequence[float], alpha: float) -> tuple[float, floa
 
 
 def _winsorized(samples: Sequence[float]) -> list[float]:
-    ordered, most = np.sort(samples), len(samples) // _SAMPLES_AN_OUTLIER
-    middle = np.median(ordered)
-    reach = _OUTLYING * np.median(np.abs(ordered - middle))
-    limits = min(middle - reach, ordered[most]), max(middle + reach, ordered[-1 - most])
-    return [float(each) for each in ordered.clip(*limits)]
+    ordered, most = sorted(samples), int(len(samples) * _MAX_OUTLIER_SHARE)
+    middle = median(ordered)
+    reach = _OUTLYING * median(abs(each - middle) for each in ordered)
+    low, high = min(middle - reach, ordered[most]), max(middle + reach, ordered[-1 - most])
+    return [min(max(each, low), high) for each in ordered]

@@ -11,13 +11,18 @@ from perfkit.tracker.measuring.executor import finished
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import Pair
 from perfkit.tracker.settings import Declaration
-from perfkit.tracker.verdicts.trial import Trial
+from perfkit.tracker.verdicts.trial import start_trials
 
 FIRST, SECOND = Revision("0"), Revision("1")
 
 
 def benchmark(name="time_work", **declared):
     return Benchmark(name, Declaration(**declared))
+
+
+def trial_of(pairs=(), patience=None, **declared):
+    rule = {"patience": patience, "pairs": [Pair(*each) for each in pairs]}
+    return start_trials(FIRST, SECOND, [benchmark(**declared)], **rule)[0]
 
 
 class SimulatedLine:
@@ -70,12 +75,13 @@ class PairBudget:
         return len(self.line.asked) >= self.pairs
 
 
-def search(line, pairs=600, executor=None, threshold=0.03, margin=1.0, **declared):
+def search(line, pairs=600, executor=None, threshold=0.03, **declared):
     """Bisect the whole line. Returns None if its ends are not shown to differ."""
     context = Search(executor or line, line.lineage, PairBudget(line, pairs))
     last = Revision(str(len(line.values) - 1))
-    ends = context.settle(Trial(FIRST, last, benchmark(**declared), threshold, margin=margin))
-    return largest_step(context, ends) if ends.has_moved else None
+    [ends] = start_trials(FIRST, last, [benchmark(**declared)], threshold)
+    context.settle(ends, lambda: ends.differs)
+    return largest_step(context, ends) if ends.differs else None
 
 
 def culprit(step):
@@ -109,6 +115,6 @@ def named_culprits(machine, seeds):
         length, size = rng.choice([2, 5, 17, 33]), rng.choice([1, 1, 1.04, 1.07, 1.15, 1.5])
         guilty = rng.randint(1, length - 1)
         line = SimulatedLine(levels({guilty: size}, length), seed=seed, **MACHINES[machine])
-        step = search(line, pairs=300, margin=1 / 3)
+        step = search(line, pairs=300)
         if (named := culprit(step)) is not None:
             yield step.confidence, named == guilty and size != 1

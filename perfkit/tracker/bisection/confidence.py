@@ -39,7 +39,7 @@ def confidence(line: Sequence[Revision], check: Trial, others: Sequence[Trial]) 
     sides = (measured == spans[:, 1:]).astype(float) - (measured == spans[:, :1])
     covers = (spans[:, :1] <= measured[:-1]) & (measured[1:] <= spans[:, 1:])
     patterns = np.array(list(itertools.product((0, 1), repeat=len(measured) - 1)))
-    typical_step = _TYPICAL_STEP * max(each.threshold for each in (check, *others))
+    typical_step = _TYPICAL_STEP * max(each.rule.threshold for each in (check, *others))
     covariances = (
         np.diag(_VARIANCE_INFLATION * noise / counts + 1e-10)
         + max(typical_step, *np.abs(means)) ** 2

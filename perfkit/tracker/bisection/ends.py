@@ -1,6 +1,7 @@
 """Checks that the two ends of a bisection are a range, and finds what differs between them."""
 
 import math
+from functools import partial
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.bisection.locate import Search
@@ -32,29 +33,32 @@ def most_moved(search: Search, trials: list[Trial]) -> Trial:
     """Choose the trial to bisect: a breakage, else the largest regression, else any change."""
 
     def has_clear_leader() -> bool:
-        rivals = [trial for trial in trials if not trial.is_settled]
+        rivals = [trial for trial in trials if not _is_known(trial)]
         if not all(trial.pairs for trial in rivals):
             return False
         leader = max(trials, key=_rank)
-        return leader.verdict == "regression" and all(
-            _magnitude(trial) < _magnitude(leader) for trial in rivals
-        )
+        return _is_worse(leader) and all(_magnitude(trial) < _magnitude(leader) for trial in rivals)
 
     # A benchmark that will not settle must leave time to bisect one that has.
-    run_trials(search.executor, trials, search.deadline.share(0.4), has_clear_leader)
-    run_trials(
-        search.executor,
-        trials,
-        search.deadline,
-        lambda: any(trial.has_moved for trial in trials),
-    )
+    run = partial(run_trials, search.executor, trials, is_done=_is_known)
+    run(search.deadline.share(0.4), has_clear_leader)
+    run(search.deadline, lambda: any(trial.differs for trial in trials))
     return max(trials, key=_rank)
+
+
+def _is_known(trial: Trial) -> bool:
+    """The ends only have to differ, since the culprit is checked again."""
+    return trial.is_settled or trial.differs
+
+
+def _is_worse(trial: Trial) -> bool:
+    return trial.verdict == "regression" or (trial.differs and trial.looks_worse)
 
 
 def _rank(trial: Trial) -> tuple[bool, bool, bool, bool, bool, float]:
     return (
-        trial.verdict == "regression",
-        trial.has_moved,
+        _is_worse(trial),
+        trial.differs,
         not trial.is_settled,
         trial.failure is None or trial.broke,
         trial.exposure != "none",

@@ -93,7 +93,7 @@ def _inside_merge(search: Search, step: Step, good: Revision) -> Step:
         return largest_step(search, max(showing, key=lambda trial: _size(trial, merge)))
     if parts != lines:
         return Step(step.candidates, 0.0, note=_GOOD_END_ASIDE)
-    if any(trial.failure or not trial.is_settled for trial in trials):
+    if any(trial.failure or not (trial.is_settled or trial.differs) for trial in trials):
         note = "the merged branch could not be judged, in the time or at all"
         branch = [each for line in lines for each in line[1:]]
         return Step([*branch, merge.after], step.confidence, merge, note)
@@ -109,11 +109,11 @@ def _after(search: Search, line: list[Revision], good: Revision) -> list[Revisio
 def _retrial(
     search: Search, before: Revision, after: Revision, like: Trial, least: float = 0.0
 ) -> Trial:
-    """Compare other revisions as `like` did, giving up once the change is surely below `least`."""
-    trial = like.between(before, after, margin=like.margin)
+    """Compare other revisions as `like` did, until they differ, or surely by less than `least`."""
+    trial = like.between(before, after)
 
-    def is_hopeless() -> bool:
+    def is_enough() -> bool:
         is_too_small = like.is_relative and max(map(abs, trial.bounds)) < least
-        return is_too_small or len(trial.pairs) >= _MOST_PAIRS_A_PART
+        return trial.differs or is_too_small or len(trial.pairs) >= _MOST_PAIRS_A_PART
 
-    return search.settle(trial, is_hopeless)
+    return search.settle(trial, is_enough)

@@ -16,8 +16,9 @@ from perfkit.tracker.formatting import format_commit
 from perfkit.tracker.measuring.executor import Executor
 from perfkit.tracker.measuring.tasks import Pair
 from perfkit.tracker.storage.records import Probe
+from perfkit.tracker.verdicts.judge import change_of
 from perfkit.tracker.verdicts.scheduling import run_trials
-from perfkit.tracker.verdicts.trial import Trial, change_of
+from perfkit.tracker.verdicts.trial import Trial
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ class ClearedRange:
 def shows_the_step(trial: Trial, ends: Trial) -> bool:
     if ends.failure or trial.failure:
         return ends.broke and trial.broke
-    return trial.has_moved and trial.change * ends.change > 0
+    return trial.differs and trial.change * ends.change > 0
 
 
 class Locator:
@@ -82,6 +83,7 @@ class Locator:
         self._probes: dict[int, Trial] = {}
         self._checks: dict[tuple[int, int], Trial] = {}
         self._doubts = 0
+        self._too_little = min(ends.judgement.band, abs(ends.change) / 2)
         # One run tells whether a revision has a failure, or a counter's step.
         self._is_certain = ends.failure is not None or ends.benchmark.declaration.exact
         if not self._is_certain:
@@ -101,7 +103,7 @@ class Locator:
                 self._probe_round()
                 continue
             trial = self._confirm(good, bad)
-            if shows_the_step(trial, self._ends):
+            if self._is_borne_out(trial):
                 note = "those between cannot be measured" if bad - good > 1 else None
                 sureness = confidence(line, trial, [self._ends, *self._probes.values()])
                 return Step(line[good + 1 : bad + 1], sureness, trial, note)
@@ -183,17 +185,26 @@ class Locator:
         trial = self._checks.setdefault((good, bad), fresh)
         if self._is_certain or not ends.is_relative:
             return search.settle(trial)
-        # The two bounds overlap, so that no step is of a size that never settles.
-        too_little = min(math.log1p(ends.threshold), abs(ends.change) / 2)
-        trial.threshold = math.expm1(too_little / 2)
         direction, seen = math.copysign(1, ends.change), len(trial.pairs)
 
-        def is_refuted() -> bool:
+        def is_decided() -> bool:
             nonlocal seen
             for pair in trial.pairs[seen:]:
                 self._posterior.observe(good, bad, self._share(pair))
             seen = len(trial.pairs)
-            is_too_small = max(direction * at for at in trial.bounds) < too_little
-            return is_too_small or self._is_doubted(good, bad)
+            is_too_small = max(direction * at for at in trial.bounds) < self._too_little
+            return is_too_small or self._is_borne_out(trial) or self._is_doubted(good, bad)
 
-        return search.settle(trial, is_refuted)
+        # A step under the threshold may still be the largest of several, so `same` ends nothing.
+        run_trials(search.executor, [trial], search.deadline, is_decided, is_done=_has_failed)
+        return trial
+
+    def _is_borne_out(self, check: Trial) -> bool:
+        """This bound and `_too_little` overlap, so that no step is of a size that never settles."""
+        if self._is_certain or check.failure or not self._ends.is_relative:
+            return shows_the_step(check, self._ends)
+        return check.change * self._ends.change > 0 and check.judgement.least > self._too_little / 2
+
+
+def _has_failed(trial: Trial) -> bool:
+    return trial.failure is not None

@@ -14,13 +14,11 @@ from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.storage.records import Bisection, Comparison
 from perfkit.tracker.verdicts.request import Request, caveats, releases_between
+from perfkit.tracker.verdicts.scheduling import is_answered, run_trials
 from perfkit.tracker.verdicts.trial import Trial, start_trials
 from perfkit.tracker.why.culprit import explain_step
 
 log = logging.getLogger(__name__)
-
-# The ends only have to differ, and the culprit is checked again, so they need not clear it all.
-ENDS_MARGIN = 1 / 3
 
 
 def run_bisection(session: Session, good_ref: str, bad_ref: str, request: Request) -> Bisection:
@@ -35,8 +33,14 @@ def run_bisection(session: Session, good_ref: str, bad_ref: str, request: Reques
     search = Search(journal, lineage, Deadline.after(request.seconds))
     # Among several benchmarks, a trace soon sets aside those that the range cannot have changed.
     is_traced = len(benchmarks) > 1 and not (request.measure_all or request.package)
-    settings = {"metric": request.metric, "exposure": None if is_traced else "loads"}
-    trials = start_trials(good, bad, benchmarks, request.threshold, margin=ENDS_MARGIN, **settings)
+    trials = start_trials(
+        good,
+        bad,
+        benchmarks,
+        request.threshold,
+        metric=request.metric,
+        exposure=None if is_traced else "loads",
+    )
     ends = most_moved(search, trials)
     if ends.failure and (not ends.broke or (request.package and ends.failure.stage == "build")):
         raise _unusable_end(good_ref if ends.failure.revision == good else bad_ref, ends.failure)
@@ -54,15 +58,18 @@ def run_bisection(session: Session, good_ref: str, bad_ref: str, request: Reques
 def explain_change(session: Session, search: Search, ends: Trial) -> Bisection:
     """Bisect between the revisions of a trial, if it showed a change."""
     seen, lineage = _comparison(session, ends), search.lineage
-    if ends.has_moved:
+    if ends.differs:
         log.info("%s differs; looking for the cause", seen.benchmark)
         step = _unless_untouched(search, largest_step(search, ends))
     elif seen.verdict == "same":
-        step = Step([], 1 - ends.alpha)
+        step = Step([], 1 - ends.rule.alpha)
     else:
         note = "the budget ran out before the ends were told apart; run it again to go on"
         step = Step(lineage.first_parents(ends.after, ends.before), 0, note=note)
     proof, names = step.confirmation, list(map(lineage.name, step.candidates))
+    if proof:
+        # The search only asked whether the step is there. Its verdict may take more pairs.
+        run_trials(search.executor, [proof], search.deadline, is_done=is_answered)
     culprit = names[0] if proof and len(names) == 1 else None
     shown = _comparison(session, proof) if proof else seen
     return Bisection(

@@ -15,7 +15,8 @@ from perfkit.tracker.measuring.local import open_local_executor
 from perfkit.tracker.measuring.tasks import ListEnvironments, MeasurePair, Pair
 from perfkit.tracker.processes import scratch_directory
 from perfkit.tracker.project import load_project
-from perfkit.tracker.verdicts.trial import ALPHA, change_of
+from perfkit.tracker.storage.records import ALPHA
+from perfkit.tracker.verdicts.judge import change_of
 
 REFERENCE_PAIRS = 30
 _LEAST_PAIRS = 4

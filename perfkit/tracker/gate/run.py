@@ -78,8 +78,6 @@ def run_gate(
     run_trials(session.executor, heeded, deadline, has_failed)
     # A muted benchmark is often one that never settles.
     run_trials(session.executor, trials, deadline, has_failed, most_pairs=PATIENCE)
-    for trial in trials:
-        trial.patience = 0
     if all(trial.failure and not trial.broke for trial in trials):
         first = trials[0].comparison()
         raise PerfkitError(

@@ -82,7 +82,6 @@ class AnchorCheck:
                 batch = group[first : first + _BATCH]
                 run_night_trials(self.session.executor, batch, deadline)
             for trial in group:
-                trial.patience = 0
                 name, comparison = trial.benchmark.name, trial.comparison()
                 key = SeriesKey(name, self.session.machine, newest.environment)
                 ends = anchor.commit, newest.commit

@@ -13,11 +13,11 @@ from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.reconcile import LOCATION_SLACK
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.alerts.status import MOST_PAIRS, PendingMeasurement, is_answered
+from perfkit.tracker.alerts.status import PendingMeasurement, is_answered
 from perfkit.tracker.bisection.journal import open_journal
 from perfkit.tracker.bisection.lineage import CommitLineage
 from perfkit.tracker.bisection.locate import Search, shows_the_step
-from perfkit.tracker.bisection.run import ENDS_MARGIN, explain_change
+from perfkit.tracker.bisection.run import explain_change
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.formatting import format_blame, format_count
@@ -27,28 +27,16 @@ from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Bisection, Comparison
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
+from perfkit.tracker.verdicts.scheduling import is_answered as has_had_its_due
 from perfkit.tracker.verdicts.trial import Trial, start_trials
 
 log = logging.getLogger(__name__)
 
 _Item = TypeVar("_Item")
 
-_MOST_PAIRS_IF_WORSE = 2 * MOST_PAIRS
-
 
 def run_night_trials(executor: Executor, trials: list[Trial], deadline: Deadline) -> None:
-    """Give trials a night's pairs. Then a sure change counts if its estimate is large enough."""
-    run_trials(executor, trials, deadline, most_pairs=MOST_PAIRS)
-    spent = [trial for trial in trials if len(trial.pairs) >= MOST_PAIRS]
-    for trial in spent:
-        trial.margin = ENDS_MARGIN
-    # On a noisy machine, giving up on what looks like a regression would report it a night late.
-    worse = [trial for trial in spent if trial.looks_worse]
-
-    def is_enough() -> bool:
-        return all(trial.is_settled or not trial.looks_worse for trial in worse)
-
-    run_trials(executor, worse, deadline, is_enough, most_pairs=_MOST_PAIRS_IF_WORSE)
+    run_trials(executor, trials, deadline, is_done=has_had_its_due)
 
 
 def pending_here(
@@ -109,7 +97,11 @@ class Investigator:
 
         lineage = CommitLineage(session.repository)
         steps = [(lineage.parents(at)[0], at) for at in self._sole_culprit(good, bad)]
-        due = [alert for alert, trial in trials.items() if trial.verdict == "regression"]
+        due = [
+            alert
+            for alert, trial in trials.items()
+            if trial.verdict == "regression" or (trial.differs and trial.looks_worse)
+        ]
         for alert, share in _in_turn(due.copy(), deadline):
             trial, search = trials[alert], Search(journal, lineage, share)
             bisection = explain_change(session, search, _at_known_step(search, trial, steps))
@@ -142,9 +134,6 @@ class Investigator:
             self._save(alert, good, bad, unjudged)
         benchmarks = [known[alert.benchmark] for alert in present]
         trials = start_trials(good, bad, benchmarks, patience=PATIENCE)
-        for alert, trial in zip(present, trials, strict=True):
-            # A confirmed alert has cleared the threshold once, and now needs only a search's ends.
-            trial.margin = ENDS_MARGIN if alert.status == "confirmed" else trial.margin
         return dict(zip(present, trials, strict=True))
 
     def _widened(self, alert: Alert, trial: Trial) -> Trial | None:
@@ -162,7 +151,7 @@ class Investigator:
         before, after = (trial.before._replace(commit=history.commits[at].hash) for at in ends)
         if ends == (good, bad) or not self._is_range(before.commit, after.commit):
             return None
-        return trial.between(before, after, claims=trial.claims, patience=PATIENCE)
+        return trial.between(before, after)
 
     def _save(
         self, alert: Alert, good: Revision, bad: Revision, found: Comparison | Bisection

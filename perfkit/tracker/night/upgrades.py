@@ -107,7 +107,6 @@ class UpgradeCheck:
         trials = start_trials(old, new, benchmarks, patience=PATIENCE)
         run_night_trials(session.executor, trials, deadline.share(0.7))
         for trial in trials:
-            trial.patience = 0
             if trial.pairs or trial.failure:
                 comparison = trial.comparison().model_copy(update={"packages": changes})
                 save(trial.benchmark.name, comparison)

@@ -4,6 +4,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from perfkit.tracker.settings import PAIRED_THRESHOLD, Declaration
+
+ALPHA = 0.05
+
 Verdict = Literal["regression", "improvement", "same", "inconclusive"]
 Basis = Literal["timed", "counted", "unchanged"]
 Cause = Literal["commit", "environment"]
@@ -130,6 +134,21 @@ class Why(Record):
     """None for a benchmark that measures neither time nor peak memory, or that fails."""
 
 
+class Rule(Declaration):
+    """How the pairs of one trial are judged. It is fixed before the first pair."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    threshold: float = PAIRED_THRESHOLD
+    alpha: float = ALPHA
+    claims: int = 1
+    """How many trials could each claim a change. That all are the same needs no such allowance."""
+    patience: int | None = None
+    """With this, no worse is `same`. After so many pairs, nobody waits to see if it is better."""
+    counted: bool = False
+    """Whether the values are counts of instructions."""
+
+
 class Comparison(Record):
     """One benchmark at two revisions, measured in alternation."""
 
@@ -150,6 +169,10 @@ class Comparison(Record):
     muted: bool = False
     why: Why | None = None
     """`compare` gives it for its worst regressions."""
+    rule: Rule | None = None
+    """None where no trial was started, and in older records."""
+    near_threshold: bool = False
+    """Whether an inconclusive change is real, but too near the threshold to call."""
 
     @staticmethod
     def without_pairs(benchmark: str, note: str | None) -> "Comparison":

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 # A gate or a night asks whether anything is worse, and waits no longer to learn if it is better.
 PATIENCE = 10
+# A change right at the threshold never settles, and must not use up a whole budget.
+MOST_PAIRS = 40
 
 
 def run_trials(
@@ -24,13 +26,14 @@ def run_trials(
     deadline: Deadline,
     enough: Callable[[], bool] = lambda: False,
     most_pairs: float = math.inf,
+    is_done: Callable[[Trial], bool] = lambda trial: trial.is_settled,
 ) -> None:
-    """Measure until every trial is settled or has its most pairs, time is up, or `enough`."""
+    """Measure until every trial is done or has its most pairs, time is up, or `enough`."""
     reported_at = time.monotonic()
 
     def unsettled(among: Iterable[Trial]) -> list[Trial]:
         is_over = deadline.passed or enough()
-        return [at for at in among if not (is_over or at.is_settled or len(at.pairs) >= most_pairs)]
+        return [at for at in among if not (is_over or is_done(at) or len(at.pairs) >= most_pairs)]
 
     def measure_round(due: list[Trial]) -> None:
         nonlocal reported_at
@@ -63,6 +66,15 @@ def run_trials(
             each for each, most in limits if each.seconds < most and _priority(each) >= rank
         ):
             measure_round(due)
+
+
+def is_answered(trial: Trial) -> bool:
+    """Whether a trial has had its due. One whose estimate is past the threshold gets twice that."""
+    judged = trial.judgement
+    looks_moved = abs(judged.change) > judged.band and not (trial.failure or trial.has_moved)
+    if looks_moved and not trial.rule.exact:
+        return len(trial.pairs) >= 2 * MOST_PAIRS
+    return trial.is_settled or len(trial.pairs) >= MOST_PAIRS
 
 
 def _priority(trial: Trial) -> int:

@@ -13,7 +13,7 @@ from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.tasks import Pair, ProfilePair, Stacks
 from perfkit.tracker.storage.records import FunctionChange, Profile
 from perfkit.tracker.verdicts.scheduling import run_trials
-from perfkit.tracker.verdicts.trial import Trial
+from perfkit.tracker.verdicts.trial import Trial, start_trials
 from perfkit.tracker.why.attribution import Attribution
 from perfkit.tracker.why.costs import Costs
 from perfkit.tracker.why.edits import Edits
@@ -118,7 +118,7 @@ def _profile(session: Session, trial: Trial, deadline: Deadline) -> ProfileFindi
 def _measured(session: Session, trial: Trial, deadline: Deadline) -> Pair:
     """Give the benchmark's values without the profiler. Counts of instructions are no times."""
     if trial.is_counted:
-        trial = Trial(trial.before, trial.after, trial.benchmark)
+        [trial] = start_trials(trial.before, trial.after, [trial.benchmark])
         run_trials(session.executor, [trial], deadline, most_pairs=_LEAST_PAIRS)
     if trial.failure:
         raise trial.failure

@@ -21,7 +21,7 @@ def test_a_step_smaller_than_the_noise_is_found_though_the_ends_overstate_it():
     named = Counter()
     for seed in range(32):
         line = SimulatedLine(levels({1 + seed: 1.02}), 0.03, seed)
-        found = culprit(search(line, pairs=330, threshold=0.01, margin=1 / 3))
+        found = culprit(search(line, pairs=330, threshold=0.01))
         named[found and found == 1 + seed] += 1
     assert named[False] == 0
     assert named[True] >= 29
@@ -31,7 +31,7 @@ def test_frequent_unlucky_processes_do_not_draw_out_a_search():
     pairs = []
     for seed in range(30):
         line = SimulatedLine(levels({2 + seed: 1.02}), 0.013, seed, wild=0.3)
-        assert culprit(search(line, threshold=0.01, margin=1 / 3)) == 2 + seed
+        assert culprit(search(line, threshold=0.01)) == 2 + seed
         pairs.append(len(line.asked))
     assert sum(pairs) / len(pairs) < 200
 

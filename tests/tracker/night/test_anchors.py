@@ -1,17 +1,10 @@
-import math
 from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 
 import perfkit
-from perfkit.tracker.alerts.status import MOST_PAIRS
-from perfkit.tracker.budget import Deadline
-from perfkit.tracker.measuring.tasks import Pair
-from perfkit.tracker.night.investigation import run_night_trials
-from perfkit.tracker.verdicts.trial import Trial
 from tests.support.projects import Project, counting
-from tests.support.simulation import FIRST, SECOND, SimulatedLine, benchmark
 
 # The history gets one rough value a commit, while a pair's two sides share their luck.
 ROUGH_SUITE = """
@@ -260,22 +253,3 @@ def test_a_search_that_never_ends_leaves_time_for_another_in_the_same_range(tmp_
     monkeypatch.setattr("perfkit.tracker.budget.time", clock)
     alerts = perfkit.nightly(config=project.config, no_build=True, budget=200).alerts
     assert ("suite.track_plain", guilty) in [(each.benchmark, each.culprit) for each in alerts]
-
-
-@pytest.mark.parametrize(("step", "verdict"), [(1.04, "regression"), (1.025, "inconclusive")])
-def test_after_a_nights_pairs_a_sure_change_counts_if_its_estimate_is_large_enough(step, verdict):
-    trial = Trial(FIRST, SECOND, benchmark())
-    trial.pairs = [Pair(1, step * luck) for luck in (0.97, 1.03) * (MOST_PAIRS // 2)]
-    assert trial.verdict == "inconclusive"
-    run_night_trials(SimulatedLine([1, step], 0, 0), [trial], Deadline(math.inf))
-    assert trial.verdict == verdict
-
-
-@pytest.mark.parametrize(
-    ("step", "verdict", "goes_on"), [(1.05, "regression", True), (1.01, "inconclusive", False)]
-)
-def test_only_what_looks_worse_gets_more_than_a_nights_pairs(step, verdict, goes_on):
-    trial = Trial(FIRST, SECOND, benchmark())
-    trial.pairs = [Pair(1, step * luck) for luck in (0.92, 1 / 0.92) * (MOST_PAIRS // 2)]
-    run_night_trials(SimulatedLine([1, step], 0, 0), [trial], Deadline(math.inf))
-    assert (trial.verdict, len(trial.pairs) > MOST_PAIRS) == (verdict, goes_on)

@@ -3,8 +3,11 @@ from collections import Counter
 import pytest
 
 from perfkit.tracker.measuring.tasks import Pair
-from perfkit.tracker.verdicts.trial import Trial, start_trials
-from tests.support.simulation import FIRST, SECOND, SimulatedLine, benchmark
+from perfkit.tracker.storage.records import Comparison, Rule
+from perfkit.tracker.verdicts.judge import judge
+from perfkit.tracker.verdicts.scheduling import MOST_PAIRS, is_answered, run_trials
+from perfkit.tracker.verdicts.trial import start_trials
+from tests.support.simulation import FIRST, SECOND, PairBudget, SimulatedLine, benchmark, trial_of
 
 
 def settled(trial, line, most=100):
@@ -15,9 +18,7 @@ def settled(trial, line, most=100):
 
 def outcomes(ratio, noise, most=100):
     lines = (SimulatedLine([1, ratio], noise, seed, wild=0.03) for seed in range(200))
-    return Counter(
-        settled(Trial(FIRST, SECOND, benchmark(), 0.03), each, most).verdict for each in lines
-    )
+    return Counter(settled(trial_of(), each, most).verdict for each in lines)
 
 
 def test_identical_code_under_heavy_noise_is_no_regression():
@@ -39,7 +40,7 @@ def test_a_doubled_median_with_wide_overlap_is_never_the_same():
 
 
 def test_a_slowdown_in_few_processes_is_never_the_same():
-    trial = Trial(FIRST, SECOND, benchmark(), patience=10)
+    trial = trial_of(patience=10)
     trial.pairs = [Pair(1, after) for after in [0.999, 1, 1.001] * 6 + [1.2] * 2]
     assert trial.verdict == "inconclusive"
 
@@ -67,10 +68,40 @@ def test_many_benchmarks_at_the_threshold_raise_few_false_regressions_in_all():
     ],
 )
 def test_an_exact_counter_needs_one_run(declared, pair, verdict):
-    trial = Trial(FIRST, SECOND, benchmark(exact=True, **declared), 0.03, pairs=[Pair(*pair)])
+    trial = trial_of([pair], exact=True, **declared)
     assert trial.verdict == verdict
 
 
 def test_an_exact_ratio_is_not_rounded():
-    result = Trial(FIRST, SECOND, benchmark(exact=True), pairs=[Pair(1, 5)]).comparison()
+    result = trial_of([(1, 5)], exact=True).comparison()
     assert (result.ratio, result.interval) == (5, (5, 5))
+
+
+def answered(ratio, noise, seed):
+    line, trial = SimulatedLine([1, ratio], noise, seed), trial_of(patience=10)
+    run_trials(line, [trial], PairBudget(line, 1000), is_done=is_answered)
+    return trial.comparison()
+
+
+def test_a_real_change_under_the_threshold_is_no_regression_however_long_it_is_measured():
+    results = [answered(1.025, 0.037, seed) for seed in range(100)]
+    assert sum(each.verdict == "regression" for each in results) <= 2
+    assert any(each.near_threshold for each in results)
+
+
+def test_only_what_looks_moved_gets_more_than_the_usual_pairs():
+    assert answered(1.0, 0.08, 1).pairs <= MOST_PAIRS < answered(1.06, 0.08, 1).pairs
+
+
+def test_an_improvement_needs_its_whole_interval_past_the_threshold():
+    pairs = [Pair(1, 0.965 * luck) for luck in (0.978, 1.022) * 5]
+    judged = judge(pairs, Rule(claims=20, patience=10))
+    assert (judged.verdict, judged.bounds[1] < 0, judged.change < -0.03) == ("same", True, True)
+
+
+def test_a_result_keeps_its_rule_and_can_be_judged_again():
+    stored = Comparison.model_validate_json(answered(1.1, 0.02, 0).model_dump_json())
+    pairs = list(map(Pair, stored.before, stored.after))
+    assert (stored.rule.threshold, judge(pairs, stored.rule).verdict) == (0.03, stored.verdict)
+    with pytest.raises(ValueError, match="frozen"):
+        stored.rule.threshold = 0.5
