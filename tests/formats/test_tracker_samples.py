@@ -134,7 +134,7 @@ def test_a_journal_is_replayed_without_measuring():
     ends = {"before": Revision(PARENT), "after": Revision(CULPRIT)}
     task = MeasurePair(**ends, benchmark="suite.track_count")
     journal = Journal(None, SAMPLES / "journal-v1.json")
-    assert journal.submit(task).result() == (1, 3)
+    assert journal.submit(task).result()[:2] == (1, 3)
 
 
 def test_a_report_s_manifest_says_which_files_may_go(tmp_path):

@@ -29,7 +29,7 @@ def confidence(line: Sequence[Revision], check: Trial, others: Sequence[Trial]) 
         return 1.0
     usable = [each for each in others if check.is_relative and each.pairs and each.is_relative]
     trials = [check, *sorted(usable, key=lambda each: -len(each.pairs))][:_MOST_TRIALS]
-    scale = 1.0 if check.is_relative else float(np.abs(check.pairs).max())
+    scale = 1.0 if check.is_relative else float(np.abs([at[:2] for at in check.pairs]).max())
     changes = [np.array(each.changes) / scale for each in trials]
     means, counts = np.array([(each.mean(), len(each)) for each in changes]).T
     noise = sum(each.var() * len(each) for each in changes) / max((counts - 1).sum(), 1)

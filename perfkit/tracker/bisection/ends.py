@@ -60,7 +60,7 @@ def _rank(trial: Trial) -> tuple[bool, bool, bool, bool, bool, float]:
         _is_worse(trial),
         trial.differs,
         not trial.is_settled,
-        trial.failure is None or trial.broke,
+        trial.note is None or trial.broke,
         trial.exposure != "none",
         _magnitude(trial),
     )

@@ -93,7 +93,7 @@ def _inside_merge(search: Search, step: Step, good: Revision) -> Step:
         return largest_step(search, max(showing, key=lambda trial: _size(trial, merge)))
     if parts != lines:
         return Step(step.candidates, 0.0, note=_GOOD_END_ASIDE)
-    if any(trial.failure or not (trial.is_settled or trial.differs) for trial in trials):
+    if any(trial.note or not (trial.is_settled or trial.differs) for trial in trials):
         note = "the merged branch could not be judged, in the time or at all"
         branch = [each for line in lines for each in line[1:]]
         return Step([*branch, merge.after], step.confidence, merge, note)

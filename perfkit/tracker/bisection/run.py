@@ -42,15 +42,13 @@ def run_bisection(session: Session, good_ref: str, bad_ref: str, request: Reques
         exposure=None if is_traced else "loads",
     )
     ends = most_moved(search, trials)
-    if ends.failure and (not ends.broke or (request.package and ends.failure.stage == "build")):
+    if ends.failure and _is_unusable(ends.failure, ends, request):
         raise _unusable_end(good_ref if ends.failure.revision == good else bad_ref, ends.failure)
     bisection = explain_change(session, search, ends)
     if not search.deadline.passed or bisection.verdict != "inconclusive":
         journal.discard()
-    unjudged = [each for each in trials if each.failure and each.failure.stage != "skip"]
-    if bisection.verdict == "no-change" and (unjudged := [*filter(_was_comparable, unjudged)]):
-        first = unjudged[0].comparison()
-        note = f"{first.benchmark} could not be compared {first.note}; the others did not change"
+    if bisection.verdict == "no-change" and (first := next(filter(_is_unjudged, trials), None)):
+        note = f"{first.benchmark.name} was not judged ({first.note}); the others did not change"
         return bisection.model_copy(update={"verdict": "inconclusive", "note": note})
     return bisection
 
@@ -65,7 +63,7 @@ def explain_change(session: Session, search: Search, ends: Trial) -> Bisection:
         step = Step([], 1 - ends.rule.alpha)
     else:
         note = "the budget ran out before the ends were told apart; run it again to go on"
-        step = Step(lineage.first_parents(ends.after, ends.before), 0, note=note)
+        step = Step(lineage.first_parents(ends.after, ends.before), 0, note=ends.note or note)
     proof, names = step.confirmation, list(map(lineage.name, step.candidates))
     if proof:
         # The search only asked whether the step is there. Its verdict may take more pairs.
@@ -120,9 +118,18 @@ def _unless_untouched(search: Search, step: Step) -> Step:
     return Step(step.candidates, 0.0, note=f"{note}; the machine or the builds are uneven")
 
 
-def _was_comparable(trial: Trial) -> bool:
+def _is_unusable(failure: Unmeasurable, ends: Trial, request: Request) -> bool:
+    """A change that was not applied is no bad choice of ends, and gets its own answer."""
+    if ends.broke:
+        return bool(request.package) and failure.stage == "build"
+    return failure.stage != "unproven"
+
+
+def _is_unjudged(trial: Trial) -> bool:
     """A benchmark that fails at the good end may simply be newer than it."""
-    return bool(trial.failure and (trial.failure.revision != trial.before or trial.pairs))
+    failure = trial.failure
+    is_new = failure and failure.revision == trial.before and not trial.pairs
+    return bool(trial.note) and not (is_new and failure and failure.stage != "unproven")
 
 
 def _comparison(session: Session, trial: Trial) -> Comparison:
@@ -135,6 +142,8 @@ def _unexplained(whole: float | None, step: float | None) -> float | None:
 
 
 def _unusable_end(ref: str, error: Unmeasurable) -> PerfkitError:
+    if error.stage in ("refused", "setup"):
+        return PerfkitError(error.reason)
     return PerfkitError(
         f"{ref} cannot be measured ({error}); choose ends at which the benchmark runs"
     )

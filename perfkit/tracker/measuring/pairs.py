@@ -50,7 +50,8 @@ def measure_pair(sides: Sequence[Side]) -> Pair:
         started = time.monotonic()
         samplers, replies = _start(sides)
         if not sides[0].benchmark.is_timed:
-            return Pair(*_values(sides, [reply["result"] for reply in replies]))
+            before, after = _values(sides, [reply["result"] for reply in replies])
+            return Pair(before, after)
         seconds = float(np.clip(time.monotonic() - started, *_SAMPLING_SECONDS))
         # The faster side would choose more calls than the slower has time for.
         slower = min(replies, key=lambda reply: (reply["number"], reply["turns"]))

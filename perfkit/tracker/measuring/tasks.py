@@ -18,6 +18,8 @@ Exposure = Literal["none", "loads", "runs"]
 class Pair(NamedTuple):
     before: float
     after: float
+    doubt: str = ""
+    """Why a part of the change may not have run. Such a pair can accuse, and never clear."""
 
 
 class Stacks(Record):

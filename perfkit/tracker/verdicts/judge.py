@@ -31,6 +31,7 @@ class Judgement:
     band: float = math.inf
     """The threshold."""
     base: float | None = None
+    doubt: str = ""
 
     @property
     def has_moved(self) -> bool:
@@ -70,7 +71,7 @@ def judge(pairs: Sequence[Pair], rule: Rule) -> Judgement:
     if rule.claims > 1 and low * high > 0:
         claimed = _interval(changes, band, rule, rule.alpha / rule.claims)
     least, worst = max(claimed[0], -claimed[1], 0.0), worsening(bounds, rule)
-    has_moved = rule.moved(*pairs[0]) if rule.exact else least > band
+    has_moved = rule.moved(pairs[0].before, pairs[0].after) if rule.exact else least > band
     is_within = rule.exact or (-band <= low and high <= band)
     verdict: Verdict = "inconclusive"
     if has_moved:
@@ -80,7 +81,11 @@ def judge(pairs: Sequence[Pair], rule: Rule) -> Judgement:
     is_settled = (
         has_moved or is_within or (verdict == "same" and len(pairs) >= (rule.patience or 0))
     )
-    return Judgement(verdict, is_settled, change, bounds, least, worst, band, base)
+    if doubt := next((pair.doubt for pair in pairs if pair.doubt), ""):
+        worst = math.inf
+        if verdict != "regression":
+            verdict, least = "inconclusive", 0.0
+    return Judgement(verdict, is_settled, change, bounds, least, worst, band, base, doubt)
 
 
 def worsening(bounds: Interval, rule: Rule) -> float:
@@ -90,7 +95,7 @@ def worsening(bounds: Interval, rule: Rule) -> float:
 
 def is_relative(pairs: Sequence[Pair]) -> bool:
     """Whether changes are log ratios. Values that reach zero have only differences."""
-    return all(before > 0 and after > 0 for before, after in pairs)
+    return all(pair.before > 0 and pair.after > 0 for pair in pairs)
 
 
 def change_of(pair: Pair, *, relative: bool) -> float:

@@ -71,7 +71,7 @@ def run_trials(
 def is_answered(trial: Trial) -> bool:
     """Whether a trial has had its due. One whose estimate is past the threshold gets twice that."""
     judged = trial.judgement
-    looks_moved = abs(judged.change) > judged.band and not (trial.failure or trial.has_moved)
+    looks_moved = abs(judged.change) > judged.band and not (trial.note or trial.has_moved)
     if looks_moved and not trial.rule.exact:
         return len(trial.pairs) >= 2 * MOST_PAIRS
     return trial.is_settled or len(trial.pairs) >= MOST_PAIRS

@@ -107,6 +107,14 @@ class Trial:
         return bool(is_fault and failure and failure.revision != self.before and not self.pairs)
 
     @property
+    def note(self) -> str | None:
+        """Why there is no value, or why the values cannot clear the change."""
+        if self.failure:
+            is_doubt = self.failure.stage in ("unproven", "refused")
+            return self.failure.reason if is_doubt else self.failure.where_and_why
+        return self.judgement.doubt or None
+
+    @property
     def is_counted(self) -> bool:
         return self.rule.counted
 
@@ -150,7 +158,7 @@ class Trial:
             unit="instructions" if self.is_counted else self.benchmark.unit,
             before=[pair.before for pair in self.pairs],
             after=[pair.after for pair in self.pairs],
-            note=self.failure.where_and_why if self.failure else None,
+            note=self.note,
             basis="unchanged" if self.exposure == "none" else basis,
             rule=self.rule,
             near_threshold=not self.failure and self.judgement.is_near_threshold,

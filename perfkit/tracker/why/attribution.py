@@ -70,7 +70,7 @@ class Attribution:
             return costs
         slow = int(measured.after > measured.before)
         means = costs.values.mean(axis=1)
-        scale = measured[1 - slow] / max(costs.totals[1 - slow], math.ulp(1.0))
+        scale = min(measured[:2]) / max(costs.totals[1 - slow], math.ulp(1.0))
         factors = np.full(means.shape, scale)
         owners = [self.owner(stack) for stack in costs.stacks]
         rows: dict[Frame | None, list[int]] = {owner: [] for owner in owners}
@@ -79,7 +79,7 @@ class Attribution:
         sums = [(each, means[each].sum(axis=0)) for each in rows.values()]
         grown = [(each, both) for each, both in sums if both[slow] > both[1 - slow]]
         if excess := sum(both[slow] - both[1 - slow] for _, both in grown):
-            gap = measured[slow] - scale * (costs.totals[slow] - excess)
+            gap = max(measured[:2]) - scale * (costs.totals[slow] - excess)
             stretch = np.clip(gap / excess, _STRETCH_LIMITS[0], max(_STRETCH_LIMITS[1], scale))
             for each, both in grown:
                 common = both[1 - slow] / both[slow]

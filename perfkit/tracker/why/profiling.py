@@ -71,7 +71,7 @@ def _profile(session: Session, trial: Trial, deadline: Deadline) -> ProfileFindi
     log.info("profiling %s", benchmark.name)
     measured = _measured(session, trial, usual)
     least = _LEAST_PAIRS if benchmark.is_timed else 1
-    if benchmark.is_timed and least * sum(measured) > deadline.remaining:
+    if benchmark.is_timed and least * sum(measured[:2]) > deadline.remaining:
         raise NoProfile(f"the benchmark is too slow for the time allowed; {_REMEDY}")
     size = abs(math.log(measured.after / measured.before))
     seconds = min(max(_EFFORT / max(size, 1e-9), _SAMPLING_SECONDS[0]), _SAMPLING_SECONDS[1])

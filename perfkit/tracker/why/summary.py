@@ -49,7 +49,7 @@ def _unexplained(found: Attribution) -> str:
     if found.costs.is_exact:
         return f"{start}; it cannot see memory that native code allocates for itself."
     before, after = found.costs.totals
-    seen = (after - before) * min(found.measured) / max(min(before, after), 1e-12)
+    seen = (after - before) * min(found.measured[:2]) / max(min(before, after), 1e-12)
     if seen / (found.measured.after - found.measured.before) < _MOST:
         return f"{start}, which does not show under the profiler."
     return f"{start}; the rest is spread over many functions, or lost in the noise."

@@ -105,3 +105,12 @@ def test_a_result_keeps_its_rule_and_can_be_judged_again():
     assert (stored.rule.threshold, judge(pairs, stored.rule).verdict) == (0.03, stored.verdict)
     with pytest.raises(ValueError, match="frozen"):
         stored.rule.threshold = 0.5
+
+
+@pytest.mark.parametrize(
+    ("after", "verdict"), [(1, "inconclusive"), (0.5, "inconclusive"), (2, "regression")]
+)
+def test_pairs_with_a_doubt_can_accuse_and_never_clear(after, verdict):
+    trial = trial_of([(1, after, "x.c was not compiled")], exact=True)
+    assert (trial.verdict, trial.is_settled, trial.worst_ratio) == (verdict, True, None)
+    assert trial.comparison().note == "x.c was not compiled"
