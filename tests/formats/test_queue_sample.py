@@ -28,6 +28,8 @@ def test_every_kind_of_message_is_read_whole():
         if reply.kind == "result":
             adapter = request.task.result_type()
             value = adapter.dump_python(adapter.validate_python(reply.value), mode="json")
+            # A pair has since gained its doubt.
+            value = value[:2] if request.task.kind == "pair" else value
             assert holds(value, sent["reply"]["value"])
         kinds.add(type(reply))
     assert kinds == set(get_args(Reply))

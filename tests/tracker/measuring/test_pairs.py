@@ -14,7 +14,7 @@ WAITS = [(0, 3), (4, 0), (0, 6), (1, 5), (0, 2), (3, 7), (0, 0)]
 
 
 def ratio(rounds):
-    before, after = typical(rounds)
+    before, after, _ = typical(rounds)
     return after / before
 
 
