@@ -61,10 +61,11 @@ def format_count(count: int, noun: str) -> str:
 
 
 def format_packages(packages: Sequence[PackageChange], most: int | None = None) -> str:
-    """`numpy 2.3 → 2.4, six none → 1.16 and 3 more`."""
+    """`numpy 2.3 → 2.4, six none → 1.16 and 3 more`. Hashes are cut short."""
     named = [f"{each.name} {each.before or 'none'} → {each.after or 'none'}" for each in packages]
     more = len(named) - len(named[:most])
-    return ", ".join(named[:most]) + (f" and {more} more" if more else "")
+    text = re.sub(r"(?<=[0-9a-f]{8})[0-9a-f]{32,}", "", ", ".join(named[:most]))
+    return text + (f" and {more} more" if more else "")
 
 
 def format_moment(seconds: float) -> str:

@@ -22,9 +22,10 @@ log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_REPORTS = 5.0
 _OUTPUT_TAIL_BYTES = 1 << 16
-# This finds a Python exception, a compiler's error or pip's reason, and not the advice after it.
+# This finds a Python exception, a compiler's error, or pip's or uv's reason, and not their advice.
 _ERROR_LINE = re.compile(
     r"^[\w.]+(Error|Exception)\b|:\d+: (fatal )?error: |^ERROR: (No matching|Cannot install)"
+    r"|^cause: "
 )
 _PLACE = re.compile(r'File "(.+)", line (\d+)')
 

@@ -9,6 +9,7 @@ from perfkit.tracker.bisection.journal import open_journal
 from perfkit.tracker.bisection.largest_step import largest_step
 from perfkit.tracker.bisection.lineage import CommitLineage, Lineage, SequenceLineage
 from perfkit.tracker.bisection.locate import Search, Step
+from perfkit.tracker.bisection.neighbours import check_dependencies
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.measuring.session import Session
@@ -59,6 +60,7 @@ def explain_change(session: Session, search: Search, ends: Trial) -> Bisection:
     if ends.differs:
         log.info("%s differs; looking for the cause", seen.benchmark)
         step = _unless_untouched(search, largest_step(search, ends))
+        step = check_dependencies(session, search, step)
     elif seen.verdict == "same":
         step = Step([], 1 - ends.rule.alpha)
     else:

@@ -5,8 +5,10 @@ usage: python -m perfkit.tracker.builds.asv_environments REQUEST_FILE, in the pr
 The reply replaces the request in that file.
 """
 
+import importlib.util
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,8 +18,12 @@ from asv import environment, util
 from asv.config import Config
 from asv.plugin_manager import plugin_manager
 from asv.repo import get_repo
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from uv import find_uv_bin
 
 from perfkit.errors import PerfkitError
+from perfkit.tracker.builds import shelf
 from perfkit.tracker.builds.interpreter import find_python
 from perfkit.tracker.builds.source_tree import SourceTree
 
@@ -31,6 +37,8 @@ def make_environments(conf: Any, no_build: bool, pythons: list[str]) -> dict[str
     kind, _, named = (conf.environment_type or "virtualenv").partition(":")
     # An existing environment would measure whatever is installed in it, at every commit.
     unbuilt = no_build or kind in ("existing", SourceTree.tool_name)
+    if kind == "rattler" and not unbuilt and not importlib.util.find_spec("rattler"):
+        raise PerfkitError("the rattler type needs `pip install py-rattler`")
     cls = SourceTree if unbuilt else environment.get_environment_class_by_name(kind)
     if named and (kind == "existing" or not unbuilt):
         pythons = pythons or [named]
@@ -102,13 +110,11 @@ def create(env: Any) -> Any:
     by_pip = _pip_requirements(env)
     env._requirements = {key: at for key, at in env.requirements.items() if key not in by_pip}
     env._base_requirements = {}
-    # The same version may be asked for with another interpreter than the last time.
-    made_with = Path(env._path, "made-with")
-    interpreter = os.path.realpath(getattr(env, "_executable", "/"))
-    if made_with.exists() and made_with.read_text() != interpreter:
-        util.long_path_rmtree(env._path)
+    base = Path(env._path)
+    if shelf.restore(base) is None:  # A benchmark may have written to it.
+        shelf.remove(base)
     env.create()
-    made_with.write_text(interpreter)
+    shelf.seal(base)
     return json.loads(env.run(["-c", _REPORT_LAUNCH], dots=False).splitlines()[-1])
 
 
@@ -123,15 +129,29 @@ def install(env: Any, conf: Any, commit: str, prefix: str, checkout: str) -> Non
 def _pip_requirements(env: Any) -> dict[str, str]:
     if isinstance(env, SourceTree):
         return {}
-    wanted = (env.requirements | env._base_requirements).items()
     is_all = env.tool_name in _PIP_ONLY_TYPES
+    # asv adds the working tree's build requirements, which must not replace the matrix's choice.
+    seeds = {"pip": "", "setuptools": "", "wheel": ""} if env.tool_name == "virtualenv" else {}
+    chosen = set(map(_name, env.requirements))
+    own = {
+        key: at for key, at in (seeds | env._base_requirements).items() if _name(key) not in chosen
+    }
+    wanted = (own | env.requirements).items()
     return {key: version for key, version in wanted if is_all or key.startswith("pip+")}
 
 
+def _name(key: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", key.removeprefix("pip+"))[0])
+
+
 def _pip_arguments(key: str, version: str) -> list[str]:
-    declaration = util.ParsedPipDeclaration(f"{key.removeprefix('pip+')} {version}")
-    arguments = util.construct_pip_call(list, declaration)()
-    return [each for each in arguments[1:] if each not in ("-v", "--upgrade")]
+    """asv's own parser mangles markers, extras and dotted names, so it only gets other forms."""
+    key = key.removeprefix("pip+")
+    try:
+        return [str(Requirement(f"{key} {'==' * version[:1].isdigit()}{version}"))]
+    except InvalidRequirement:
+        arguments = util.construct_pip_call(list, util.ParsedPipDeclaration(f"{key} {version}"))()
+        return [each for each in arguments[1:] if each not in ("-v", "--upgrade")]
 
 
 def answer(
@@ -152,6 +172,7 @@ def answer(
 
 if __name__ == "__main__":
     file = Path(sys.argv[1])
+    os.environ["PATH"] += os.pathsep + os.path.dirname(find_uv_bin())  # asv's `uv` type needs it.
     try:
         file.write_text(json.dumps(answer(**json.loads(file.read_text()))))
     except util.ProcessError as error:

@@ -1,34 +1,31 @@
 """Builds revisions with a shell command, for a benchmark that is itself a command."""
 
-import hashlib
 import json
 import logging
 import os
-import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 from perfkit.errors import PerfkitError
 from perfkit.files import write_atomically
 from perfkit.tracker import processes
-from perfkit.tracker.builds.builder import Builder
+from perfkit.tracker.builds import shelf
+from perfkit.tracker.builds.builder import WITHOUT_CACHES, Builder
 from perfkit.tracker.builds.environments import Environment, Matrix
 from perfkit.tracker.builds.guard import command_guard_variables
 from perfkit.tracker.builds.revision import Build, Revision
+from perfkit.tracker.builds.virtual_environment import UV_DEFAULTS
 from perfkit.tracker.processes import ProcessError
 
 log = logging.getLogger(__name__)
 
 _BUILD_SECONDS = 3600.0
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONPATH")
-_STATE_FILE = "state"
 
 
 class CommandBuilder(Builder):
-    """A build is cached where it was made, since it may hold its own path, as an RPATH does.
-
-    Incremental builds take turns in two folders, which keep what git does not track.
-    """
+    """Incremental builds take turns in two folders, which keep what git does not track."""
 
     def list_releases(self, revision: Revision, package: str) -> list[str]:
         raise PerfkitError("a command has no packages that perfkit installs; leave out --package")
@@ -43,7 +40,7 @@ class CommandBuilder(Builder):
             kind="command",
             python="",
             asked_for=None,
-            executable=None,
+            executable=sys.executable,
             built=self._project.settings.build is not None,
             installs_itself=False,
             directory=str(self._project.work_dir / "commands"),
@@ -54,22 +51,17 @@ class CommandBuilder(Builder):
         )
         return Matrix(available=[environment], missing={})
 
-    def _directory_for(self, revision: Revision) -> Path:
-        settings, parent = self._project.settings, Path(self.matrix.find().directory)
-        inputs = [self._recipe, "incremental" if settings.incremental else revision.commit]
-        name = hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
-        taken = [each.directory for each in self._builds]
-        free = [at for side in "ab" if (at := parent / f"{name}-{side}") not in taken]
-        return max(free, key=lambda at: _state(at) == revision.commit)
+    def _was_used(self, build: Build) -> bool:
+        """A command may also have left something among its temporary files."""
+        return True
 
-    def _build(self, revision: Revision, directory: Path) -> Build:
+    def _describe(self, revision: Revision, directory: Path, identified: dict[str, str]) -> Build:
         settings, checkout = self._project.settings, directory / "project"
         variables = self._variables(revision, directory)
-        if _state(directory) != revision.commit:
-            self._make_room(directory)
-            self._check_out_and_build(revision, directory, variables)
-        (directory / _STATE_FILE).touch()
-        description = settings.model_dump(include={"command", "build", "value", "better"}) | {
+        shelf.remove(directory / "libraries")
+        description = settings.model_dump(
+            include={"command", "build", "value", "better", "prepare"}
+        ) | {
             "checkout": str(checkout),
             "directory": variables["ASV_BUILD_DIR"],
             "working_tree": str(self._layout.working_tree or ""),
@@ -87,14 +79,12 @@ class CommandBuilder(Builder):
             packages={},
         )
 
-    def _check_out_and_build(
-        self, revision: Revision, directory: Path, variables: dict[str, str]
-    ) -> None:
+    def _make(self, revision: Revision, directory: Path, *, is_cached: bool) -> dict[str, Any]:
         config, settings = self._project.config, self._project.settings
+        variables = self._variables(revision, directory) | ({} if is_cached else WITHOUT_CACHES)
         # A build that was cut short may have left half a file that looks up to date.
-        is_reusable = settings.incremental and _state(directory) is not None
-        (directory / _STATE_FILE).unlink(missing_ok=True)
-        shutil.rmtree(directory / "libraries", ignore_errors=True)
+        is_reusable = is_cached and settings.incremental and shelf.restore(directory) is not None
+        shelf.unseal(directory)
         self._staging.check_out(revision.commit, directory / "project", clean=not is_reusable)
         where = Path(variables["ASV_BUILD_DIR"])
         if not where.is_dir():
@@ -112,13 +102,14 @@ class CommandBuilder(Builder):
                 )
             except ProcessError as error:
                 if not str(error).startswith(("timed out", "killed")):
-                    write_atomically(directory / _STATE_FILE, "failed")
+                    shelf.seal(directory)
                 raise
-        write_atomically(directory / _STATE_FILE, revision.commit)
+        return {"packages": {}, "watched": []}
 
     def _variables(self, revision: Revision, directory: Path) -> dict[str, str]:
         """A search path that leads into the working tree leads into the checkout first."""
-        variables = processes.child_variables(self._scratch)
+        variables = processes.child_variables(self._scratch) | UV_DEFAULTS
+        variables.pop("UV_PROJECT_ENVIRONMENT", None)  # Both sides would fill that one folder.
         variables |= self._asv_variables(self.matrix.find(), revision, directory)
         variables["PWD"] = variables["ASV_BUILD_DIR"]
         tree = self._layout.working_tree
@@ -134,27 +125,3 @@ class CommandBuilder(Builder):
                 entries.append(entry)
             variables[name] = os.pathsep.join(entries)
         return variables
-
-    def _make_room(self, directory: Path) -> None:
-        """Remove the builds that were used longest ago, and those that did not finish."""
-        in_use = {directory, *(each.directory for each in self._builds)}
-        others = [each for each in directory.parent.glob("*") if each not in in_use]
-        finished = [each for each in others if _state(each) is not None]
-        finished.sort(key=lambda each: (each / _STATE_FILE).stat().st_mtime, reverse=True)
-        room = max(self._project.config.build_cache_size, 2) - len(in_use)
-        for stale in set(others) - set(finished[:room]):
-            (stale / _STATE_FILE).unlink(missing_ok=True)
-            shutil.rmtree(stale, ignore_errors=True)
-
-    @property
-    def _recipe(self) -> list[str | None]:
-        """What a build depends on beside its commit, as far as that can be known."""
-        names = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "RUSTFLAGS", "PATH")
-        place = [str(self._project.work_dir), self._layout.subdirectory]
-        return [self._project.settings.build, *place, *map(os.environ.get, names)]
-
-
-def _state(directory: Path) -> str | None:
-    """The commit that is built there, `failed`, or None if no build ran to its end."""
-    file = directory / _STATE_FILE
-    return file.read_text() if file.exists() else None

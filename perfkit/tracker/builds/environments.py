@@ -23,7 +23,7 @@ class Environment(BaseModel):
     directory: str
     requirements: dict[str, str]
     pip_requirements: list[list[str]]
-    """pip's arguments for each requirement of the matrix, and for those of asv itself."""
+    """Each requirement of asv itself and then of the matrix, with pip's options if it has any."""
     variables: dict[str, str]
     build_variables: dict[str, str]
 

@@ -1,39 +1,35 @@
-"""Builds and installs one revision, in a virtual environment on top of asv's."""
+"""Builds and installs one revision, in a virtual environment of its own."""
 
-import errno
-import hashlib
-import os
 import re
-import shlex
-import shutil
+import tomllib
+import zipfile
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from datetime import datetime, timedelta
+from importlib import metadata
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from perfkit.errors import PerfkitError
-from perfkit.tracker import processes
+from perfkit.tracker.builds import shelf
 from perfkit.tracker.builds.environments import Environment
 from perfkit.tracker.builds.guard import Layout, project_distributions
-from perfkit.tracker.builds.interpreter import (
-    Interpreter,
-    distributions,
-    inspect_python,
-    installed_from,
-)
-from perfkit.tracker.builds.packages import Installer, site_packages, uninstall, wheel_metadata
+from perfkit.tracker.builds.interpreter import distributions, inspect_python, installed_from
+from perfkit.tracker.builds.packages import requirement
 from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.builds.virtual_environment import (
+    UV_DEFAULTS,
+    VirtualEnvironment,
+    is_current,
+    keep,
+)
 from perfkit.tracker.processes import ProcessError
 from perfkit.tracker.project import AsvConfig
 
-# asv's own defaults fail on a package with any dependency, and reinstall them all per commit.
-_BUILD_COMMAND = "python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"
-_INSTALL_COMMAND = "in-dir={env_dir} python -m pip install {wheel_file}"
-_PIP_INSTALL = re.compile(r"(?:python[\d.]* -m ?pip|pip3?)((?: -\S+)*) install\b")
-_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_NETWORK_ERROR = re.compile("NewConnectionError|ConnectTimeoutError|ReadTimeoutError|ProxyError")
+BUILD_TOOLS = {"pip", "setuptools", "wheel", "build"}
+"""These are installed beside the project, but never at work in a benchmark."""
 
 
 @dataclass
@@ -42,217 +38,270 @@ class Installation:
     layout: Layout
     environment: Environment
     revision: Revision
-    directory: Path
-    base: Interpreter
-    variables: dict[str, str]
-    installer: Installer
+    env: VirtualEnvironment
+    wheels: Path
+    """The outputs of the build command are kept here."""
+    is_backdated: bool
+    """Whether the revision's release gets the dependencies of its day."""
     install_by_plugin: Callable[..., None]
 
     def __post_init__(self) -> None:
-        self._prefix = self.directory / "env"
-        self._python = self._prefix / "bin/python"
-        self._checkout = self.directory / "project"
-        self._from_index: set[str] = set()
-        search = os.pathsep.join([str(self._python.parent), self.variables.get("PATH", "")])
-        self.variables = self.variables | {"PATH": search, "PIP_USER": "false"}
+        self._directory = self.env.prefix.parent
+        self._checkout = self._directory / "project"
+        self._source = self._checkout / self.layout.subdirectory
+        self._output = self._checkout
+        self.watched: set[tuple[str, str]] = set()
+        """The packages that went into the build, whether or not they stay installed."""
 
-    def install(self) -> Interpreter:
+    def install(self) -> dict[str, str]:
+        """Return the packages that were installed. Those of the commit itself are left blank."""
+        env, shared = self.env, shelf.listing(*self.env.base.site_packages)
         self._create()
         if build := self.config.perfkit.build:
-            self.variables["VIRTUAL_ENV"] = str(self._prefix)
-            self._run(["/bin/sh", "-c", build], self._checkout / self.layout.subdirectory)
+            provided = env.packages().keys()
+            self._run(["/bin/sh", "-c", build], self._source)
+            self._watch_build_requirements()
+            # `uv sync` removes what its lock lacks, and the suite may need that.
+            lost = provided - env.packages().keys() - BUILD_TOOLS
+            if wanted := [each for each in self._matrix if _name(each) in lost]:
+                env.install(wanted)
         elif self.environment.installs_itself:
-            places = {"prefix": str(self._prefix), "checkout": str(self._checkout)}
+            places = {"prefix": str(env.prefix), "checkout": str(self._checkout)}
             self.install_by_plugin(commit=self.revision.commit, **places)
+            env.key = None
+            self._watch_build_requirements()
         elif self.environment.built:
             self._build_and_install()
         self._apply_overrides(only_installed=False)
-        python = inspect_python(str(self._python))
-        if self.environment.built:
-            self._check_origin(python)
-        return python
-
-    def releases(self, package: str) -> list[str]:
-        self._create_empty()
-        try:
-            output = self._pip(["index", "versions", "--pre", "--", package])
-        except ProcessError as error:
-            raise_if_not_the_commit(error)
-            output = ""
-        if not (listed := re.search(r"^Available versions: (.+)$", output, re.MULTILINE)):
-            raise PerfkitError(f"pip finds no release of {package}; check its name and pip's index")
-        return listed[1].strip().split(", ")[::-1]
+        if changed := shared.items() ^ shelf.listing(*env.base.site_packages).items():
+            raise PerfkitError(
+                f"the build changed {max(changed)[0]} among the packages of {env.base.executable}, "
+                "which both sides share; make the build install its own copy first"
+            )
+        _remove_stale_bytecode(env.site_packages)
+        own = self._check_origin() if self.environment.built else ()
+        installed = {
+            name: each
+            for name, each in distributions([env.site_packages]).items()
+            if name not in own
+        }
+        self.watched |= {each for each in env.packages().items() if each[0] in installed}
+        env.index.offers(self.watched)
+        identified = {name: env.index.identify(name, each) for name, each in installed.items()}
+        return identified | dict.fromkeys(own, "")
 
     def _create(self) -> None:
         """Make the environment as asv would have it before the project is built."""
-        self._create_empty()
-        requirements = self.environment.pip_requirements
-        plain = [each[0] for each in requirements if len(each) == 1]
+        self.env.create()
         try:
-            for arguments in filter(None, [plain, *(each for each in requirements if each[1:])]):
-                self._pip_install(arguments, self.layout.root)
-        except ProcessError:
-            self._install_one_by_one(requirements)
+            if self._matrix:
+                self.env.install(self._matrix)
+            separate = [each for each in self.environment.pip_requirements if each[1:]]
+        except ProcessError:  # asv installs them one by one, which lets them contradict each other.
+            separate = self.environment.pip_requirements
+        for arguments in separate:
+            try:
+                if arguments[1:]:
+                    self._run(["python", "-m", "pip", "install", *arguments], self.layout.root)
+                else:
+                    self.env.install(arguments)
+            except ProcessError as error:
+                raise PerfkitError(
+                    f"{' '.join(arguments)} cannot be installed in {self.environment.name}: "
+                    f'{error}; check the network, correct the "matrix", or pass --no-build for a '
+                    "pure-Python project"
+                ) from None
         # A package that is already here may take part in the build.
         self._apply_overrides(only_installed=True)
-        self._uninstall(self.layout.name)
 
-    def _install_one_by_one(self, requirements: list[list[str]]) -> None:
-        """asv installs the matrix so, which lets its requirements contradict each other."""
-        for arguments in requirements:
-            try:
-                self._pip_install(arguments, self.layout.root)
-            except ProcessError as error:
-                raise_if_not_the_commit(error)
-                raise PerfkitError(
-                    f"{shlex.join(arguments)} cannot be installed in {self.environment.name}: "
-                    f'{error}; correct the "matrix", or pass --no-build for a pure-Python project'
-                ) from None
-
-    def _create_empty(self) -> None:
-        shutil.rmtree(self._prefix, ignore_errors=True)
-        self._prefix.mkdir(parents=True)
-        self._run([self.base.executable, "-m", "venv", "--without-pip", self._prefix])
-        lines = [f"import site; site.addsitedir({each!r})\n" for each in self.base.site_packages]
-        # The name sorts last, so that the paths of this environment come before the base's.
-        (site_packages(self._prefix) / "~base.pth").write_text("".join(lines))
-        for name in ("pip", "pip3"):
-            script = self._python.with_name(name)
-            script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(self._python))} -m pip "$@"\n')
-            script.chmod(0o755)
+    @property
+    def _matrix(self) -> list[str]:
+        return [each[0] for each in self.environment.pip_requirements if len(each) == 1]
 
     def _build_and_install(self) -> None:
-        config, builds = self.config, Path(self.environment.directory, "builds")
-        before = self._installed()
-        inputs = repr([self.revision.commit, before, config.build_command, config.repo_subdir])
-        output = builds / hashlib.sha256(inputs.encode()).hexdigest()[:16]
-        finished = output.with_suffix(".finished")
-        self._run_commands(config.uninstall_command, "", self.directory)
-        self.variables["ASV_BUILD_CACHE_DIR"] = str(output)
-        if not finished.exists():
-            shutil.rmtree(output, ignore_errors=True)
-            output.mkdir(parents=True)
-            self._run_commands(config.build_command, _BUILD_COMMAND)
-            if any(output.iterdir()) and self._installed() != before:
-                self._create()  # What the build installed would be absent when it is cached.
-        if wheel := self._wheel(output):
-            self._uninstall(wheel_metadata(wheel)["Name"])
-        self._run_commands(config.install_command, _INSTALL_COMMAND)
-        if any(output.iterdir()):
-            finished.touch()
-        marks = sorted(builds.glob("*.finished"), key=os.path.getmtime, reverse=True)
-        kept = {each.stem for each in marks[: config.build_cache_size]}
-        for stale in (each for each in marks if each.stem not in kept):
-            stale.unlink()
-        for stale in (each for each in builds.iterdir() if each.stem not in kept):
-            shutil.rmtree(stale)
+        config, env = self.config, self.env
+        key = shelf.digest(
+            self.revision.commit, env.recipe, env.key, sorted(env.packages().items())
+        )
+        kept = self.wheels / key
+        self._output = kept / "output"
+        if config.uninstall_command:
+            self._run_commands(config.uninstall_command, self._directory)
+        env.variables["ASV_BUILD_CACHE_DIR"] = str(self._output)
+        if is_current(kept, env.index):
+            self.watched.update(map(tuple, shelf.note_of(kept)["watched"]))
+        else:
+            shelf.remove(kept)
+            self._output.mkdir(parents=True)
+            self._build()
+            if any(self._output.iterdir()):
+                keep(kept, env.index, self.watched)
+                if env.key is None:
+                    self._create()  # What the build installed would be absent when it is cached.
+        if wheel := self._wheel():
+            env.uninstall(wheel.name.split("-")[0])
+        if config.install_command is not None:
+            self._run_commands(config.install_command)
+        elif wheel:
+            self._install_wheel(wheel)
+        else:
+            raise ProcessError("the build command left no single wheel in {build_cache_dir}")
+
+    def _build(self) -> None:
+        if self.config.build_command is None:
+            options = self.env.index.settings.uv_options(for_install=False)
+            places = ["--out-dir", str(self._output), str(self._source)]
+            self.env.uv("build", "--wheel", "--refresh", "--no-sources", *options, *places)
+        else:
+            self._run_commands(self.config.build_command)
+        self._watch_build_requirements()
+        own = project_distributions(self.layout, self._checkout, [str(self.env.site_packages)])
+        self.watched |= {each for each in self.env.packages().items() if each[0] not in own}
+
+    def _install_wheel(self, wheel: Path) -> None:
+        with zipfile.ZipFile(wheel) as archive:
+            (info,) = (at for at in zipfile.Path(archive).iterdir() if at.suffix == ".dist-info")
+            required = metadata.PathDistribution(info).requires
+        if required:
+            try:
+                self.env.install([*self._matrix, *required])
+            except ProcessError:  # The commit demands what the matrix rules out.
+                self.env.install(required)
+        self.env.key = None
+        self.env.uv("pip", "install", "--no-deps", "--no-index", "--reinstall", wheel)
+
+    def _watch_build_requirements(self) -> None:
+        """An isolated build leaves no trace of these, so they are resolved again."""
+        file, required = self._source / "pyproject.toml", []
+        if file.exists() or (self._source / "setup.py").exists():
+            required = ["setuptools"]
+        with suppress(OSError, ValueError, KeyError):
+            required = tomllib.loads(file.read_text())["build-system"]["requires"]
+        try:
+            lock = self.env.resolve(required, "--no-annotate", "--no-header") if required else ""
+        except ProcessError:
+            lock = "\n".join(required)  # No index lists these, so the build will not be reused.
+        resolved = {(_name(each), each.partition("==")[2]) for each in lock.splitlines()}
+        self.env.count_releases(resolved)
+        self.watched |= resolved
 
     def _apply_overrides(self, *, only_installed: bool) -> None:
-        installed = dict(self._installed())
-        if (release := self.revision.release) and (release[0] in installed or not only_installed):
-            self._pip_install(["==".join(release)], self._prefix)
-        pins = [
-            (name, version)
-            for name, version in self.revision.pins
-            if installed.get(name) != version and (name in installed or not only_installed)
-        ]
-        if wanted := [f"{name}=={version}" for name, version in pins if version]:
-            self._pip_install(["--no-deps", *wanted], self._prefix)
-        for name, version in pins:
-            if version is None and not only_installed:
-                self._uninstall(name)
+        env, release = self.env, self.revision.release
+        if not (release or self.revision.pins):
+            return
+        found = distributions([env.site_packages, *env.base.site_packages])
+        if release and (release[0] in env.packages() or not only_installed):
+            options = []
+            if self.is_backdated:
+                # A local build, such as torch's +cpu, was chosen with care and has no date.
+                dated = [name for name, each in found.items() if "+" not in each.version]
+                options = [f"--exclude-newer={self._day_after(*release)}"]
+                options += [f"--upgrade-package={name}" for name in sorted(dated)]
+            if release[0] in found and found[release[0]].read_text("direct_url.json"):
+                options.append(f"--reinstall-package={release[0]}")
+            env.install([requirement(*release)], *options)
+        installed = distributions([env.site_packages])
+        pins = [each for each in self.revision.pins if each[0] in installed or not only_installed]
+        present = {
+            name: env.index.identify(name, installed[name]) for name, _ in pins if name in installed
+        }
+        if wanted := [requirement(name, at) for name, at in pins if at and at != present.get(name)]:
+            env.install(wanted, "--no-deps", "--reinstall")
+        if not only_installed:
+            env.uninstall(*(name for name, package in pins if package is None))
 
-    def _check_origin(self, python: Interpreter) -> None:
-        """Refuse an installation that cannot be shown to be the commit's."""
-        work_dir = self.directory.parent
+    def _day_after(self, name: str, version: str) -> str:
+        # With a limit, uv passes over the mirrors that give no dates.
+        options = ("--no-deps", "--format=pylock.toml", "--exclude-newer=9000-01-01")
+        (package,) = tomllib.loads(self.env.resolve([requirement(name, version)], *options))[
+            "packages"
+        ]
+        uploaded: datetime | None = (package.get("wheels") or [package["sdist"]])[0].get(
+            "upload-time"
+        )
+        if uploaded is None:
+            raise ProcessError(f"no index says when {name} {version} was released")
+        return (uploaded + timedelta(days=1)).isoformat()
+
+    def _check_origin(self) -> Collection[str]:
+        """Refuse an installation that cannot be shown to be the commit's. Name those that are."""
         remedy = 'make "install_command" install {wheel_file} or {build_dir}'
         if self.config.perfkit.build:
             remedy = "make the build install it, as `pip install .` does"
-        for name, found in project_distributions(self.layout, self._checkout, python.path).items():
-            origin = installed_from(found)
-            is_shared = not Path(str(found.locate_file(""))).is_relative_to(self.directory)
-            is_foreign = origin is not None and not origin.is_relative_to(work_dir)
-            if is_shared or is_foreign or name in self._from_index:
-                raise PerfkitError(
-                    f"the installed {name} comes from {origin or 'a package index'}, and not from "
-                    f"the commit; {remedy}"
-                )
+        places, path = (self._directory, self._output), inspect_python(str(self.env.python)).path
 
-    def _run_commands(
-        self, commands: list[str] | str | None, default: str, directory: Path | None = None
-    ) -> None:
+        def is_built_here(found: metadata.Distribution) -> bool:
+            origin = installed_from(found)
+            return bool(origin and any(map(origin.is_relative_to, places)))
+
+        own = project_distributions(self.layout, self._checkout, path)
+        for name, found in own.items():
+            is_shared = not Path(str(found.locate_file(""))).is_relative_to(self._directory)
+            by_installer = found.read_text("INSTALLER") and not is_built_here(found)
+            if is_shared or (by_installer and not self._is_from_own_wheel(name, found)):
+                origin = installed_from(found) or "a package index"
+                raise PerfkitError(
+                    f"the installed {name} comes from {origin}, and not from the commit; {remedy}"
+                )
+        return {*own, *(name for name, at in distributions(path).items() if is_built_here(at))}
+
+    def _is_from_own_wheel(self, name: str, found: metadata.Distribution) -> bool:
+        """`pip install --find-links dist NAME` records no origin, so the files are compared."""
+        for wheel in self._output.rglob("*.whl"):
+            if canonicalize_name(wheel.name.split("-")[0]) == name:
+                with zipfile.ZipFile(wheel) as archive, suppress(OSError):
+                    members = (at for at in archive.namelist() if at.endswith((".py", ".so")))
+                    return all(
+                        archive.read(at) == Path(str(found.locate_file(at))).read_bytes()
+                        for at in members
+                        if ".data/" not in at
+                    )
+        return False
+
+    def _run_commands(self, commands: list[str] | str, directory: Path | None = None) -> None:
         from asv import util
 
-        commands = default if commands is None else commands
         for command in filter(None, [commands] if isinstance(commands, str) else commands):
-            names = {k[4:].lower(): at for k, at in self.variables.items() if k.startswith("ASV_")}
-            if "build_cache_dir" in names and (
-                wheel := self._wheel(Path(names["build_cache_dir"]))
-            ):
+            variables = self.env.variables
+            names = {key[4:].lower(): at for key, at in variables.items() if key.startswith("ASV_")}
+            if wheel := self._wheel():
                 names["wheel_file"] = str(wheel)
             try:
                 words, variables, statuses, given = util.interpolate_command(command, names)
             except (util.UserError, ValueError, IndexError) as error:
                 raise ProcessError(str(error).partition(" Available:")[0]) from None
             cwd = self.layout.root / (given or directory or names["build_dir"])
-            if (is_pip := _PIP_INSTALL.match(" ".join(words))) and statuses == {0}:
-                arguments = [*is_pip[1].split(), *words[words.index("install") + 1 :]]
-                self._pip_install(arguments, cwd, variables)
-            else:
-                self._run(words, cwd, variables, statuses)
+            self._run(words, cwd, variables, statuses)
 
-    def _wheel(self, output: Path) -> Path | None:
+    def _wheel(self) -> Path | None:
         """Find the project's wheel, among which `pip wheel` may have put its dependencies'."""
-        wheels = sorted(output.glob("*.whl"))
+        wheels = sorted(self._output.glob("*.whl"))
         name = canonicalize_name(self.layout.name)
         own = [each for each in wheels if canonicalize_name(each.name.split("-")[0]) == name]
         return (own or wheels)[0] if len(own or wheels) == 1 else None
 
-    def _installed(self) -> list[tuple[str, str]]:
-        found = distributions([site_packages(self._prefix), *self.base.site_packages])
-        return sorted((name, each.version) for name, each in found.items())
-
-    def _uninstall(self, name: str) -> None:
-        if found := distributions([site_packages(self._prefix)]).get(canonicalize_name(name)):
-            uninstall(found)
-            self._from_index.discard(canonicalize_name(name))
-
-    def _pip_install(
-        self, arguments: list[str], directory: Path, variables: dict[str, str] | None = None
-    ) -> None:
-        pip = partial(self._pip, directory=directory, variables=variables)
-        self._from_index |= self.installer.install(pip, arguments, self._prefix, directory)
-
-    def _pip(
-        self,
-        arguments: Sequence[str | Path],
-        directory: Path | None = None,
-        variables: dict[str, str] | None = None,
-    ) -> str:
-        return self._run([self._python, "-m", "pip", *arguments], directory, variables)
-
     def _run(
         self,
         command: Sequence[str | Path],
-        directory: Path | None = None,
+        directory: Path,
         variables: dict[str, str] | None = None,
         statuses: Collection[int] | None = (0,),
-    ) -> str:
-        return processes.run(
-            command,
-            self.variables | self.environment.build_variables | (variables or {}),
-            directory or self._prefix,
-            timeout=self.config.install_timeout,
-            activity=f"building {self.revision}",
-            statuses=statuses,
-        )
+    ) -> None:
+        """Run a command of the user's, whose pip or uv can only install into this environment."""
+        env = self.env
+        env.key = None
+        own = {"UV_PYTHON": str(env.python), "UV_PROJECT_ENVIRONMENT": str(env.prefix)}
+        given = env.variables | UV_DEFAULTS | own | env.constraints("PIP") | env.constraints("UV")
+        env.run_process(command, given | (variables or {}), directory=directory, statuses=statuses)
 
 
-def raise_if_not_the_commit(error: Exception) -> None:
-    """A full disk or a lost network must not be recorded against a commit."""
-    output = f"{error} {getattr(error, 'output', '')}"
-    for number in _DISK_ERRORS:
-        if os.strerror(number) in output:
-            raise OSError(number, os.strerror(number))
-    if _NETWORK_ERROR.search(output) and "No matching distribution" in output:
-        raise PerfkitError("pip cannot reach its index; check the network, and run again")
+def _name(line: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", line)[0])
+
+
+def _remove_stale_bytecode(folder: Path) -> None:
+    """Python misses an edit that keeps a file's size, in the second in which it was installed."""
+    for cached in folder.rglob("__pycache__/*.pyc"):
+        source = cached.parent.with_name(f"{cached.name.partition('.')[0]}.py")
+        if source.exists() and source.stat().st_mtime_ns > cached.stat().st_mtime_ns:
+            cached.unlink()

@@ -17,9 +17,10 @@ from packaging.utils import canonicalize_name
 from perfkit.errors import PerfkitError
 
 _PROBE = """
-import json, platform, site, sys
+import json, platform, site, sys, sysconfig
 sites = [each for each in sys.path if each in site.getsitepackages() + [site.USER_SITE]]
-print(json.dumps([sys.executable, platform.python_version(), sys.path[1:], sites]))
+build = [sys.version, sys.abiflags, sys.base_prefix, sysconfig.get_config_var('CC')]
+print(json.dumps([sys.executable, platform.python_version(), sys.path[1:], sites, build]))
 """
 _OLDEST = (3, 8)
 _INFO_NAMES = ("*.dist-info", "*.egg-info", "EGG-INFO")
@@ -31,6 +32,8 @@ class Interpreter(NamedTuple):
     path: list[str]
     """Its `sys.path`."""
     site_packages: list[str]
+    build: list[str]
+    """What tells it from another of the same version, such as a free-threaded one."""
 
     @property
     def series(self) -> str:
@@ -77,7 +80,7 @@ def distributions(path: Iterable[str | Path]) -> dict[str, metadata.Distribution
 
 
 def installed_from(distribution: metadata.Distribution) -> Path | None:
-    """The local file or directory that was given to pip, if the package came from one."""
+    """The local file or directory that was given to the installer, if the package came from one."""
     return local_path(json.loads(distribution.read_text("direct_url.json") or "{}").get("url", ""))
 
 

@@ -15,12 +15,12 @@ class Revision(NamedTuple):
     release: tuple[str, str] | None = None
     """A package and the version to install, with its dependencies, whatever the commit asks."""
     pins: tuple[tuple[str, str | None], ...] = ()
-    """Packages to set to these very versions. A version of None removes the package."""
+    """Packages to set to these very versions and origins. None removes the package."""
 
     def __str__(self) -> str:
         if self.release:
             return " ".join(self.release)
-        pins = ", ".join(f"{name} {version or 'absent'}" for name, version in self.pins[:3])
+        pins = ", ".join(f"{name} {(at or 'absent').split()[0]}" for name, at in self.pins[:3])
         more = f" and {len(self.pins) - 3} more" if len(self.pins) > 3 else ""
         return self.commit[:8] + (pins and f" with {pins}{more}")
 

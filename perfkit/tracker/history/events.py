@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from perfkit.tracker.builds.packages import package_changes
 from perfkit.tracker.formatting import format_packages
 from perfkit.tracker.history.grouping import CommitResult
 from perfkit.tracker.history.series import Event
@@ -21,6 +22,7 @@ _CALIBRATION_SLACK = 3.0
 def setup_events(results: list[CommitResult]) -> list[Event]:
     """Changes of requirements and of host, as asv's files record them."""
     runs_on = Counter(each.file.machine for each in results)
+    last_on = {each.file.machine: each for each in results}
     hosts_seen = set()
     events = []
     for old, new in pairwise(results):
@@ -33,7 +35,8 @@ def setup_events(results: list[CommitResult]) -> list[Event]:
             packages = tuple(each for each in changes if each.name not in variables)
             events.append(Event(new.position, "dependency", text, packages))
         # A host that is renamed every night is no news; one that is replaced after long is.
-        if new.file.machine not in hosts_seen and runs_on[old.file.machine] > 2 * _LASTING_RUNS:
+        is_replaced = new.file.machine not in hosts_seen and last_on[old.file.machine] is old
+        if is_replaced and runs_on[old.file.machine] > 2 * _LASTING_RUNS:
             text = f"host {old.file.machine} → {new.file.machine}"
             events.append(Event(new.position, "machine", text))
     return events
@@ -47,9 +50,8 @@ def fingerprint_events(
     own: dict[str, list[Event]] = {}
     timing = dict(fingerprints[0][1].timing) if fingerprints else {}
     for (_, old), (position, new) in pairwise(fingerprints):
-        if text := _describe(_versions(old), _versions(new)):
-            packages = _changes(_versions(old), _versions(new))
-            common.append(Event(position, "dependency", text, packages))
+        if packages := tuple(package_changes(_versions(old), _versions(new))):
+            common.append(Event(position, "dependency", format_packages(packages), packages))
         if text := _describe(old.threads, new.threads):
             common.append(Event(position, "threads", text))
         for name, setting in new.timing.items():

@@ -1,5 +1,6 @@
 """The executor that runs tasks on this machine, one at a time."""
 
+import logging
 import math
 import os
 import random
@@ -30,6 +31,8 @@ from perfkit.tracker.project import Project
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Fingerprint
 
+log = logging.getLogger(__name__)
+
 R = TypeVar("R")
 _TIMING_ATTRIBUTES = ("number", "repeat", "rounds", "sample_time", "warmup_time", "min_run_count")
 
@@ -51,10 +54,10 @@ class LocalExecutor:
     def __init__(self, project: Project, builder: Builder) -> None:
         self._project = project
         self._builder = builder
-        self._harnesses: dict[str, Harness] = {}
-        """By the name of the build's directory."""
+        self._harnesses: dict[Build, Harness] = {}
         self._suites: dict[Revision, tuple[Inventory, ListedSuite]] = {}
         self._differences: dict[tuple[Build, Build], list[Differences]] = {}
+        self._backdating_tried: set[Revision] = set()
         self._seed = random.getrandbits(32)
         self._run_with_seed: set[str] = set()
 
@@ -62,6 +65,31 @@ class LocalExecutor:
         return finished(lambda: self.execute(task))
 
     def execute(self, task: Task[R]) -> R:
+        """A release that fails is tried once with the dependencies of its day."""
+        try:
+            return self._execute(task)
+        except Unmeasurable as error:
+            revision, failure = error.revision, error
+            if not revision.release or revision.pins or error.stage not in ("build", "run"):
+                raise
+            if revision in self._backdating_tried:
+                raise
+        log.info("  %s fails (%s); trying the dependencies of its day", revision, failure)
+        self._backdate(revision, True)
+        try:
+            return self.execute(task)
+        except Unmeasurable as error:
+            if error.revision != revision:
+                raise
+            self._backdate(revision, False)
+            raise failure from None
+
+    def _backdate(self, revision: Revision, is_backdated: bool) -> None:
+        self._backdating_tried.add(revision)
+        self._suites.pop(revision, None)
+        self._builder.backdate(revision, is_backdated)
+
+    def _execute(self, task: Task[R]) -> R:
         result: Any
         match task:
             case tasks.ListEnvironments():
@@ -69,7 +97,7 @@ class LocalExecutor:
             case tasks.ListReleases():
                 result = self._builder.list_releases(task.revision, task.package)
             case tasks.TakeInventory():
-                result = self._suite(task.revision)[0]
+                result = self._suite(task.revision, may_blame=False)[0]
             case tasks.RunSuite():
                 result = self._run_suite(task.revision, Selection(task.bench))
             case tasks.MeasurePair():
@@ -141,6 +169,8 @@ class LocalExecutor:
             harness = self._harness(self._builder.build(revision))
             measurements, failures = run_suite(harness, chosen, self._seed)
         except Unmeasurable as error:
+            if error.stage == "setup":
+                raise
             return SuiteRun(seconds=time.monotonic() - started, problem=str(error))
         finally:
             # A pair that checks these values must not share their process's luck.
@@ -174,23 +204,26 @@ class LocalExecutor:
         raise Unmeasurable(revision, "absent", "does not exist")
 
     def _suite(
-        self, revision: Revision, harness: Harness | None = None
+        self, revision: Revision, harness: Harness | None = None, *, may_blame: bool = True
     ) -> tuple[Inventory, ListedSuite]:
         if revision not in self._suites:
-            harness = harness or self._harness(self._builder.build(revision))
+            harness = harness or self._harness(self._builder.build(revision, may_blame=may_blame))
             listing = harness.list(Launch(self._seed))
-            inventory = Inventory(listing=listing, fingerprint=_fingerprint(harness.build, listing))
+            inventory = Inventory(
+                listing=listing,
+                fingerprint=_fingerprint(harness.build, listing),
+                is_backdated=self._builder.is_backdated(revision),
+            )
             self._suites[revision] = inventory, ListedSuite.of(listing, self._project)
         return self._suites[revision]
 
     def _harness(self, build: Build) -> Harness:
-        harness = self._harnesses.get(build.directory.name)
-        if harness is None or harness.build is not build:
-            if harness:
-                harness.close()
-                shutil.rmtree(harness.build.scratch, ignore_errors=True)
-            harness = self._harnesses[build.directory.name] = Harness(build, self._project)
-        return harness
+        for stale in self._harnesses.keys() - self._builder.builds:
+            self._harnesses.pop(stale).close()
+            shutil.rmtree(stale.scratch, ignore_errors=True)
+        if build not in self._harnesses:
+            self._harnesses[build] = Harness(build, self._project)
+        return self._harnesses[build]
 
 
 def _fingerprint(build: Build, listing: Listing) -> Fingerprint:

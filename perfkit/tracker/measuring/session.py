@@ -12,6 +12,7 @@ from perfkit.errors import PerfkitError
 from perfkit.files import ignored_directory
 from perfkit.tracker.builds.builder import BuildOptions
 from perfkit.tracker.builds.environments import Matrix
+from perfkit.tracker.builds.packages import package_changes
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.builds.staging import StagingRepository, open_staging
 from perfkit.tracker.measuring.executor import Executor, OpenExecutor
@@ -34,7 +35,8 @@ class Session:
     _inventories: dict[Revision, Inventory] = field(default_factory=dict)
 
     def inventory(self, revision: Revision) -> Inventory:
-        if revision not in self._inventories:
+        # A release gets other dependencies once it has failed with today's.
+        if revision not in self._inventories or revision.release:
             task = TakeInventory(revision=revision)
             self._inventories[revision] = self.executor.submit(task).result()
         return self._inventories[revision]
@@ -52,14 +54,6 @@ class Session:
             return package_changes(self.packages(before), self.packages(after))
         except Unmeasurable:
             return []
-
-
-def package_changes(before: dict[str, str], after: dict[str, str]) -> list[PackageChange]:
-    return [
-        PackageChange(name=name, before=before.get(name), after=after.get(name))
-        for name in sorted(before.keys() | after.keys())
-        if before.get(name) != after.get(name)
-    ]
 
 
 @contextmanager

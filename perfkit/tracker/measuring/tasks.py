@@ -35,6 +35,8 @@ class Inventory(Record):
 
     listing: Listing
     fingerprint: Fingerprint
+    is_backdated: bool = False
+    """Whether its release failed with today's dependencies, and has those of its own day."""
 
 
 class Measurement(Record):

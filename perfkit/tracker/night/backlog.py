@@ -55,6 +55,9 @@ class CommitBacklog:
         """The environments that each commit still lacks."""
         self._started: set[str] = set()
         self._chosen: list[Revision] = []
+        self._unbuilt: dict[Revision, Unmeasurable] = {}
+        """These did not build, and nothing showed that the commit is at fault. They stay due."""
+        self._retried: set[Revision] = set()
         self._total = len(self._due)
         self._save()
 
@@ -62,12 +65,19 @@ class CommitBacklog:
     def due(self) -> list[str]:
         return list(self._due)
 
+    @property
+    def unbuilt(self) -> dict[str, str]:
+        """Why a commit is left for the next night, by the name of its environment."""
+        return {at.environment: error.where_and_why for at, error in self._unbuilt.items()}
+
     def work(self, deadline: Deadline, review_now: Callable[[], Review]) -> bool:
         """Measure commits, the night's first whatever the budget. Return whether any was."""
 
         def take() -> tuple[tuple[Revision, float], RunSuite] | None:
             if not self._chosen and self._may_start(deadline):
                 self._start(self._choose(deadline, review_now))
+            if not self._chosen and not deadline.passed:
+                self._retry_unbuilt()
             if not self._chosen:
                 return None
             revision = self._chosen.pop(0)
@@ -79,9 +89,22 @@ class CommitBacklog:
             try:
                 outcome = future.result()
             except Unmeasurable as error:
+                if error.stage == "setup":
+                    log.info("  %s; this is not held against the commit", error.where_and_why)
+                    self._unbuilt[revision] = error
+                    continue
                 outcome = SuiteRun(seconds=0, problem=str(error))
             self._finish(self._writer.write(revision, started_at, outcome))
         return len(self.runs) > before
+
+    def _retry_unbuilt(self) -> None:
+        """A commit that was built since can serve as the control that they lacked."""
+        built = {run.environment for run in self.runs if run.fingerprint}
+        for revision in self._unbuilt.keys() - self._retried:
+            if revision.environment in built:
+                del self._unbuilt[revision]
+                self._retried.add(revision)
+                self._chosen.append(revision)
 
     def _may_start(self, deadline: Deadline) -> bool:
         is_in_time = not self._started or self._seconds_a_commit() < deadline.remaining

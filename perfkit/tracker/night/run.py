@@ -79,7 +79,7 @@ def run_night(
         work = _NightWork(session, store, plan)
         planned = work.backlog.due
         work.run()
-        runs, missing = work.backlog.runs, session.matrix.missing
+        runs, missing = work.backlog.runs, session.matrix.missing | work.backlog.unbuilt
         outcome = {
             "measured": [
                 at for at in planned if any(r.commit == at and not r.problem for r in runs)
@@ -116,7 +116,9 @@ def _is_the_nights_finding(alert: Alert, judged: Review) -> bool:
 
 def describe_missing(missing: dict[str, str]) -> str:
     reasons = "; ".join(f"{name} ({reason})" for name, reason in missing.items())
-    return f"these environments cannot be made: {reasons}; install them, or pass --python"
+    return (
+        f"these environments cannot be made: {reasons}; mend that, or choose others with --python"
+    )
 
 
 class _NightWork:

@@ -12,9 +12,10 @@ from perfkit.tracker.bisection.lineage import SequenceLineage
 from perfkit.tracker.bisection.locate import Search
 from perfkit.tracker.bisection.run import explain_change
 from perfkit.tracker.budget import Deadline
+from perfkit.tracker.builds.packages import is_direct, package_changes
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.formatting import format_packages
-from perfkit.tracker.measuring.session import Session, package_changes
+from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import RunSuite
 from perfkit.tracker.night.investigation import pending_here, run_night_trials
@@ -52,7 +53,7 @@ class UpgradeCheck:
         if lock and session.repository.find(lock.commit):
             locked = newest._replace(commit=lock.commit)
             changes = package_changes(lock.packages, self._packages(locked) or lock.packages)
-            if changes and not self._judge(locked, changes, {}, deadline):
+            if changes and not self._judge(locked, changes, {}, deadline, lock.packages):
                 return
         if packages := self._packages(newest):
             place = {"machine": session.machine, "environment": name, "commit": newest.commit}
@@ -69,7 +70,7 @@ class UpgradeCheck:
                 groups[revision, tuple(due.alert.packages)][due.alert.benchmark] = due.alert
         for (revision, changes), alerts in groups.items():
             if not deadline.passed and self._packages(revision):
-                self._judge(revision, list(changes), alerts, deadline)
+                self._judge(revision, list(changes), alerts, deadline, {})
 
     def _packages(self, revision: Revision) -> dict[str, str] | None:
         try:
@@ -83,6 +84,7 @@ class UpgradeCheck:
         changes: list[PackageChange],
         alerts: dict[str, Alert],
         deadline: Deadline,
+        locked: dict[str, str],
     ) -> bool:
         """Judge the alerts' benchmarks, or else all. Return whether the time sufficed."""
         session = self.session
@@ -96,9 +98,15 @@ class UpgradeCheck:
             alert = alerts[name].id if alerts else None
             add_evidence(self.store, key, new.commit, new.commit, found, "nightly", alert=alert)
 
-        lineage = _one_package_at_a_time(new, changes)
+        pins = tuple((each.name, locked.get(each.name, each.before)) for each in changes)
+        lineage = _one_package_at_a_time(new, changes, pins)
         old = next(iter(lineage.names))
-        is_possible = all(each.name != "python" for each in changes)
+        # Where an origin was not recorded, an index's namesake must not stand in for a URL.
+        direct = {name for name, package in session.packages(new).items() if is_direct(package)}
+        is_possible = all(
+            name != "python" and not (name in direct and package and " " not in package)
+            for name, package in pins
+        )
         if not (is_possible and session.matrix.find(new.environment).built and self._packages(old)):
             unpaired = [Comparison.without_pairs(name, _NO_OLD_ENVIRONMENT) for name in alerts]
             for each in unpaired or self._compare_unpaired(new, benchmarks):
@@ -173,8 +181,9 @@ def _is_worse(value: float, benchmark: Benchmark, recent: list[float]) -> bool:
     )
 
 
-def _one_package_at_a_time(new: Revision, changes: list[PackageChange]) -> SequenceLineage:
+def _one_package_at_a_time(
+    new: Revision, changes: list[PackageChange], pins: tuple[tuple[str, str | None], ...]
+) -> SequenceLineage:
     """Lead from the old packages to the new. Each revision is named for the one that it changes."""
-    pins = tuple((each.name, each.before) for each in changes)
     names = ["the old packages", *(f"{each.name} {each.after or 'absent'}" for each in changes)]
     return SequenceLineage({new._replace(pins=pins[at:]): name for at, name in enumerate(names)})

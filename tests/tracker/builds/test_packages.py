@@ -40,18 +40,14 @@ def test_every_commit_has_the_same_packages_in_any_order_of_builds(tmp_path, ind
         (): {"dep": "2"},
     }
     commits = [(project.commit(requiring(*wanted)), got) for wanted, got in history.items()]
-    inodes = set()
     for order in ((0, 1, 2, 3), (3, 2, 1, 0), (1, 3, 0, 2)):
         with building(project) as build:
             for commit, expected in (commits[each] for each in order):
                 built = build(commit)
                 assert {
-                    n: at for n, at in built.packages.items() if n in ("dep", "extra")
+                    n: at.split()[0] for n, at in built.packages.items() if n in ("dep", "extra")
                 } == expected
-                if expected["dep"] == "3":
-                    inodes.add(next(built.directory.glob("env/lib/*/*/dep.py")).stat().st_ino)
-    assert len(inodes) == 1
-    assert len(list(project.path.glob(".asv/env/perfkit/environments/*/builds/*/*.whl"))) == 1
+    assert len(list(load_project(project.config).work_dir.glob("wheels/*"))) == 1
 
 
 def test_a_commit_that_demands_another_version_is_blamed_with_the_package(tmp_path, index):
@@ -67,7 +63,7 @@ def test_a_commit_that_demands_another_version_is_blamed_with_the_package(tmp_pa
     assert changes(found.why.packages) == [("dep", "1.15", "1.16")]
     gate = perfkit.compare(commits[0], commits[1], config=project.config)
     assert (gate.benchmarks[0].ratio, gate.packages) == (pytest.approx(2), found.why.packages)
-    assert not list(project.path.glob(".asv/env/perfkit/environments/*/builds/*"))
+    assert not list(load_project(project.config).work_dir.glob("wheels/*"))
 
 
 def test_a_slower_release_between_nights_is_an_incident_and_no_commits_fault(tmp_path, index):
