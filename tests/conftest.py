@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 # A developer's own fleet must not get the tests' jobs.
 os.environ.pop("PERFKIT_QUEUE", None)
+os.environ.pop("PERFKIT_TOKEN", None)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -91,6 +92,7 @@ _SUITE_OPTIONS = {
     "command": _text("CMD", "Measure this shell command, run in a checkout of each commit."),
     "pytest": _text("PATH", "Measure the pytest benchmarks in this file or folder."),
     "build": _text("CMD", "Build each commit with this; with --pytest, install it."),
+    "prepare": _text("CMD", "Run this, untimed, before every run of the command."),
     "incremental": (
         Annotated[bool, typer.Option("--incremental", help="Build on an earlier build's files.")],
         False,
@@ -104,12 +106,17 @@ _SUITE_OPTIONS = {
 
 def with_suite_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer a command's `**suite` as the options that say what to measure."""
+
+    @functools.wraps(command)
+    def with_stdin(**given: Any) -> None:
+        command(**given, stdin=True)
+
     signature = inspect.signature(command)
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint)
         for name, (hint, default) in _SUITE_OPTIONS.items()
     ]
     *own, _ = signature.parameters.values()
-    vars(command)["__signature__"] = signature.replace(parameters=[*own, *added])
-    command.__annotations__ |= {each.name: each.annotation for each in added}
-    return command
+    vars(with_stdin)["__signature__"] = signature.replace(parameters=[*own, *added])
+    with_stdin.__annotations__ |= {each.name: each.annotation for each in added}
+    return with_stdin

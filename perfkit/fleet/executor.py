@@ -39,6 +39,7 @@ from perfkit.tracker.builds.builder import BuildOptions
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
 from perfkit.tracker.builds.staging import StagingRepository
 from perfkit.tracker.formatting import format_count
+from perfkit.tracker.measuring.command_input import has_input
 from perfkit.tracker.measuring.tasks import AnyTask, RunSuite, Task
 from perfkit.tracker.project import Project
 from perfkit.tracker.settings import first_problem
@@ -60,6 +61,11 @@ _POLL_SECONDS = 1
 def open_fleet_executor(
     project: Project, staging: StagingRepository, options: BuildOptions, *, url: str, machine: str
 ) -> Iterator["FleetExecutor"]:
+    if project.takes_stdin and has_input():
+        raise PerfkitError(
+            "stdin cannot reach the workers; commit the input and add `< FILE` to the command, "
+            "or add </dev/null"
+        )
     server = connect(url)
     with server.redis:
         snapshot = take_snapshot(project, staging)

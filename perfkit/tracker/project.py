@@ -61,6 +61,7 @@ class Project:
     raw_config: dict[str, Any]
     is_from_options: bool = False
     """Whether options made the configuration, which is then in its file only once it is saved."""
+    takes_stdin: bool = False
 
     @property
     def root(self) -> Path:

@@ -93,6 +93,8 @@ class Settings(BaseModel):
     pytest: Annotated[str, Field(pattern=r"^[^\x00]+$")] | None = None
     """A file or folder of pytest benchmarks, in place of an asv suite."""
     build: ShellLine | None = None
+    prepare: ShellLine | None = None
+    """Runs, untimed, before every run of the command."""
     incremental: bool = False
     value: Annotated[str, AfterValidator(_value_pattern)] | None = None
     """Finds the number to track in the command's output, in place of its time and memory."""
@@ -105,7 +107,7 @@ class Settings(BaseModel):
             raise ValueError("`command` and `pytest` each name a whole suite, so only one may stay")
         if self.build and self.harness == "asv":
             raise ValueError("`build` goes only with `command` or `pytest`")
-        needs = [("value", "command"), ("better", "value")]
+        needs = [("prepare", "command"), ("value", "command"), ("better", "value")]
         for key, needed in [*needs, ("incremental", "command"), ("incremental", "build")]:
             if getattr(self, key) not in (None, False, "lower") and not getattr(self, needed):
                 raise ValueError(f"`{key}` goes only with `{needed}`")

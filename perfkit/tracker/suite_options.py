@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -24,20 +25,23 @@ from perfkit.tracker.settings import first_problem
 
 
 class SuiteOptions(TypedDict, total=False):
-    """All but the time-outs are also keys of the configuration's `perfkit` section."""
+    """All but the time-outs and `stdin` are also keys of the configuration's `perfkit` section."""
 
     command: str | None
     pytest: Path | str | None
     build: str | None
+    prepare: str | None
     value: str | None
     better: str | None
     incremental: bool
     timeout: float | str | None
     build_timeout: float | str | None
+    stdin: bool
+    """Whether a command gets this process's stdin, if that holds data."""
 
 
 _TIMEOUT_KEYS = {"timeout": "default_benchmark_timeout", "build_timeout": "install_timeout"}
-_SUITE_KEYS = SuiteOptions.__annotations__.keys() - _TIMEOUT_KEYS.keys()
+_SUITE_KEYS = SuiteOptions.__annotations__.keys() - {*_TIMEOUT_KEYS, "stdin"}
 # Another value for one of these is another benchmark, whose history is kept apart.
 _IDENTITY_KEYS = ("command", "value", "pytest")
 
@@ -47,6 +51,9 @@ def open_project(config: Path | str | None, options: SuiteOptions) -> Project:
     if unknown := options.keys() - SuiteOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given: dict[str, Any] = {key: at for key, at in options.items() if at not in (None, False)}
+    if given.pop("stdin", False):
+        project = open_project(config, options | {"stdin": False})
+        return replace(project, takes_stdin=bool(project.settings.command))
     if not given:
         return load_project(config)
     names_suite = "command" in given or "pytest" in given

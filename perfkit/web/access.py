@@ -2,8 +2,9 @@
 
 import base64
 import hmac
+import secrets
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Self
@@ -12,7 +13,7 @@ from urllib.parse import urlsplit
 from perfkit.errors import PerfkitError
 
 MIN_TOKEN_LENGTH = 16
-_MAKE_A_TOKEN = "set PERFKIT_TOKEN to a secret, such as the output of `openssl rand -hex 24`"
+_MAKE_A_TOKEN = "give none, so that one is made, or the output of `openssl rand -hex 24`"
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,23 @@ class Access:
     """Host names, besides localhost, by which the service is reached."""
 
     @classmethod
-    def for_address(cls, host: str, token: str | None, names: Iterable[str] = ()) -> Self:
+    def for_address(
+        cls, host: str, token: str | None, names: Iterable[str] = (), *, no_token: bool = False
+    ) -> Self:
+        """Given no token, it makes one, since every user of a machine can reach its loopback."""
         exposed = not _is_loopback(host)
-        if token and len(token) < MIN_TOKEN_LENGTH:
+        if no_token and exposed:
             raise PerfkitError(
-                f"the token has under {MIN_TOKEN_LENGTH} characters; {_MAKE_A_TOKEN}"
+                f"serving on {host!r} lets other machines in, which needs a token; "
+                "leave out --no-token"
             )
-        if exposed and not token:
-            raise PerfkitError(
-                f"serving on {host!r} lets other machines in, which needs a token; {_MAKE_A_TOKEN}"
-            )
+        if no_token and token:
+            raise PerfkitError("--no-token contradicts --token or PERFKIT_TOKEN; leave one out")
+        if not no_token:
+            token = secrets.token_hex(24) if token is None else token
+            if len(token) < MIN_TOKEN_LENGTH:
+                problem = f"has under {MIN_TOKEN_LENGTH} characters" if token else "is empty"
+                raise PerfkitError(f"the token {problem}; {_MAKE_A_TOKEN}")
         own = [host, socket.gethostname()] if exposed else []
         return cls(token or None, exposed, frozenset(map(_host_name, [*own, *names])) - {""})
 
@@ -47,10 +55,24 @@ class Access:
         address = origin.partition("://")[2].lower()
         return address == host.lower() or address in self.names
 
-    def accepts(self, authorization: str) -> bool:
+    @property
+    def cookie(self) -> tuple[str, str]:
+        """What a browser keeps once it has followed the link. It does not give the token away."""
+        name, value = (
+            hmac.new((self.token or "").encode(), part, "sha256").hexdigest()
+            for part in (b"name", b"value")
+        )
+        return f"perfkit-{name[:8]}", value
+
+    def is_token(self, offered: str) -> bool:
+        return bool(self.token and hmac.compare_digest(offered.encode(), self.token.encode()))
+
+    def accepts(self, authorization: str, cookies: Mapping[str, str]) -> bool:
         if self.token is None:
             return True
-        return hmac.compare_digest(_offered_token(authorization), self.token.encode())
+        name, value = self.cookie
+        has_cookie = hmac.compare_digest(cookies.get(name, "").encode(), value.encode())
+        return has_cookie or hmac.compare_digest(_offered_token(authorization), self.token.encode())
 
 
 def _offered_token(authorization: str) -> bytes:

@@ -1,8 +1,11 @@
 """The checks that every request passes before it reaches a route."""
 
+from urllib.parse import quote, urlencode
+
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from perfkit.web.access import Access
@@ -27,14 +30,20 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        refusal = self._refusal(scope["method"], scope["path"], Headers(scope=scope))
-        return await (refusal or self._app)(scope, _limited(receive), _with_headers(send))
+        answer = self._own_answer(Request(scope))
+        return await (answer or self._app)(scope, _limited(receive), _with_headers(send))
 
-    def _refusal(self, method: str, path: str, headers: Headers) -> JSONResponse | None:
+    def _own_answer(self, request: Request) -> Response | None:
+        method, path, headers = request.method, request.scope["path"], request.headers
         if not self._access.knows_host(headers.get("host", "")):
             return _refuse(403, "unknown Host; start perfkit serve with --allow-host for it")
-        if path != "/healthz" and not self._access.accepts(headers.get("authorization", "")):
-            refusal = _refuse(401, "send the token, as a bearer token or as the password")
+        is_linked = self._access.is_token(request.query_params.get("token", ""))
+        if is_linked and method == "GET" and "text/html" in headers.get("accept", ""):
+            return self._sign_in(request)
+        is_known = self._access.accepts(headers.get("authorization", ""), request.cookies)
+        if not (is_known or is_linked or path == "/healthz"):
+            remedy = "or send its token as a bearer token or as the password"
+            refusal = _refuse(401, f"open the link that perfkit serve printed, {remedy}")
             refusal.headers["WWW-Authenticate"] = 'Basic realm="perfkit", charset="UTF-8"'
             return refusal
         if method in ("GET", "HEAD"):
@@ -48,6 +57,15 @@ class Guard:
         if method == "POST" and media_type != "application/json":
             return _refuse(415, "send JSON, with `Content-Type: application/json`")
         return None
+
+    def _sign_in(self, request: Request) -> Response:
+        """Trade the link's token for a cookie, so that it does not stay in the address bar."""
+        # A proxy may serve the pages under any prefix, so the new address is relative.
+        page = quote(request.scope["path"].rpartition("/")[2])
+        query = urlencode([at for at in request.query_params.multi_items() if at[0] != "token"])
+        response = RedirectResponse(f"./{page}{query and f'?{query}'}", 303)
+        response.set_cookie(*self._access.cookie, httponly=True, samesite="lax")
+        return response
 
     def _is_cross_site(self, headers: Headers) -> bool:
         if "sec-fetch-site" in headers:

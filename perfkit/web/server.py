@@ -19,15 +19,16 @@ def serve(
     host: str,
     port: int,
     token: str | None,
+    no_token: bool,
     allowed_hosts: Iterable[str],
     no_build: bool,
     python: str | None,
     queue: str | None,
     machine: str | None,
-    ready: Callable[[str], None],
+    ready: Callable[[str, str | None], None],
 ) -> None:
-    """Serve until a signal ends it. `ready` hears the URL once connections are taken."""
-    access = Access.for_address(host, token, allowed_hosts)
+    """Serve until a signal ends it. `ready` hears the URL, and the token if one was made."""
+    access = Access.for_address(host, token, allowed_hosts, no_token=no_token)
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise PerfkitError("the service needs the `serve` extra; run `pip install fastapi uvicorn`")
     import uvicorn
@@ -47,7 +48,8 @@ def serve(
     with _listen(host, port) as listener:
         app = create_app(LiveReport(source), access, runner)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)
-        ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+        address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        ready(f"http://{address}/", None if token else access.token)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 

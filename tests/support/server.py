@@ -27,12 +27,14 @@ class Server:
 
 
 @contextmanager
-def serving(*args, env=None):
+def serving(*args, env=None, makes_token=False):
     command = [sys.executable, "-m", "perfkit", "serve", "--port=0", "--json", *map(str, args)]
-    environment = {**os.environ, "PERFKIT_TOKEN": "", **(env or {})}
+    environment = {**os.environ, **(env or {})}
+    if not (makes_token or "--token" in args or "PERFKIT_TOKEN" in environment):
+        command.append("--no-token")
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
-            url = json.loads("".join(process.stdout.readline() for _ in range(3)))["url"]
+            url = json.loads("".join(process.stdout.readline() for _ in range(4)))["url"]
             with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
                 yield Server(process, url, client)
         finally:

@@ -5,6 +5,7 @@ import pytest
 from perfkit import PerfkitError
 from perfkit.web.access import Access
 from perfkit.web.guard import MAX_BODY_BYTES
+from tests.support.browser import chromium
 from tests.support.commands import refusal
 from tests.support.server import serving
 
@@ -21,12 +22,15 @@ def write(server, content=WRITE, **headers):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "perf.example"])
 def test_any_address_but_loopback_needs_a_token(host):
     with pytest.raises(PerfkitError, match="needs a token"):
-        Access.for_address(host, None)
+        Access.for_address(host, None, no_token=True)
+    assert Access.for_address(host, None).token
     assert Access.for_address(host, TOKEN).exposed
 
 
 def test_a_short_token_and_a_taken_port_are_refused(tmp_path):
     assert "under 16" in refusal("serve", "--results", tmp_path, "--token", "short")
+    assert "is empty" in refusal("serve", "--results", tmp_path, "--token", "")
+    assert "is empty" in refusal("serve", "--results", tmp_path, env={"PERFKIT_TOKEN": ""})
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert "another --port" in refusal("serve", "--results", tmp_path, "--port", port)
@@ -91,3 +95,16 @@ def test_with_a_token_only_the_health_check_is_open(tmp_path):
         assert get("/", headers={"Authorization": b"Basic \xff"}).status_code == 401
         assert write(server, Authorization=f"Bearer {TOKEN}") == 404
         assert "perfkit nightly" in get("/", auth=("anyone", TOKEN)).text
+
+
+def test_given_no_token_it_makes_one_and_its_link_signs_a_browser_in(tmp_path):
+    with serving("--results", tmp_path, makes_token=True) as server, chromium() as browser:
+        home, _, token = server.url.partition("?token=")
+        assert len(token) >= 32
+        page = browser.new_page()
+        assert page.request.get(f"{home}api/v1/alerts").status == 401
+        assert page.request.get(f"{home}api/v1/alerts?token={token}x").status == 401
+        page.goto(server.url)
+        assert (page.url, "perfkit nightly" in page.content()) == (home, True)
+        assert page.evaluate("fetch('api/v1/alerts').then(answer => answer.status)") == 200
+        assert token not in str(page.context.cookies())

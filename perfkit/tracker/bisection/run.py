@@ -129,9 +129,7 @@ def _is_unusable(failure: Unmeasurable, ends: Trial, request: Request) -> bool:
 
 def _is_unjudged(trial: Trial) -> bool:
     """A benchmark that fails at the good end may simply be newer than it."""
-    failure = trial.failure
-    is_new = failure and failure.revision == trial.before and not trial.pairs
-    return bool(trial.note) and not (is_new and failure and failure.stage != "unproven")
+    return bool(trial.note) and not trial.may_be_new
 
 
 def _comparison(session: Session, trial: Trial) -> Comparison:
@@ -144,8 +142,5 @@ def _unexplained(whole: float | None, step: float | None) -> float | None:
 
 
 def _unusable_end(ref: str, error: Unmeasurable) -> PerfkitError:
-    if error.stage in ("refused", "setup"):
-        return PerfkitError(error.reason)
-    return PerfkitError(
-        f"{ref} cannot be measured ({error}); choose ends at which the benchmark runs"
-    )
+    remedy = "mend that" if error.stage == "setup" else "choose ends at which the benchmark runs"
+    return PerfkitError(error.explain(ref, remedy))

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from perfkit.tracker import in_benchmark
 from perfkit.tracker.builds.interpreter import distributions, installed_from
-from perfkit.tracker.project import METADATA_FILES
+from perfkit.tracker.project import METADATA_FILES, Project
 
 _DECLARED_NAME = re.compile(r"""^\s*(?:setup\()?name\s*=\s*["']?([\w.-]+)""", re.MULTILINE)
 
@@ -28,31 +28,51 @@ class Layout(NamedTuple):
     suite: Path | None
     """asv's suite, which is imported from outside the commit."""
 
+    @staticmethod
+    def of(project: Project, tree: Path | None) -> "Layout":
+        suite = project.benchmark_dir if project.settings.harness == "asv" else None
+        subdirectory = project.config.repo_subdir or ""
+        return Layout(project.config.project, subdirectory, tree, project.root, suite)
+
+    @property
+    def shared_folders(self) -> list[Path]:
+        """What both sides take from outside their commits: asv's suite, and perfkit's worker."""
+        folders = [*filter(None, [self.suite]), in_benchmark.DIRECTORY]
+        tree = self.working_tree
+        if tree and not (tree / self.subdirectory).is_relative_to(self.root):
+            folders.append(self.root)  # A folder of its own holds the suite and its helpers.
+        return folders
+
+    def roots(self, checkout: Path) -> list[Path]:
+        """The folders from which the project's modules are imported."""
+        return _import_roots(checkout / self.subdirectory, re.sub(r"\W", "_", self.name))
+
+    def modules(self, checkout: Path) -> dict[str, Path]:
+        """The project's top-level modules, each with its root."""
+        return {name: at for at in self.roots(checkout)[::-1] for name in _module_names([at])}
+
 
 def guard_variables(
     layout: Layout, checkout: Path, path: list[str], *, built: bool
 ) -> dict[str, str]:
     """Return the variables that start the guard in a Python whose `sys.path` is `path`."""
     module = re.sub(r"\W", "_", layout.name)
-    roots = _import_roots(checkout / layout.subdirectory, module)
-    names = _module_names(roots) | {module, module.lower()}
+    roots = layout.roots(checkout)
+    names = {*layout.modules(checkout), module, module.lower()}
     if tree := layout.working_tree:
         # A module that only the working tree has must not leak into an older commit either.
-        names |= _module_names(_import_roots(tree / layout.subdirectory, module))
+        names |= layout.modules(tree).keys()
     for copy in project_distributions(layout, checkout, path).values():
         for name in _provided_modules(copy):
             names.add(name)
             roots += [] if built else _roots_of(name, checkout, roots)
-    exempt = [*filter(None, [layout.suite]), in_benchmark.DIRECTORY, checkout.parent]
-    if tree and not (tree / layout.subdirectory).is_relative_to(layout.root):
-        exempt.append(layout.root)  # A folder of its own holds the suite and its helpers.
     guard = {
         "built": built,
         "roots": path if built else [str(root) for root in roots],
         "names": sorted(names - {layout.suite.name if layout.suite else "conftest"}),
         "working_tree": str(tree or ""),
         "checkout": str(checkout),
-        "exempt": [str(each) for each in exempt],
+        "exempt": [str(each) for each in (*layout.shared_folders, checkout.parent)],
     }
     search = filter(None, [str(in_benchmark.DIRECTORY), os.environ.get("ASV_PYTHONPATH")])
     return {"PERFKIT_GUARD": json.dumps(guard), "PYTHONPATH": os.pathsep.join(search)}
@@ -63,12 +83,11 @@ def command_guard_variables(layout: Layout, checkout: Path, search: str | None) 
 
     Only a module from the working tree, or from a shared installation, is replaced.
     """
-    roots = _import_roots(checkout / layout.subdirectory, re.sub(r"\W", "_", layout.name))
     guard = {
         "built": True,
         "roots": [],
         "names": [],
-        "own": {name: str(root) for root in roots[::-1] for name in _module_names([root])},
+        "own": {name: str(root) for name, root in layout.modules(checkout).items()},
         "working_tree": str(layout.working_tree or ""),
         "checkout": str(checkout),
         "exempt": [str(in_benchmark.DIRECTORY), str(checkout.parent)],

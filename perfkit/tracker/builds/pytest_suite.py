@@ -8,9 +8,11 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from perfkit.tracker.git import GitError, git
 from perfkit.tracker.project import Project
 
 # Elsewhere, tests may lie beside the code under test, which must stay the commit's.
@@ -24,16 +26,29 @@ _CONFIG_FILES = {
     ".pytest.toml": b"",
     "pytest.ini": b"",
     ".pytest.ini": b"",
-    "pyproject.toml": b"[tool.pytest",
-    "tox.ini": b"[pytest]",
-    "setup.cfg": b"[tool:pytest]",
+    "pyproject.toml": rb"(?m)^\s*(\[\s*tool\.pytest\s*[.\]]|(tool\.)?pytest\.ini_options\b)",
+    "tox.ini": rb"(?m)^\[pytest\]",
+    "setup.cfg": rb"(?m)^\[tool:pytest\]",
 }
+# A project that uses pytest-codspeed says so in one of these.
+_TOOLING = (
+    "*.toml",
+    "*.txt",
+    "*.in",
+    "*.cfg",
+    "*.ini",
+    "*.lock",
+    "*.y*ml",
+    "*setup.py",
+    "*conftest.py",
+)
 
 
 @dataclass(frozen=True)
 class PytestSuite:
     project: Project
     working_tree: Path | None
+    _judged: dict[Path, bool] = field(default_factory=dict)
 
     def files(self) -> list[Path]:
         """List all that comes from the working tree."""
@@ -67,6 +82,7 @@ class PytestSuite:
             "config_file": copy,
             "checkout": checkout,
             "directory": directory if directory.is_dir() else checkout,
+            "uses_codspeed": self._uses_codspeed,
         }
         description = checkout.with_name("suite") / "pytest.json"
         description.parent.mkdir()
@@ -92,25 +108,41 @@ class PytestSuite:
     @property
     def _test_folder(self) -> Path | None:
         """The outermost folder round the path that holds only tests, by its name."""
-        return next((at for at in self._folders[-2::-1] if self._holds_tests(at.name)), None)
+        return next((at for at in self._folders[-2::-1] if self._holds_tests(at)), None)
 
     @property
     def _config_file(self) -> Path | None:
         for folder in self._folders:
             for name, section in _CONFIG_FILES.items():
-                if (folder / name).is_file() and section in (folder / name).read_bytes():
+                if (folder / name).is_file() and re.search(section, (folder / name).read_bytes()):
                     return folder / name
         return None
 
     def _is_test(self, file: Path) -> bool:
-        folders = file.relative_to(self._path).parts[:-1]
-        if file.name == "conftest.py" or any(map(self._holds_tests, folders)):
-            return True
-        is_named = _TEST_MODULE.fullmatch(file.name) and file.is_file()
-        return bool(is_named and _TEST_CODE.search(file.read_bytes()))
+        folders = (self._path / each for each in file.relative_to(self._path).parents[:-1])
+        return (
+            file.name == "conftest.py"
+            or _is_test_module(file)
+            or any(map(self._holds_tests, folders))
+        )
 
-    def _holds_tests(self, folder: str) -> bool:
-        return folder != self.project.config.project and bool(_TEST_FOLDER.fullmatch(folder))
+    def _holds_tests(self, folder: Path) -> bool:
+        """Inside a package, a folder with such a name may be a part of the library."""
+        if folder.name == self.project.config.project or not _TEST_FOLDER.fullmatch(folder.name):
+            return False
+        if folder not in self._judged:
+            is_library = (folder.parent / "__init__.py").exists() and not (
+                ("test" in folder.name.lower() or self._path.is_relative_to(folder))
+                and any(map(_is_test_module, self._walk(folder)))
+            )
+            self._judged[folder] = not is_library
+        return self._judged[folder]
+
+    @property
+    def _uses_codspeed(self) -> bool:
+        with suppress(GitError):  # git also fails where it finds nothing.
+            return bool(git(self._top, "grep", "-il", "--untracked", "codspeed", "--", *_TOOLING))
+        return False
 
     def _walk(self, top: Path) -> Iterator[Path]:
         outputs = self.project.outputs
@@ -122,6 +154,11 @@ class PytestSuite:
                 and not ((at / "pyvenv.cfg").exists() or at.resolve() in at.parents)
             ]
             yield from (Path(folder, name) for name in files)
+
+
+def _is_test_module(file: Path) -> bool:
+    is_named = _TEST_MODULE.fullmatch(file.name) and file.is_file()
+    return bool(is_named and _TEST_CODE.search(file.read_bytes()))
 
 
 def _clear(path: Path, checkout: Path) -> Path:

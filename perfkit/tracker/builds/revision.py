@@ -63,6 +63,11 @@ class Unmeasurable(Exception):
     def where_and_why(self) -> str:
         return f"at {self.revision}: {self.reason}"
 
+    def explain(self, label: str, remedy: str) -> str:
+        """Say that the side `label` cannot be measured, with `remedy` unless it has its own."""
+        has_remedy = self.stage in ("refused", "unproven") or self.reason.startswith("the suite ")
+        return f"{label} cannot be measured: {self.reason}{'' if has_remedy else f'; {remedy}'}"
+
     @property
     def may_be_chance(self) -> bool:
         """Whether to try again. A time-out is slow to repeat, and already generous."""

@@ -57,10 +57,8 @@ def run_gate(
         old, new = session.suite(before), session.suite(after)
     except Unmeasurable as error:
         label = labels[error.revision != before]
-        raise PerfkitError(
-            f"{label} cannot be measured: {error}; mend that and compare again"
-        ) from None
-    both = ListedSuite(old.benchmarks | new.benchmarks, new.import_errors)
+        raise PerfkitError(error.explain(label, "mend that and compare again")) from None
+    both = ListedSuite(old.benchmarks | new.benchmarks, new.import_errors, new.skipped)
     chosen = both.select(request.selection)
     if packages := session.package_changes(before, after):
         log.info("the packages differ: %s", format_packages(packages))
@@ -71,6 +69,9 @@ def run_gate(
     heeded = [trial for trial in trials if trial.benchmark.name not in muted]
 
     def has_failed() -> bool:
+        for trial in heeded:
+            if trial.failure and trial.failure.stage == "refused":
+                raise PerfkitError(f"{trial.benchmark.name} is refused: {trial.failure.reason}")
         return fail_fast and any(trial.verdict == "regression" for trial in heeded)
 
     log.info("comparing %s", format_count(len(trials), "benchmark"))
@@ -78,7 +79,8 @@ def run_gate(
     run_trials(session.executor, heeded, deadline, has_failed)
     # A muted benchmark is often one that never settles.
     run_trials(session.executor, trials, deadline, has_failed, most_pairs=PATIENCE)
-    if all(trial.failure and not trial.broke for trial in trials):
+    has_failed()
+    if all(_is_uncomparable(trial) for trial in trials):
         first = trials[0].comparison()
         raise PerfkitError(
             f"no benchmark could be compared ({first.benchmark} {first.note}); "
@@ -89,6 +91,11 @@ def run_gate(
         trial.benchmark.name: trial.failure.where_and_why
         for trial in trials
         if trial.failure and _has_no_counterpart(session, trial)
+    }
+    skipped |= {
+        module: f"skips itself on both sides: {reason}"
+        for module, reason in new.skipped.items()
+        if module in old.skipped and request.selection.matches(module)
     }
     whys = explain_regressions(session, heeded)
     compared = [
@@ -114,6 +121,17 @@ def run_gate(
     )
 
 
+def _is_uncomparable(trial: Trial) -> bool:
+    """Whether it failed in a way that says nothing about the change."""
+    failure = trial.failure
+    is_news = (
+        failure
+        and failure.stage in ("unproven", "skip", "absent")
+        and failure.revision != trial.before
+    )
+    return bool(failure and not trial.broke and not is_news)
+
+
 def _rank(comparison: Comparison) -> tuple[bool, int, str]:
     return comparison.muted, _WORST_FIRST.index(comparison.verdict), comparison.benchmark
 
@@ -129,12 +147,9 @@ def _unlisted_modules(suite: ListedSuite, request: Request) -> list[Comparison]:
 
 
 def _has_no_counterpart(session: Session, trial: Trial) -> bool:
-    """Tell whether a benchmark skips itself or is new. Any other that fails is inconclusive."""
-    assert trial.failure
-    if trial.failure.stage == "skip":
-        return True
-    if trial.failure.revision != trial.before or trial.failure.stage == "conflict" or trial.pairs:
+    """Tell whether a benchmark is new, or skips itself on both sides. No other failure passes."""
+    if not trial.may_be_new:
         return False
     alone = trial.between(trial.after, trial.after)
     alone.add(session.executor.submit(alone.task))
-    return bool(alone.pairs)
+    return bool(alone.pairs or (alone.failure and alone.failure.stage == "skip"))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import FileFinder, ModuleSpec, PathFinder
 from typing import Any
 
 
@@ -68,6 +69,8 @@ def missing(name: str) -> ModuleSpec:
 
 
 if __name__ == "sitecustomize" and "PERFKIT_GUARD" in os.environ:
+    if "PERFKIT_WATCHED" in os.environ:
+        importlib.import_module("perfkit_worker.marks").mark_searches(FileFinder, "_fill_cache")
     finder = CommitFinder(json.loads(os.environ["PERFKIT_GUARD"]))
     if not finder.built:
         sys.path[:0] = finder.roots

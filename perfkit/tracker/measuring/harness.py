@@ -1,6 +1,8 @@
 """The harness: it lists and runs the benchmarks of one build."""
 
 import math
+import os
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -10,7 +12,7 @@ from typing import Any, NamedTuple
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.builds.revision import Build, Unmeasurable
-from perfkit.tracker.measuring.differences import Differences
+from perfkit.tracker.footprints.footprint import Footprint
 from perfkit.tracker.measuring.setup_cache import SetupCache
 from perfkit.tracker.measuring.suite import Benchmark, ListedSuite, Listing
 from perfkit.tracker.measuring.worker import WorkerProcess
@@ -18,6 +20,9 @@ from perfkit.tracker.project import Project
 
 _IMPORT_SECONDS = 600.0
 _VALGRIND_SLOWDOWN = 100
+# This is about as many calls as a side makes in a pair.
+_WATCHED_SAMPLES, _WATCHED_SECONDS = 30, 1.0
+_MISSING_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
 class Sample(NamedTuple):
@@ -34,7 +39,8 @@ class Launch(NamedTuple):
     seed: int = 0
     """Python's hash seed, unless the environment sets one."""
     is_counted: bool = False
-    watched: Differences | None = None
+    is_watched: bool = False
+    """Whether it runs under the tracer, and so gives a footprint and no timed sample."""
 
 
 @dataclass
@@ -62,21 +68,71 @@ class Sampler:
         return self.worker.receive(self.timeout)["result"]
 
 
+class Watcher:
+    """A benchmark that runs under the tracer. Its footprint grows until the job ends."""
+
+    def __init__(self, worker: WorkerProcess, timeout: float) -> None:
+        self._worker = worker
+        self._timeout = timeout
+        self._reply: dict[str, Any] | None = None
+        self._is_told = False
+
+    @property
+    def value(self) -> float | None:
+        value = self._report.get("value")
+        return value[0] if isinstance(value, list) else value
+
+    def ready(self) -> None:
+        """Wait until it has run briefly."""
+        if self._reply is None:
+            self._reply = self._worker.receive(self._timeout)
+
+    def go_on(self) -> None:
+        self._tell(samples=_WATCHED_SAMPLES, seconds=_WATCHED_SECONDS)
+
+    def finish(self) -> None:
+        self.ready()
+        self._tell()
+        if self._reply and "result" not in self._reply:
+            self._reply = self._worker.receive(self._timeout)
+
+    def footprint(self) -> Footprint:
+        assert self._worker.trace
+        traced, report = self._worker.trace.footprint(), self._report
+        modules = report.get("modules", ()) if traced.blind else ()
+        return traced | Footprint(
+            read=frozenset(map(os.path.realpath, modules)),
+            unguarded=frozenset(["a child process"] if report.get("has_children") else []),
+            entered=frozenset(report.get("entered", ())),
+        )
+
+    @property
+    def _report(self) -> dict[str, Any]:
+        return (self._reply or {}).get("result") or {}
+
+    def _tell(self, **request: float) -> None:
+        if not (self._is_told or "result" in (self._reply or {})):
+            self._is_told = True
+            self._worker.send(**request)
+
+
 class Harness:
     """The framework that finds and calls benchmarks is an adapter in the worker process."""
 
-    def __init__(self, build: Build, project: Project) -> None:
+    def __init__(self, build: Build, project: Project, stdin: Path | None = None) -> None:
         self.build = build
         self._project = project
-        self._worker: WorkerProcess | None = None
-        self._worker_key: tuple[Launch, str | None] | None = None
+        self._variables = {"PERFKIT_INPUT": str(stdin)} if stdin else {}
+        self._workers: dict[bool, tuple[tuple[Launch, str | None], WorkerProcess]] = {}
+        """One that is watched and one that is not, each with what its jobs must share."""
         self._caches: dict[str, SetupCache] = {}
         self._directory: Path | None = None
 
-    def close(self) -> None:
-        """End the worker. The next job starts another."""
-        if self._worker:
-            self._worker.close()
+    def close(self, *, only_watched: bool = False) -> None:
+        """End the workers. The next job starts another."""
+        for is_watched, (_, worker) in self._workers.items():
+            if is_watched or not only_watched:
+                worker.close()
 
     def list(self, launch: Launch) -> Listing:
         """List the suite. A fork server is started with `launch`, so the next job can reuse it."""
@@ -89,9 +145,8 @@ class Harness:
             if suite.import_errors and not suite.benchmarks:
                 raise Unmeasurable(revision, "build", next(iter(suite.import_errors.values())))
         except Unmeasurable as error:
-            raise Unmeasurable(
-                revision, "build", f"the suite cannot be imported: {error}"
-            ) from None
+            reason = f"the suite cannot be imported: {error}; {self._advice(error.reason)}"
+            raise Unmeasurable(revision, "build", reason) from None
         for entry in listing:
             if key := entry.get("setup_cache_key"):  # It may hold the path of the suite's copy.
                 copy, original = str(self.build.suite), str(self._project.benchmark_dir)
@@ -99,25 +154,37 @@ class Harness:
         return listing
 
     def prepare(self, benchmark: Benchmark, launch: Launch) -> None:
-        """Run the benchmark's `setup_cache`, once a build."""
-        if benchmark.cache_key and benchmark.cache_key not in self._caches:
-            cache = SetupCache(self.build, self._new_directory())
-            plain = launch._replace(is_counted=False)
-            worker = self._start("setup_cache", benchmark, plain, cache.directory)
-            done = worker.receive(benchmark.cache_timeout)["result"]
-            cache.save(done["written"])
-            cache.touches_changes = done["touched"]
-            self._caches[benchmark.cache_key] = cache
+        """Run the benchmark's `setup_cache` once a build, and again if it must now be watched."""
+        cache = self._caches.get(key := benchmark.cache_key or "")
+        if not key or (cache and (cache.footprint or not launch.is_watched)):
+            return
+        self._caches.pop(key, None)
+        launch = launch._replace(is_counted=False)
+        cache = SetupCache(self.build, self._new_directory())
+        job = Watcher(
+            self._start("setup_cache", benchmark, launch, cache.directory), benchmark.cache_timeout
+        )
+        job.finish()
+        cache.footprint = job.footprint() if launch.is_watched else None
+        cache.save()
+        self._caches[key] = cache
+
+    def cache_footprint(self, benchmark: Benchmark) -> Footprint:
+        cache = self._caches.get(benchmark.cache_key or "")
+        return (cache and cache.footprint) or Footprint()
+
+    def overwritten(self, benchmark: Benchmark) -> Sequence[str]:
+        """List what its `setup_cache` wrote outside the build, and another has since replaced."""
+        cache = self._caches.get(benchmark.cache_key or "")
+        return cache.overwritten() if cache else []
 
     def sampler(self, benchmark: Benchmark, launch: Launch) -> Sampler:
         """Start a prepared benchmark without waiting, so that two sides can set up at once."""
-        cache = self._caches.get(benchmark.cache_key or "")
         worker = self._start(
             "measure",
             benchmark,
             launch,
             counts=str(self.build.scratch) if launch.is_counted else None,
-            overwritten=cache.overwritten() if cache else [],
         )
         return Sampler(worker, benchmark.timeout * (_VALGRIND_SLOWDOWN if launch.is_counted else 1))
 
@@ -127,12 +194,10 @@ class Harness:
         worker = self._start("measure_group", group[0], launch, others=others)
         return Sampler(worker, sum(each.timeout for each in group))
 
-    def tracer(self, benchmark: Benchmark, launch: Launch) -> Sampler | None:
-        """Start a prepared benchmark under watch, unless its `setup_cache` already saw a change."""
-        cache = self._caches.get(benchmark.cache_key or "")
-        if cache and cache.touches_changes:
-            return None
-        return Sampler(self._start("trace", benchmark, launch), benchmark.timeout)
+    def watcher(self, benchmark: Benchmark, edited: Sequence[str]) -> Watcher:
+        """Start a prepared benchmark under the tracer, without waiting."""
+        worker = self._start("watch", benchmark, Launch(is_watched=True), edited=edited)
+        return Watcher(worker, benchmark.timeout)
 
     def profiler(
         self, job: str, benchmark: Benchmark, launch: Launch, timeout: float, **arguments: Any
@@ -166,21 +231,37 @@ class Harness:
             preload = shared = "suite"
         elif benchmark and method != "spawn" and not benchmark.needs_own_import:
             preload, shared = "module", benchmark.module
-        if self._worker is None or self._worker.closed or self._worker_key != (launch, shared):
-            self.close()
-            launcher = self._valgrind() if launch.is_counted else ()
-            adapter = self._project.settings.harness
-            self._worker = WorkerProcess(self.build, adapter, launch.seed, launcher)
-            self._worker_key = launch, shared
-            arguments["watched"] = launch.watched
+        key, worker = self._workers.get(launch.is_watched, (None, None))
+        if worker is None or worker.closed or key != (launch, shared):
+            if worker:
+                worker.close()
+            worker = WorkerProcess(
+                self.build,
+                self._project.settings,
+                self._variables | {"PYTHONHASHSEED": str(launch.seed)},
+                self._valgrind() if launch.is_counted else (),
+                launch.is_watched,
+            )
+            self._workers[launch.is_watched] = (launch, shared), worker
         if benchmark:
             arguments["benchmark"] = benchmark.address
             if cache := self._caches.get(benchmark.cache_key or ""):
                 cache.restore()
                 directory = cache.directory
         where = str(directory or self._empty_directory())
-        self._worker.send(job=job, directory=where, preload=preload, **arguments)
-        return self._worker
+        worker.send(job=job, directory=where, preload=preload, **arguments)
+        return worker
+
+    def _advice(self, reason: str) -> str:
+        """Say what to do about a suite that cannot be imported."""
+        project, missing = self._project, _MISSING_MODULE.search(reason)
+        top = missing[1].partition(".")[0] if missing else ""
+        is_own = top and any((self.build.directory / "project").glob(f"**/{top}/__init__.py"))
+        if is_own and project.settings.pytest and not project.settings.build:
+            return "if a build makes that module, pass --build 'pip install .'"
+        if missing and not is_own:
+            return f"install what provides {top}, or pass --python with one that has it"
+        return "the suite's files come from your working tree, so make them work at this commit"
 
     def _valgrind(self) -> tuple[str, ...]:
         if not shutil.which("valgrind"):

@@ -8,7 +8,8 @@ import shutil
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from perfkit.cpu import this_cpu
@@ -17,15 +18,17 @@ from perfkit.tracker.builds.builder import Builder, BuildOptions
 from perfkit.tracker.builds.command_builder import CommandBuilder
 from perfkit.tracker.builds.revision import Build, Revision, Unmeasurable
 from perfkit.tracker.builds.staging import StagingRepository
+from perfkit.tracker.footprints.differences import Exposure
 from perfkit.tracker.measuring import tasks
-from perfkit.tracker.measuring.differences import Differences, differences
+from perfkit.tracker.measuring.command_input import CommandInput
 from perfkit.tracker.measuring.executor import finished
 from perfkit.tracker.measuring.harness import Harness, Launch
-from perfkit.tracker.measuring.pairs import Side, measure_group, measure_pair, run_alone, trace_pair
+from perfkit.tracker.measuring.inspection import Inspector
+from perfkit.tracker.measuring.pairs import Side, measure_group, measure_pair, run_alone
 from perfkit.tracker.measuring.profiles import profile_pair
 from perfkit.tracker.measuring.suite import Benchmark, ListedSuite, Listing
 from perfkit.tracker.measuring.suite_run import run_suite
-from perfkit.tracker.measuring.tasks import Exposure, Inventory, Pair, SuiteRun, Task
+from perfkit.tracker.measuring.tasks import Inventory, Pair, SuiteRun, Task
 from perfkit.tracker.processes import scratch_directory
 from perfkit.tracker.project import Project
 from perfkit.tracker.selection import Selection
@@ -34,7 +37,15 @@ from perfkit.tracker.storage.records import Fingerprint
 log = logging.getLogger(__name__)
 
 R = TypeVar("R")
-_TIMING_ATTRIBUTES = ("number", "repeat", "rounds", "sample_time", "warmup_time", "min_run_count")
+_TIMING_ATTRIBUTES = (
+    "number",
+    "repeat",
+    "rounds",
+    "sample_time",
+    "warmup_time",
+    "min_run_count",
+    "gc",
+)
 
 
 @contextmanager
@@ -44,19 +55,27 @@ def open_local_executor(
     with scratch_directory() as scratch:
         kind = CommandBuilder if project.settings.command else Builder
         builder = kind(project, staging, options, scratch)
-        with closing(LocalExecutor(project, builder)) as executor:
+        patience = project.config.default_benchmark_timeout
+        stdin = CommandInput(scratch / "stdin", patience) if project.takes_stdin else None
+        inspector = Inspector(project, staging, builder.matrix)
+        with closing(LocalExecutor(project, builder, inspector, stdin)) as executor:
             yield executor
 
 
 class LocalExecutor:
     capacity = 1
 
-    def __init__(self, project: Project, builder: Builder) -> None:
+    def __init__(
+        self, project: Project, builder: Builder, inspector: Inspector, stdin: CommandInput | None
+    ) -> None:
         self._project = project
         self._builder = builder
+        self._inspector = inspector
+        self._stdin = stdin
         self._harnesses: dict[Build, Harness] = {}
         self._suites: dict[Revision, tuple[Inventory, ListedSuite]] = {}
-        self._differences: dict[tuple[Build, Build], list[Differences]] = {}
+        self._checked: set[tuple[str, str]] = set()
+        """The environments and benchmarks whose recorded runs were seen to run the right code."""
         self._backdating_tried: set[Revision] = set()
         self._seed = random.getrandbits(32)
         self._run_with_seed: set[str] = set()
@@ -117,6 +136,8 @@ class LocalExecutor:
                 harness = self._harness(self._builder.build(task.revision))
                 benchmark = self._benchmark(harness, task.benchmark)
                 result = harness.describe(benchmark, Launch(self._seed))
+        if self._stdin:
+            self._stdin.refuse_if_late()
         return result  # type: ignore[no-any-return]
 
     def close(self) -> None:
@@ -130,28 +151,31 @@ class LocalExecutor:
         # Two pairs of a benchmark never share a process, and so neither its luck nor its seed.
         if task.benchmark in self._run_with_seed:
             self._renew_seed()
+            for harness in self._harnesses.values():
+                harness.close(only_watched=True)
         self._run_with_seed.add(task.benchmark)
         launch = Launch(self._seed, is_counted=task.metric == "instructions")
         try:
             builds = self._builder.build_pair(task.before, task.after)
-            return measure_pair([self._side(build, task.benchmark, launch) for build in builds])
+            sides = [self._side(build, task.benchmark, launch) for build in builds]
+            self._inspector.admit(sides)
+            return measure_pair(sides)._replace(doubt=self._inspector.doubt(sides))
         except Unmeasurable as error:
-            if error.revision != task.before and error.stage in ("build", "run"):
+            if error.revision != task.before and error.stage in ("build", "run", "skip"):
                 # The later revision broke the benchmark only if the earlier one can run it.
                 run_alone(self._side(self._builder.build(task.before), task.benchmark, launch))
             raise
 
     def _trace(self, task: tasks.TraceBenchmark) -> Exposure:
-        with suppress(Unmeasurable):  # A pair will tell more about a failure.
+        try:
             builds = self._builder.build_pair(task.before, task.after)
-            environments = {(each.python_version, *each.packages.items()) for each in builds}
-            if len(environments) == 1 and not self._project.settings.command:
-                if builds not in self._differences:
-                    self._differences = {builds: differences(*builds)}
-                launches = [Launch(watched=each) for each in self._differences[builds]]
-                names = [task.benchmark] * len(builds)
-                return trace_pair(list(map(self._side, builds, names, launches)))
-        return "loads"
+            return self._inspector.expose(
+                [self._side(at, task.benchmark, Launch()) for at in builds]
+            )
+        except Unmeasurable as error:
+            if error.stage in ("refused", "unproven"):
+                raise
+            return "loads"  # A pair will tell more about a failure.
 
     def _run_suite(self, revision: Revision, selection: Selection) -> SuiteRun:
         from asv.machine import Machine
@@ -167,7 +191,9 @@ class LocalExecutor:
                     raise
                 raise Unmeasurable(revision, "build", str(error)) from None
             harness = self._harness(self._builder.build(revision))
-            measurements, failures = run_suite(harness, chosen, self._seed)
+            measurements, failures = run_suite(
+                harness, chosen, self._seed, partial(self._check, harness)
+            )
         except Unmeasurable as error:
             if error.stage == "setup":
                 raise
@@ -182,11 +208,19 @@ class LocalExecutor:
             inventory=inventory,
             measurements=measurements,
             failures=failures | suite.import_errors,
+            skipped=suite.skipped,
             problem=None
             if any(map(math.isfinite, values))
             else f"no benchmark gave a value: {cause}",
             host=Machine.get_defaults() | {"cpu": this_cpu().model},
         )
+
+    def _check(self, harness: Harness, benchmark: Benchmark) -> None:
+        """Watch a benchmark until it has once run the right code. Every pair is watched anew."""
+        key = harness.build.revision.environment, benchmark.name
+        if key not in self._checked or self._project.settings.command:
+            self._inspector.check_alone(Side(harness, benchmark, Launch()))
+            self._checked.add(key)
 
     def _side(self, build: Build, name: str, launch: Launch) -> Side:
         harness = self._harness(build)
@@ -201,6 +235,8 @@ class LocalExecutor:
             return suite.benchmarks[name]
         if error := suite.import_error_of(name):
             raise Unmeasurable(revision, "run", error)
+        if reason := suite.skip_of(name):
+            raise Unmeasurable(revision, "skip", reason)
         raise Unmeasurable(revision, "absent", "does not exist")
 
     def _suite(
@@ -222,7 +258,9 @@ class LocalExecutor:
             self._harnesses.pop(stale).close()
             shutil.rmtree(stale.scratch, ignore_errors=True)
         if build not in self._harnesses:
-            self._harnesses[build] = Harness(build, self._project)
+            stdin = self._stdin.file if self._stdin else None
+            self._harnesses[build] = Harness(build, self._project, stdin)
+            self._inspector.window(build)
         return self._harnesses[build]
 
 

@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 
 from perfkit.stats.alternation import alternate
 from perfkit.tracker.builds.revision import Unmeasurable
+from perfkit.tracker.in_benchmark.perfkit_worker.printed_value import describe_scales
 from perfkit.tracker.measuring.harness import Harness, Launch, Sample, Sampler
 from perfkit.tracker.measuring.suite import Benchmark
-from perfkit.tracker.measuring.tasks import Exposure, Pair
+from perfkit.tracker.measuring.tasks import Pair
 
 # Sampling ends once the pair's ratio is known this well, since a process's luck is larger.
 _PRECISE_ENOUGH = 0.005
@@ -87,23 +88,6 @@ def run_alone(side: Side) -> None:
         sampler.finish()
 
 
-def trace_pair(sides: Sequence[Side]) -> Exposure:
-    """Run a benchmark on both sides while watching the files that differ."""
-    with prepared(sides):
-        tracers = [side.harness.tracer(side.benchmark, side.launch) for side in sides]
-        reports = [tracer.ready()["result"] for tracer in tracers if tracer]
-    if len(reports) < len(sides):
-        return "loads"
-    if reports[0]["called"] != reports[1]["called"]:
-        return "runs"
-    values = [report["value"] for report in reports]
-    is_valid = all(value is None or math.isfinite(value) for value in values)
-    # An exact value that moved shows a difference that was not seen, such as a commit's hash.
-    has_moved = sides[0].benchmark.declaration.exact and values[0] != values[1]
-    is_touched = any(report["touched"] for report in reports)
-    return "loads" if is_touched or has_moved or not is_valid else "none"
-
-
 def most_rounds(replies: Sequence[dict[str, Any]]) -> float:
     """Give the number of samples that every side allows a process, which may be infinite."""
     return min(1 if reply["once"] else reply["most"] or math.inf for reply in replies)
@@ -134,8 +118,7 @@ def prepared(sides: Sequence[Side]) -> Iterator[None]:
 
 
 def _start(sides: Sequence[Side]) -> tuple[list[Sampler], list[dict[str, Any]]]:
-    # A timed benchmark waits for its turn and a counter cannot be disturbed; others run alone.
-    is_alone = not (sides[0].benchmark.is_timed or sides[0].benchmark.declaration.exact)
+    is_alone = not sides[0].benchmark.can_run_beside
 
     def start(side: Side) -> tuple[Sampler, dict[str, Any] | None]:
         sampler = side.harness.sampler(side.benchmark, side.launch)
@@ -145,8 +128,11 @@ def _start(sides: Sequence[Side]) -> tuple[list[Sampler], list[dict[str, Any]]]:
     return [each for each, _ in started], [reply or each.ready() for each, reply in started]
 
 
-def _values(sides: Sequence[Side], values: list[float]) -> list[float]:
+def _values(sides: Sequence[Side], results: list[Any]) -> list[float]:
     """asv reads NaN as a skip. It is a failure here if the side before had a value."""
+    values: list[float] = [each[0] if isinstance(each, list) else each for each in results]
+    if len(scales := sorted({each[1] for each in results if isinstance(each, list)})) > 1:
+        raise Unmeasurable(sides[-1].harness.build.revision, "refused", describe_scales(*scales))
     for index, (side, value) in enumerate(zip(sides, values, strict=True)):
         if index == 0 and math.isnan(value):
             raise Unmeasurable(side.harness.build.revision, "skip", "skips itself, with NaN")

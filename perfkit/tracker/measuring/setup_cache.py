@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from perfkit.tracker.builds.revision import Build
+from perfkit.tracker.footprints.footprint import Footprint
 
 Stamp = tuple[int, int] | None
 
@@ -19,20 +20,21 @@ class SetupCache:
     def __init__(self, build: Build, directory: Path) -> None:
         """Create it just before `setup_cache` runs in `directory`."""
         self.directory = directory
-        self.touches_changes = True
+        self.footprint: Footprint | None = None
+        """None unless it was made under the tracer."""
         self._build = build
         self._before = _stamps(build.suite)
         self._saved: dict[Path, Path] = {}
         self._outside: dict[Path, tuple[Stamp, str]] = {}
 
-    def save(self, written: list[str]) -> None:
+    def save(self) -> None:
         copies = self.directory.with_name(f"{self.directory.name}-saved")
         copies.mkdir()
         for path, stamp in _stamps(self._build.suite).items():
             if self._before.get(path) != stamp:
                 self._saved[path] = Path(shutil.copy2(path, copies / str(len(self._saved))))
         private = (self._build.directory, self._build.scratch)
-        for path in map(Path, written):
+        for path in map(Path, self.footprint.written if self.footprint else ()):
             if path.is_file() and not any(map(path.is_relative_to, private)):
                 self._outside[path] = _stamp(path), _digest(path)
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from perfkit.errors import PerfkitError
@@ -39,6 +39,11 @@ class Benchmark:
     """Where its name does not tell that."""
 
     @property
+    def can_run_beside(self) -> bool:
+        """A timed benchmark waits for its turn, and a counter cannot be disturbed."""
+        return self.is_timed or self.declaration.exact
+
+    @property
     def module(self) -> str:
         """A class and a package look alike here, which at worst costs another import."""
         parts = self.function.split(".")[:-1]
@@ -51,6 +56,8 @@ class ListedSuite:
     benchmarks: dict[str, Benchmark]
     import_errors: dict[str, str]
     """Why each module that cannot be imported fails, by its name."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Why each module that skips itself as it is imported does so."""
 
     @staticmethod
     def of(listing: Listing, project: Project) -> "ListedSuite":
@@ -83,7 +90,13 @@ class ListedSuite:
                 )
         failing = (entry for entry in listing if "import_error" in entry)
         errors = {entry["name"]: error_line(entry["import_error"]) for entry in failing}
-        return ListedSuite(benchmarks, errors)
+        skipped = {each["name"]: errors.pop(each["name"]) for each in listing if "skips" in each}
+        return ListedSuite(benchmarks, errors, skipped)
+
+    def skip_of(self, benchmark: str) -> str | None:
+        """Say why the benchmark's module skips itself, if it does."""
+        found = (why for module, why in self.skipped.items() if benchmark.startswith(f"{module}."))
+        return next((f"its module skips itself: {why}" for why in found), None)
 
     def import_error_of(self, benchmark: str) -> str | None:
         """Say why the benchmark's module cannot be imported, if that is so."""
@@ -95,6 +108,8 @@ class ListedSuite:
     def select(self, selection: Selection) -> list[Benchmark]:
         benchmarks = self.benchmarks
         if not benchmarks:
+            for module, why in self.skipped.items():
+                raise PerfkitError(f"no benchmark runs, and {module} skips itself: {why}")
             raise PerfkitError(
                 "the suite has no benchmarks; check `benchmark_dir` in asv.conf.json, or that "
                 "`pytest PATH` collects tests that use the benchmark fixture"

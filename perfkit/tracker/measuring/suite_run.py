@@ -4,6 +4,7 @@ import logging
 import random
 import statistics
 import time
+from collections.abc import Callable
 
 from perfkit.tracker.builds.revision import Unmeasurable
 from perfkit.tracker.measuring.harness import Harness, Launch
@@ -15,9 +16,15 @@ log = logging.getLogger(__name__)
 
 
 def run_suite(
-    harness: Harness, benchmarks: list[Benchmark], first_seed: int
+    harness: Harness,
+    benchmarks: list[Benchmark],
+    first_seed: int,
+    check: Callable[[Benchmark], None],
 ) -> tuple[dict[str, Measurement], dict[str, str]]:
-    """Return each benchmark's measurement, and why each function that failed did so."""
+    """Return each benchmark's measurement, and why each function that failed did so.
+
+    `check` sees each benchmark once it is prepared, and may refuse it.
+    """
     ordered = sorted(benchmarks, key=lambda each: (each.module, each.cache_key or ""))
     rounds = range(max(each.rounds for each in ordered), 0, -1)
     seeds = {number: random.getrandbits(32) for number in rounds} | {rounds[0]: first_seed}
@@ -40,6 +47,8 @@ def run_suite(
                 harness.prepare(benchmark, Launch(seed))
             except Unmeasurable as error:
                 raise cache_failures.setdefault(benchmark.cache_key, error) from None
+            if not earlier:
+                check(benchmark)
             result = harness.record(benchmark, Launch(seed), earlier.number if earlier else None)
         except Unmeasurable as error:
             failures[benchmark.function], result = error.reason, None

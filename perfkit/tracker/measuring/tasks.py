@@ -6,13 +6,12 @@ from pydantic import Field, TypeAdapter
 
 from perfkit.tracker.builds.environments import Matrix
 from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.footprints.differences import Exposure
 from perfkit.tracker.measuring.suite import Listing
 from perfkit.tracker.storage.records import Fingerprint, Frame, Record
 
 R = TypeVar("R")
 Metric = Literal["time", "instructions"]
-Exposure = Literal["none", "loads", "runs"]
-"""Whether a benchmark touches nothing that differs, reads such a file, or runs edited code."""
 
 
 class Pair(NamedTuple):
@@ -55,6 +54,8 @@ class SuiteRun(Record):
     """By the benchmark's name with its parameters."""
     failures: dict[str, str] = {}
     """Why each benchmark or module failed, by its name without parameters."""
+    skipped: dict[str, str] = {}
+    """Why each module that skips itself as it is imported does so."""
     problem: str | None = None
     """Why nothing could be measured."""
     host: dict[str, str] = {}

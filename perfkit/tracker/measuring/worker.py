@@ -5,14 +5,19 @@ import json
 import os
 import shutil
 import socket
-from collections.abc import Sequence
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
 
-from perfkit.tracker.builds.revision import Build, Stage, Unmeasurable
+from perfkit.tracker.builds.revision import Build, Unmeasurable
+from perfkit.tracker.footprints.footprint import TraceLog
+from perfkit.tracker.in_benchmark import TRACER
 from perfkit.tracker.processes import Process
 from perfkit.tracker.secrets import masked
+from perfkit.tracker.settings import Settings
 
 # An existing Python may lack these, and then borrows perfkit's own.
 _LENT_LIBRARIES = ("asv_runner", "pympler")
@@ -23,15 +28,34 @@ _EXIT_SECONDS = 5.0
 class WorkerProcess:
     """Every failure closes it, and is raised as `Unmeasurable`."""
 
-    def __init__(self, build: Build, adapter: str, seed: int, launcher: Sequence[str]) -> None:
+    def __init__(
+        self,
+        build: Build,
+        settings: Settings,
+        variables: Mapping[str, str],
+        launcher: Sequence[str],
+        is_watched: bool,
+    ) -> None:
         self._build = build
+        self.trace: TraceLog | None = None
+        if is_watched:
+            descriptor, log = tempfile.mkstemp(dir=build.scratch)
+            os.close(descriptor)
+            self.trace = TraceLog(Path(log), settings.command)
+            launcher = [sys.executable, "-I", "-S", str(TRACER), log]
+            variables = {**variables, "PERFKIT_WATCHED": "1"}
         self._socket, theirs = socket.socketpair()
         self._replies = self._socket.makefile("rb")
-        arguments = [str(theirs.fileno()), adapter, str(build.suite), str(_lend_libraries(build))]
+        arguments = [
+            str(theirs.fileno()),
+            settings.harness,
+            str(build.suite),
+            str(_lend_libraries(build)),
+        ]
         with theirs:
             self._process = Process(
                 [*launcher, build.python, "-m", "perfkit_worker", *arguments],
-                {"PYTHONHASHSEED": str(seed)} | build.variables,
+                {**variables, **build.variables},
                 build.scratch,
                 pass_fds=[theirs.fileno()],
             )
@@ -81,9 +105,7 @@ class WorkerProcess:
         error = self._process.error(status or self._process.wait(_EXIT_SECONDS) or 0)
         self.close()
         self._raise_if_disk_is_full(error.output)
-        _, is_shared, reason = str(error).rpartition("SharedFileError: ")
-        stage: Stage = "conflict" if is_shared else "run"
-        raise Unmeasurable(self._build.revision, stage, reason) from None
+        raise Unmeasurable(self._build.revision, "run", str(error)) from None
 
     def _raise_if_disk_is_full(self, output: str) -> None:
         """A full disk is not the commit's fault, but a benchmark that writes to /dev/full is."""

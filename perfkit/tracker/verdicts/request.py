@@ -11,7 +11,6 @@ from packaging.version import InvalidVersion, Version
 from perfkit.errors import PerfkitError
 from perfkit.tracker.builds.environments import Matrix
 from perfkit.tracker.builds.revision import Revision
-from perfkit.tracker.git import git
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import ListReleases, Metric
@@ -19,13 +18,6 @@ from perfkit.tracker.selection import Selection
 
 log = logging.getLogger(__name__)
 
-_REQUIREMENT_FILES = re.compile(r"(^|/)(requirements[^/]*\.(txt|in)|(uv|poetry|pdm)\.lock)$")
-_METADATA_FILES = re.compile(r"(^|/)(pyproject\.toml|setup\.py|setup\.cfg)$")
-_COMPILED_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|rs|f90|cu)$")
-_REQUIREMENT_LINE = re.compile(
-    r"""^[+-](.*(dependencies|install_requires|(?:[<>~=!]=|[<>^]) ?\d)|\s+["']?[\w.-]+["']?,?$)""",
-    re.MULTILINE,
-)
 COUNTING_LIMITS = (
     "these are counts of instructions, not times: they cannot see waiting, caches, child "
     "processes or AVX-512 code"
@@ -112,20 +104,6 @@ def caveats(
 ) -> list[str]:
     """Log and return what limits the meaning of a verdict between two revisions."""
     found = [COUNTING_LIMITS] if request.metric == "instructions" else []
-    if not session.matrix.find(after.environment).built and (
-        files := _changed_requirements(session, before.commit, after.commit)
-    ):
-        found.append(
-            f"the dependency changes in {', '.join(files)} were not applied, since nothing is "
-            "built; both sides ran with the packages that are installed here"
-        )
-    if not session.matrix.find(after.environment).built and session.project.settings.pytest:
-        changed = session.repository.changed_files(after.commit, before.commit)
-        if name := next(filter(_COMPILED_SOURCE.search, changed), None):
-            found.append(
-                f"the change to {name} was not compiled, since nothing is built; "
-                "pass --build 'pip install .'"
-            )
     declared = {each.declaration.threshold for each in chosen if not each.declaration.exact}
     if request.threshold and declared and not declared & {None, request.threshold}:
         found.append("--threshold has no effect, since the configuration declares every threshold")
@@ -142,16 +120,3 @@ def _position(releases: list[str], version: str, name: str) -> int:
         raise PerfkitError(
             f"pip finds no release {version} of {name} for this Python; the newest are {newest}"
         ) from None
-
-
-def _changed_requirements(session: Session, before: str, after: str) -> list[str]:
-    def edits_a_requirement(name: str) -> bool:
-        options = ("-U0", "-p", before, after, "--", f":(literal){name}")
-        return bool(_REQUIREMENT_LINE.search(git(session.repository.path, "diff-tree", *options)))
-
-    return [
-        name
-        for name in session.repository.changed_files(after, before)
-        if _REQUIREMENT_FILES.search(name)
-        or (_METADATA_FILES.search(name) and edits_a_requirement(name))
-    ]

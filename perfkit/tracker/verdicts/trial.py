@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, Final
 
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
+from perfkit.tracker.footprints.differences import Exposure
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import (
-    Exposure,
     MeasurePair,
     Metric,
     Pair,
@@ -113,6 +113,13 @@ class Trial:
             is_doubt = self.failure.stage in ("unproven", "refused")
             return self.failure.reason if is_doubt else self.failure.where_and_why
         return self.judgement.doubt or None
+
+    @property
+    def may_be_new(self) -> bool:
+        """Whether it is the side before that lacks the benchmark, skips it or cannot run it."""
+        failure = self.failure
+        is_lacking = failure and failure.stage in ("build", "run", "skip", "absent")
+        return bool(is_lacking and failure and failure.revision == self.before and not self.pairs)
 
     @property
     def is_counted(self) -> bool:

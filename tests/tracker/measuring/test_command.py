@@ -92,8 +92,8 @@ def test_a_hang_is_timed_out_and_status_125_skips_a_commit(project):
     options = {"command": "sh run", "value": r"\d+", "timeout": 3}
     found = perfkit.bisect(commits[0], commits[3], **options)
     assert (found.culprit, found.failure) == (commits[3], "timed out after 3 s")
-    with pytest.raises(perfkit.PerfkitError, match="skips itself"):
-        perfkit.compare(*commits[:2], **options)
+    (skipped,) = perfkit.compare(*commits[:2], **options).benchmarks
+    assert (skipped.verdict, skipped.note.endswith("skips itself")) == ("inconclusive", True)
 
 
 def test_a_run_ends_with_the_command_though_its_child_lives_on(project):
@@ -113,20 +113,45 @@ def test_a_build_that_hangs_is_stepped_round(project):
     assert [each.culprit for each in perfkit.alerts().alerts] == [commits[3]]
 
 
-def test_a_command_that_cannot_see_the_commit_is_refused(c_project, monkeypatch):
+def test_a_program_that_was_never_built_gets_the_remedy(c_project):
     commits = [c_project.commit(returning(cost)) for cost in (10, 20)]
-    subprocess.run(["make"], check=True, capture_output=True)
-    monkeypatch.setenv("TREE", str(c_project.path))
-    with pytest.raises(perfkit.PerfkitError, match="the working tree's program"):
-        perfkit.compare(*commits, **MADE | {"command": '"$TREE/bench" main.c'})
     with pytest.raises(perfkit.PerfkitError, match="only what is committed"):
         perfkit.compare(*commits, command="./bench")
-    probe = c_project.path / "main.c"
-    os.utime(probe, (0, 1))
-    probe.read_bytes()
-    if probe.stat().st_atime:
-        with pytest.raises(perfkit.PerfkitError, match="reads no file of the commit"):
-            perfkit.compare(*commits, command="echo cost: 1", value=COST)
+
+
+def test_every_run_is_prepared_and_writes_to_a_pipe(project):
+    script = "test -p /dev/stdout && rm prepared && echo {}"
+    commits = [project.commit({"run": script.format(each)}) for each in "12"]
+    options = {"command": "sh run", "prepare": "sleep 0.2; touch prepared"}
+    result = perfkit.compare(*commits, budget=3, bench="time", **options)
+    assert 0 < max(result.benchmarks[0].after) < 0.2
+    with pytest.raises(perfkit.PerfkitError, match="--prepare exited with status 1"):
+        perfkit.compare(*commits, **options | {"prepare": "false"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("source", "lines"), [("file", 3), ("pipe", 3), ("idle", 0)])
+def test_input_on_stdin_reaches_every_run(project, tmp_path, source, lines):
+    commits = [project.commit({"run": f"echo $(( {each} + $(wc -l) ))"}) for each in (10, 20)]
+    (tmp_path / "input").write_text("a\nb\nc\n")
+    reading, writing = os.pipe()
+    if source == "pipe":
+        os.write(writing, (tmp_path / "input").read_bytes())
+        os.close(writing)
+    command = [sys.executable, "-m", "perfkit", "compare", *commits, "--json"]
+    with (tmp_path / "input").open() as file:
+        stdin = file if source == "file" else reading
+        options = ["--command", "sh run", "--value", r"\d+"]
+        done = subprocess.run([*command, *options], stdin=stdin, capture_output=True)
+        assert file.read() == "a\nb\nc\n"
+    (only,) = json.loads(done.stdout)["benchmarks"]
+    assert (set(only["before"]), set(only["after"])) == ({10 + lines}, {20 + lines})
+
+
+def test_numbers_on_scales_that_cannot_be_converted_are_refused(project):
+    commits = costs(project, "950 ops", "2.8k ops")
+    with pytest.raises(perfkit.PerfkitError, match="finds 'k' beside one number and 'ops'"):
+        perfkit.compare(*commits, command="cat cost", value=r"cost: ([\d.]+)")
 
 
 @pytest.mark.slow
@@ -214,12 +239,39 @@ def test_a_declared_command_keeps_escaped_characters_and_needs_a_real_timeout(tm
 def test_a_printed_number_is_read_whole_or_refused(number, form):
     text = form.format(number)
     output, whole = f"start\r\nrate: \x1b[1m{text}\x1b[0m ops\r\n", float(text.replace(",", ""))
-    assert printed_value(r"^rate: (\S+) ops$", output) == whole
+    assert printed_value(r"^rate: (\S+) ops$", output).number == whole
     for careless in (r"rate: (-?\d+)", r"rate: (-?[\d.]+)", r"(-?[\d.]+) ops"):
         try:
-            assert printed_value(careless, output) == whole
+            assert printed_value(careless, output).number == whole
         except Failed as error:
             assert "--value" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "output", "number", "scale"),
+    [
+        (r"took ([\d.]+)", "took 900ms", 0.9, "s"),
+        (r"took ([\d.]+)", "took 2.7 s", 2.7, "s"),
+        (r"took (\S+)", "took 12µs", 12e-6, "s"),
+        (r"took ([\d.]+) ?m?s", "took 5 ms", 0.005, "s"),
+        (r"took (\d+) ms", "took 12 ms", 12, "s"),
+        (r"took (\d+)", "took 2 minutes", 120, "s"),
+        (r"([\d.]+)s", "real\t2m54.300s", 174.3, "s"),
+        (r"real (\S+)", "real 1h2m3s", 3723, "s"),
+        (r"elapsed (\S+)", "elapsed 1:58.5", 118.5, "s"),
+        (r"([\d.]+) \w+/op", "Sum-8  1000  1.5 µs/op", 1.5e-6, "s/op"),
+        (r"rate ([\d.]+)", "rate 1.5 GiB/s", 1.5 * 2**30, "B/s"),
+        (r"peak (\d+)", "peak 512 kB", 512_000, "B"),
+        (r"steps: (\d+)", "steps: 2 850", 2850, ""),
+        (r"steps: (\d+)", "steps: 1'234'567 items", 1234567, "item"),
+        (r"steps: (\d+)", "steps: 1.234.567,5", 1234567.5, ""),
+        (r"steps: (\d+) \d+", "steps: 950 120", 950, ""),
+        (r"steps: (\d+)", "steps: 950 12", 950, " N"),
+        (r"run-(\d+)", "run-7.", 7, ""),
+    ],
+)
+def test_units_and_grouped_digits_are_read(pattern, output, number, scale):
+    assert printed_value(pattern, output) == (pytest.approx(number), scale)
 
 
 @pytest.mark.parametrize(

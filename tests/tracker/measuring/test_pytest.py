@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import perfkit
+from perfkit.tracker.project import load_project
 from tests.support import commands
 from tests.support.c_project import PlainProject
 from tests.support.fleet import RedisServer, workers
@@ -36,6 +37,7 @@ VARIED = {
     "conftest.py": """
         def pytest_benchmark_update_json(config, benchmarks, output_json): ...
     """,
+    "requirements.txt": "pytest-codspeed",
     "tests/__init__.py": "",
     "tests/sizes.py": "SIZES = [1, 3]",
     "tests/data/cost.txt": "5",
@@ -199,9 +201,9 @@ def test_the_checkout_is_compiled_once_where_python_writes_no_bytecode(project, 
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     project.commit(costing(1) | {"test_a.py": COSTED})
     perfkit.nightly(pytest="test_a.py")
-    compiled = [each.relative_to(project.path) for each in project.path.rglob("*.pyc")]
-    assert {each.parts[0] for each in compiled} == {".perfkit"}
-    assert any("subject" in each.parts for each in compiled)
+    compiled = load_project().work_dir.rglob("*.pyc")
+    assert {"__init__", "test_a"} <= {each.name.partition(".")[0] for each in compiled}
+    assert not list(project.path.rglob("*.pyc"))
 
 
 def test_a_link_in_a_commit_does_not_lead_the_suite_out_of_the_checkout(project, tmp_path):
@@ -221,7 +223,9 @@ def test_a_link_in_a_commit_does_not_lead_the_suite_out_of_the_checkout(project,
         ({}, {"command": "true"}, "only one may stay"),
         ({"tests/test_a.py": "def test_a(): ..."}, {}, "no benchmarks"),
         ({"tests/test_a.py": "import absent"}, {}, "No module named 'absent'"),
-        ({"tests/conftest.py": "import absent"}, {}, "No module named 'absent'"),
+        ({"tests/conftest.py": "import absent"}, {}, "tests/conftest.py: .*'absent'; install"),
+        ({"tests/conftest.py": "def ("}, {}, "conftest.py.* come from your working tree"),
+        ({"tests/conftest.py": "import subject._version"}, {}, "--build"),
         ({"tests/pytest.ini": "[pytest]\naddopts = --odd"}, {}, "--odd .*plugin may be missing"),
     ],
 )
@@ -229,3 +233,45 @@ def test_a_suite_that_cannot_run_is_refused_with_its_cause(project, files, optio
     project.commit(costing(1) | files)
     with pytest.raises(perfkit.PerfkitError, match=message):
         perfkit.compare("HEAD", pytest="tests", **options)
+
+
+@pytest.mark.slow
+def test_the_suite_is_what_pytest_would_run_and_the_library_stays_the_commits(project):
+    tests = """
+        import pytest, subject.benchmark
+        pytestmark = pytest.mark.benchmark(timer=lambda: subject.now)
+        def test_work(benchmark): benchmark(subject.work, subject.benchmark.TIMES)
+        def test_plain(tmp_path): (tmp_path / "once").mkdir()
+    """
+    skipping = "import pytest\npytest.importorskip('{}')\ndef test_it(benchmark): benchmark(int)"
+    files = costing(1) | {
+        "pyproject.toml": "[tool.pytest-watcher]\nnow = true",
+        "tox.ini": "[pytest]\npython_files = speed_*.py",
+        "tests/speed_a.py": tests,
+        "tests/speed_never.py": skipping.format("absent"),
+        "tests/speed_newly.py": skipping.format("subject.fast"),
+    }
+    project.commit(files | {"subject/benchmark/__init__.py": "TIMES = 1", "subject/fast.py": ""})
+    (project.path / "subject/fast.py").unlink()
+    project.commit({"subject/benchmark/__init__.py": "TIMES = 2"})
+    result = perfkit.compare("HEAD~1", "HEAD", pytest=".")
+    work, newly = result.benchmarks
+    assert (work.benchmark, work.ratio) == ("tests.speed_a.test_work", pytest.approx(2))
+    assert (newly.verdict, "its module skips itself" in newly.note) == ("inconclusive", True)
+    assert list(result.skipped) == ["tests.speed_never"]
+
+
+def test_under_codspeed_random_is_seeded_and_nothing_is_collected_or_timed_out(project):
+    tests = """
+        import gc, pytest, random
+        @pytest.mark.timeout(1)
+        def test_work(benchmark, request):
+            seen = set()
+            benchmark(lambda: seen or seen.add((random.random(), gc.isenabled())))
+            assert seen == {(random.Random(0).random(), False)}
+            assert request.node.get_closest_marker("timeout").args == (0,)
+    """
+    conftest = "def pytest_addoption(parser): parser.addoption('--timeout')"
+    project.commit({"test_a.py": tests, "conftest.py": conftest, "tox.ini": "# pytest-codspeed"})
+    perfkit.nightly(pytest=".")
+    assert list(perfkit.history().value > 0) == [True]

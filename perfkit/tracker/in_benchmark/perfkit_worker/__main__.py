@@ -21,16 +21,16 @@ from typing import Any
 
 from .adapter import Adapter, Failed, Skipped, TimedBenchmark
 from .clocks import InstructionClock, WallClock
+from .marks import IS_WATCHED, mark, mark_searches
 from .profiling import ProfilingClock
-from .sampling import sample, warm_up
-from .tracing import FileTracer, refuse_reading, written_files
+from .sampling import run_on, sample, warm_up
+from .watching import Watch
 
 
 class Worker:
     def __init__(self, connection: socket.socket, adapter: Adapter) -> None:
         self.stream = connection.makefile("rwb")
         self.adapter = adapter
-        self.tracer: FileTracer | None = None
         self.has_suite = False
 
     def send(self, **message: Any) -> None:
@@ -43,16 +43,14 @@ class Worker:
     def serve(self) -> None:
         while request := self.receive():
             os.chdir(request.pop("directory"))
-            if (watched := request.pop("watched", None)) and not self.tracer:
-                self.tracer = FileTracer(*watched)
             if not self.preload(request.pop("preload"), request.get("benchmark")):
                 self.run_job(request, is_forked=False)
-            if self.tracer:
-                self.tracer.note_accessed()
             sys.stdout.flush()
             if (child := os.fork()) == 0:
+                mark("job")
                 self.run_job(request, is_forked=True)
             status = os.waitpid(child, 0)[1]
+            mark("idle")
             signalled = os.WIFSIGNALED(status)
             self.send(exited=-os.WTERMSIG(status) if signalled else os.WEXITSTATUS(status))
 
@@ -93,17 +91,15 @@ class Worker:
         return self.adapter.describe(benchmark)
 
     def setup_cache(self, benchmark: str) -> Any:
-        with written_files() as written:
-            self.adapter.setup_cache(benchmark)
-        touched = self.tracer.report()["touched"] if self.tracer else True
-        return {"written": sorted(written), "touched": touched}
+        watch = Watch([])
+        self.adapter.setup_cache(benchmark)
+        return watch.report()
 
     def record(self, benchmark: str, number: int | None) -> Any:
         return self.adapter.record(benchmark, number)
 
-    def measure(self, benchmark: str, counts: str | None, overwritten: list[str]) -> Any:
+    def measure(self, benchmark: str, counts: str | None) -> Any:
         """Give a benchmark's value, or take samples of its time for as long as they are asked."""
-        refuse_reading(overwritten)
         clock = InstructionClock(counts) if counts else WallClock()
 
         def serve_samples(timed: TimedBenchmark) -> None:
@@ -129,17 +125,19 @@ class Worker:
 
         self.adapter.run(benchmark, clock, set_up_the_rest)
 
-    def trace(self, benchmark: str) -> Any:
-        """Run a benchmark briefly, and report which of the watched files it touched."""
-        assert self.tracer
-        self.tracer.watch_calls()
+    def watch(self, benchmark: str, edited: list[str]) -> Any:
+        """Run a benchmark briefly under the tracer, and then for longer if that is asked."""
+        watch = Watch(edited)
 
         def run_briefly(timed: TimedBenchmark) -> None:
-            number = warm_up(timed, is_counted=False)["number"]
+            chosen = warm_up(timed, is_counted=False)
             if timed.number:  # Otherwise it has run already, for that number to be chosen.
-                timed.timeit(number)
+                timed.timeit(chosen["number"])
+            self.send(waits=True)
+            if request := self.receive():
+                run_on(timed, chosen, **request)
 
-        return {"value": self.adapter.run(benchmark, None, run_briefly), **self.tracer.report()}
+        return {"value": self.adapter.run(benchmark, None, run_briefly), **watch.report()}
 
     def profile(self, benchmark: str, library: str) -> Any:
         """Take profiled turns for as long as they are asked, and give the stacks' times."""
@@ -206,6 +204,10 @@ def main() -> None:
     sys.path.append(libraries)  # The environment's own copies come first.
     os.set_inheritable(int(descriptor), False)
     guard_children()
+    if IS_WATCHED:
+        mark_searches(
+            vars(importlib.import_module("importlib.metadata")).get("FastPath"), "children"
+        )
     module = importlib.import_module(f"{__package__}.{adapter}_adapter")
     Worker(socket.socket(fileno=int(descriptor)), module.open_suite(suite)).serve()
 

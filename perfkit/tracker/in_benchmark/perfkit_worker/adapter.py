@@ -45,8 +45,11 @@ class Adapter(Protocol):
 
     def run(
         self, benchmark: str, clock: Clock | None, use: Callable[[TimedBenchmark], None]
-    ) -> float | None:
-        """Return a benchmark's value; or pass a timed one to `use`, on `clock` where it fits."""
+    ) -> Any:
+        """Return a benchmark's value; or pass a timed one to `use`, on `clock` where it fits.
+
+        A value that means something only on a scale is a pair of the number and that scale.
+        """
 
     def record(self, benchmark: str, number: int | None) -> Any:
         """Run a benchmark for the history. Return a value, or its `samples` and `number`."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import importlib
 import importlib.metadata
 import importlib.util
@@ -12,11 +11,20 @@ import types
 from contextlib import suppress
 from typing import Any
 
+from .marks import mark
+
 
 def import_pympler() -> Any:
     """asv_runner imports this in every process, and with it numpy, if that is installed."""
     with suppress(ImportError):
         return importlib.import_module("pympler.asizeof")
+
+
+def may_hold_plugins(folder: str) -> bool:
+    mark("search")
+    with suppress(OSError):
+        return any(name.startswith("asv_bench") for name in os.listdir(folder))
+    return False
 
 
 def import_asv_runner() -> None:
@@ -26,7 +34,7 @@ def import_asv_runner() -> None:
     if importlib.util.find_spec("pympler"):
         sys.modules[stand_in.__name__] = stand_in
     # It reads every package's metadata, to look for plugins whose names start like this.
-    if not any(glob.glob(os.path.join(glob.escape(at), "asv_bench*")) for at in sys.path):
+    if not any(map(may_hold_plugins, sys.path)):
         vars(importlib.metadata)["distributions"] = list
     try:
         importlib.import_module("asv_runner.discovery")

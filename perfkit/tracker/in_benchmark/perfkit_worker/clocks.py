@@ -70,12 +70,17 @@ class InstructionClock(Clock):
     def __call__(self) -> float:
         os.getppid()
         self.is_running = not self.is_running
-        return 0.0 if self.is_running else self.read()
+        if not self.is_running:
+            # The first count is of what came before. The benchmark may have made more of its own.
+            return sum(self.take_counts()[1:])
+        self.take_counts()
+        os.getppid()
+        return 0.0
 
-    def read(self) -> float:
-        paths = sorted(glob.glob(self.dumps), key=lambda path: int(path.rpartition(".")[2]))
-        with open(paths[-1], "rb") as dump:
-            count = float(re.findall(rb"^totals: (\d+)", dump.read(), re.MULTILINE)[0])
-        for path in paths:
+    def take_counts(self) -> list[float]:
+        counts = []
+        for path in sorted(glob.glob(self.dumps), key=lambda path: int(path.rpartition(".")[2])):
+            with open(path, "rb") as dump:
+                counts.append(float(re.findall(rb"^totals: (\d+)", dump.read(), re.MULTILINE)[0]))
             os.unlink(path)
-        return count
+        return counts

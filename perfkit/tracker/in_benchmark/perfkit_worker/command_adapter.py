@@ -21,12 +21,15 @@ from typing import Any, NamedTuple
 
 from .adapter import Failed, Skipped, TimedBenchmark
 from .clocks import Clock
-from .command_checks import reading_the_checkout, refuse_working_tree_programs
-from .printed_value import printed_value
+from .marks import IS_WATCHED
+from .printed_value import Value, describe_scales, printed_value
 
+# A new way of running or reading a command gives other values, and so is a new version of it.
+_METHOD = 2
 _SKIP_STATUS = 125  # `git bisect run` gives it this meaning.
 _NOT_FOUND_STATUS = 127
 _MOST_OUTPUT_BYTES = 16 << 20
+_TAIL_BYTES = 4096
 _MOST_PIPE_BYTES = 1 << 20
 _PR_SET_CHILD_SUBREAPER = 36
 _SHELL_SYNTAX = re.compile(r"[;&|()<>\n`]")
@@ -50,13 +53,18 @@ class CommandAdapter:
         self.description = description
         self.command: str = description["command"]
         self.pattern: str | None = description["value"]
+        self.prepare: str | None = description["prepare"]
         self.directory: str = description["directory"]
+        self.input = os.environ.pop("PERFKIT_INPUT", os.devnull)
+        if IS_WATCHED:  # It may be about to import from the working tree, and be refused.
+            os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 
     def discover(self) -> list[dict[str, Any]]:
-        declared = json.dumps([self.command, self.description["build"], self.pattern])
+        extras = filter(None, [self.prepare, digest(self.input)])
+        declared = json.dumps([self.command, self.description["build"], self.pattern, *extras])
         common = {
             "code": self.command,
-            "version": hashlib.sha256(declared.encode()).hexdigest(),
+            "version": hashlib.sha256(f"{_METHOD} {declared}".encode()).hexdigest(),
             "params": [],
             "param_names": [],
             "setup_cache_key": "command",
@@ -75,18 +83,16 @@ class CommandAdapter:
         """A command has nothing to import."""
 
     def setup_cache(self, benchmark: str) -> None:
-        """Run it once, to warm the caches and to see that it measures this commit."""
-        checkout, tree = self.description["checkout"], self.description["working_tree"]
-        refuse_working_tree_programs(self.command, tree, checkout)
-        with reading_the_checkout(checkout):
-            self.execute(keep_stdout=True)
+        """Run it once, to warm the caches and to leave its footprint."""
+        self.execute()
 
     def run(
         self, benchmark: str, clock: Clock | None, use: Callable[[TimedBenchmark], None]
-    ) -> float | None:
+    ) -> Any:
         name = json.loads(benchmark)[0]
         if name != "time_command":
-            return statistics.median(self.samples(name, _PAIRED_SECONDS))
+            numbers, scale = self.samples(name, _PAIRED_SECONDS)
+            return statistics.median(numbers), scale
         if clock and clock.is_mandatory:
             raise Failed("a command's instructions cannot be counted")
 
@@ -101,51 +107,70 @@ class CommandAdapter:
         return None
 
     def record(self, benchmark: str, number: int | None) -> Any:
-        return {"samples": self.samples(json.loads(benchmark)[0], _RECORDED_SECONDS), "number": 1}
+        numbers, _ = self.samples(json.loads(benchmark)[0], _RECORDED_SECONDS)
+        return {"samples": numbers, "number": 1}
 
     def describe(self, benchmark: str) -> Any:
         return None
 
-    def samples(self, name: str, seconds: float) -> list[float]:
-        end, samples = time.monotonic() + seconds, list[float]()
-        while not samples or (len(samples) < _MOST_RUNS and time.monotonic() < end):
+    def samples(self, name: str, seconds: float) -> tuple[list[float], str]:
+        """Give the numbers of several runs, and their scale."""
+        end, values = time.monotonic() + seconds, list[Value]()
+        while not values or (len(values) < _MOST_RUNS and time.monotonic() < end):
             if self.pattern:
-                samples.append(printed_value(self.pattern, self.execute(keep_stdout=True).output))
+                values.append(printed_value(self.pattern, self.execute().output))
             elif name == "time_command":
-                samples.append(self.execute().seconds)
+                values.append(Value(self.execute().seconds, ""))
             else:
-                samples.append(self.execute(is_orphaned=sys.platform == "linux").peak_bytes)
-        return samples
+                values.append(
+                    Value(self.execute(is_orphaned=sys.platform == "linux").peak_bytes, "")
+                )
+        if len(scales := sorted({each.scale for each in values})) > 1:
+            raise Failed(describe_scales(*scales[:2]))
+        return [each.number for each in values], scales[0]
 
-    def execute(self, *, keep_stdout: bool = False, is_orphaned: bool = False) -> Run:
-        line = self.shell_line()
+    def execute(self, *, is_orphaned: bool = False) -> Run:
+        try:
+            if self.prepare:
+                self.run_line(self.prepare, "--prepare", os.devnull)
+        except Failed:
+            if IS_WATCHED:  # It often drops caches with sudo, which a tracer forbids.
+                with suppress(Failed):
+                    return self.run_line(self.command, "the command", self.input, is_orphaned)
+            raise
+        return self.run_line(self.command, "the command", self.input, is_orphaned)
+
+    def run_line(self, given: str, name: str, input: str, is_orphaned: bool = False) -> Run:
+        """Its output is read and dropped, since a program may do less for /dev/null."""
+        line, stdin = self.shell_line(given), os.open(input, os.O_RDONLY)
         reading, writing = os.pipe()
-        stdout = writing if keep_stdout else subprocess.DEVNULL
-        options: dict[str, Any] = {"cwd": self.directory, "stdout": stdout, "stderr": writing}
+        options: dict[str, Any] = {"cwd": self.directory, "stdout": writing, "stderr": writing}
         start = time.perf_counter()
         if is_orphaned:
-            pid = start_orphan(line, **options)
+            pid = start_orphan(line, input, **options)
         else:
-            process = subprocess.Popen(["/bin/sh", "-c", line], **options)
+            process = subprocess.Popen(["/bin/sh", "-c", line], stdin=stdin, **options)
             pid, process.returncode = process.pid, 0  # It is waited for below, and not by Popen.
         os.close(writing)
-        output = read_until_exit(reading, pid)
+        ending = read_until_exit(reading, pid, _MOST_OUTPUT_BYTES if self.pattern else _TAIL_BYTES)
         ran, waited = scheduler_times(pid)
         _, status, usage = os.wait4(pid, 0)
         seconds = time.perf_counter() - start
-        check_status(os.waitstatus_to_exitcode(status), output)
+        os.close(stdin)
+        output = ending.decode(errors="replace")
+        check_status(os.waitstatus_to_exitcode(status), output, name)
         others = max(usage.ru_utime + usage.ru_stime - ran, 0)
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return Run(seconds, waited, others, peak, output)
 
-    def shell_line(self) -> str:
+    def shell_line(self, line: str) -> str:
         """Let a lone program replace the shell, so that its waits for a core can be read."""
         with suppress(ValueError, IndexError):
-            program = shlex.split(self.command)[0]
+            program = shlex.split(line)[0]
             path = os.path.join(self.directory, program) if os.sep in program else program
-            if shutil.which(path) and not _SHELL_SYNTAX.search(self.command):
-                return f"exec {self.command}"
-        return self.command
+            if shutil.which(path) and not _SHELL_SYNTAX.search(line):
+                return f"exec {line}"
+        return line
 
 
 def open_suite(suite: str) -> CommandAdapter:
@@ -153,7 +178,14 @@ def open_suite(suite: str) -> CommandAdapter:
         return CommandAdapter(json.load(file))
 
 
-def start_orphan(line: str, **options: Any) -> int:
+def digest(path: str) -> str:
+    if path == os.devnull:
+        return ""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def start_orphan(line: str, input: str, **options: Any) -> int:
     """Start a command from a shell that then exits, and adopt it.
 
     On Linux a child's peak memory starts at its parent's, which would hide a small program's.
@@ -161,9 +193,12 @@ def start_orphan(line: str, **options: Any) -> int:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     gate, opener = os.pipe()
     told, telling = os.pipe()
-    waiting = f'read _ </dev/fd/{gate}; exec /bin/sh -c "$1"'
+    # A shell gives its background jobs /dev/null for stdin.
+    waiting = f'read _ </dev/fd/{gate}; exec /bin/sh -c "$1" <"$2"'
     script = f"({waiting}) & echo $! >/dev/fd/{telling}"
-    subprocess.run(["/bin/sh", "-c", script, "sh", line], pass_fds=[gate, telling], **options)
+    subprocess.run(
+        ["/bin/sh", "-c", script, "sh", line, input], pass_fds=[gate, telling], **options
+    )
     pid = int(os.read(told, 32))
     os.write(opener, b"\n")
     for descriptor in (gate, told, telling):
@@ -171,7 +206,7 @@ def start_orphan(line: str, **options: Any) -> int:
     return pid  # `opener` stays open, since opening a pipe that has no writer would block.
 
 
-def read_until_exit(pipe: int, pid: int) -> str:
+def read_until_exit(pipe: int, pid: int, most: int) -> bytearray:
     """Read the end of a command's output, and close the pipe, which a daemon may keep open."""
     tail, ending = bytearray(), list[int]()
     with ExitStack() as stack:
@@ -186,9 +221,9 @@ def read_until_exit(pipe: int, pid: int) -> str:
             # The last output may have come between the looks at the pipe and at the process.
             if is_open or select.select([pipe], [], [], 0)[0]:
                 tail += (chunk := os.read(pipe, _MOST_PIPE_BYTES))
-                del tail[:-_MOST_OUTPUT_BYTES]
+                del tail[:-most]
                 is_open = is_open and bool(chunk)
-    return tail.decode(errors="replace")
+    return tail
 
 
 def scheduler_times(pid: int) -> tuple[float, float]:
@@ -201,13 +236,13 @@ def scheduler_times(pid: int) -> tuple[float, float]:
     return 0.0, 0.0
 
 
-def check_status(status: int, output: str) -> None:
+def check_status(status: int, output: str, name: str) -> None:
     if status == _SKIP_STATUS:
         raise Skipped
     if status < 0:
-        raise Failed(f"the command was killed by a signal ({signal.strsignal(-status)})")
+        raise Failed(f"{name} was killed by a signal ({signal.strsignal(-status)})")
     if status:
         last = output.strip().rpartition("\n")[2].strip()[:300]
         if status == _NOT_FOUND_STATUS:
             last += " (a clean checkout has only what is committed, and what --build makes)"
-        raise Failed(f"the command exited with status {status}{last and f': {last}'}")
+        raise Failed(f"{name} exited with status {status}{last and f': {last}'}")

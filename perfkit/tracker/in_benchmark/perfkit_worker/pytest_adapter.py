@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib.util
 import inspect
 import json
 import os
@@ -18,6 +19,7 @@ from .clocks import Clock
 from .pytest_fixture import SAMPLE_SECONDS, BenchmarkFixture, EndOfTest
 from .pytest_names import split_node_id
 from .sampling import warm_up
+from .watching import loaded_files
 
 _RECORDED_SAMPLES = 10
 _RECORDED_SECONDS = 2.0
@@ -26,7 +28,10 @@ _RECORDED_SECONDS = 2.0
 class PytestAdapter:
     """A process collects once: the whole suite, or the one file that its jobs come from."""
 
-    def __init__(self, description: dict[str, str]) -> None:
+    def __init__(self, description: dict[str, Any]) -> None:
+        self.is_codspeed: bool = description["uses_codspeed"] or (
+            is_installed("pytest_codspeed") and not is_installed("pytest_benchmark")
+        )
         self.path, self.config_file = description["path"], description["config_file"]
         self.checkout, self.directory = description["checkout"], description["directory"]
         self.root = os.path.dirname(self.config_file)
@@ -38,6 +43,8 @@ class PytestAdapter:
         for item in self.collect(None):
             name, case = self.name_of(item)
             entry = entries.setdefault(name, describe_test(item, name, is_parametrized=bool(case)))
+            if self.is_codspeed:
+                entry["gc"] = "off"
             for axis in entry["params"]:
                 axis += case
         failures = [
@@ -45,17 +52,20 @@ class PytestAdapter:
             for node_id, error in self.plugin.collection_errors.items()
             if not entries or self.may_hold_benchmarks(node_id)
         ]
+        skips = [
+            {"name": split_node_id(node_id)[0], "import_error": reason, "skips": True}
+            for node_id, reason in self.plugin.collection_skips.items()
+            if self.may_hold_benchmarks(node_id)
+        ]
         if sys.dont_write_bytecode:
             self.compile_imported()
-        return [*entries.values(), *failures]
+        return [*entries.values(), *failures, *skips]
 
     def compile_imported(self) -> None:
         """Spare every later process the compiling. Nothing is written outside the checkout."""
         inside = os.path.realpath(self.checkout) + os.sep
-        for module in list(sys.modules.values()):
-            with suppress(AttributeError, KeyError, OSError, TypeError, py_compile.PyCompileError):
-                # Asking a lazy module for an attribute would load it.
-                path = object.__getattribute__(module, "__dict__")["__file__"]
+        for path in loaded_files():
+            with suppress(OSError, py_compile.PyCompileError):
                 if os.path.realpath(path).startswith(inside) and path.endswith(".py"):
                     py_compile.compile(path, doraise=True)
 
@@ -75,7 +85,7 @@ class PytestAdapter:
         found = (each for each in self.collect(benchmark) if self.name_of(each) == (name, case))
         if (item := next(found, None)) is None:
             raise Failed("pytest does not collect it again; give its parameters ids that stay")
-        fixture = self.plugin.fixture = BenchmarkFixture(item, clock, use)
+        fixture = self.plugin.fixture = BenchmarkFixture(item, clock, use, self.is_codspeed)
         if not self.has_fixture(item):
             fixture.time_whole_test(item)
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
@@ -121,7 +131,9 @@ class PytestAdapter:
                 text = line.rpartition("error: ")[2]
                 if text.startswith("unrecognized arguments"):
                     text = f"{text[:200]} (a pytest plugin may be missing from this Python)"
-                self.failure = Failed(f"{type(cause).__name__}: {text}"[:300])
+                place = getattr(error, "path", None) if cause is not error else None
+                file = f"{os.path.relpath(place, self.checkout)}: " if place else ""
+                self.failure = Failed(f"{file}{type(cause).__name__}: {text}"[:300])
         if self.failure:
             raise self.failure
         return self.items or []
@@ -131,9 +143,10 @@ class PytestAdapter:
         import pytest
         from _pytest.config import _prepareconfig
 
-        from .pytest_plugin import FIXTURES, MARKERS, BenchmarkPlugin
+        from .pytest_plugin import FIXTURES, MARKERS, BenchmarkPlugin, search_only_for
 
         self.plugin, self.fixtures = BenchmarkPlugin(), set(FIXTURES)
+        plugins = [self.plugin, *search_only_for(path)]
         arguments = [
             *("-p", "no:benchmark", "-p", "no:codspeed", "--assert=plain", "--capture=no"),
             *("-c", self.config_file, "--tb=short", "--color=no", "-o", "required_plugins="),
@@ -141,7 +154,7 @@ class PytestAdapter:
             # pytest would read a bracket in the checkout's own path as a test's parameters.
             os.path.join(os.curdir, os.path.relpath(path)),
         ]
-        config = _prepareconfig(arguments, [self.plugin])
+        config = _prepareconfig(arguments, plugins)
         self.plugin.prepare(config)
         config._do_configure()
         session = pytest.Session.from_config(config)
@@ -151,10 +164,12 @@ class PytestAdapter:
         except pytest.UsageError:
             if not self.plugin.collection_errors:
                 raise
+        # Under pytest-benchmark, its marker only holds settings.
+        markers = MARKERS if self.is_codspeed else ["codspeed_benchmark"]
         return [
             item
             for item in session.items
-            if self.has_fixture(item) or any(map(item.get_closest_marker, MARKERS))
+            if self.has_fixture(item) or any(map(item.get_closest_marker, markers))
         ]
 
     def has_fixture(self, item: Any) -> bool:
@@ -175,6 +190,10 @@ class PytestAdapter:
 def open_suite(suite: str) -> PytestAdapter:
     with open(suite, "rb") as file:
         return PytestAdapter(json.load(file))
+
+
+def is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
 
 
 def describe_test(item: Any, name: str, is_parametrized: bool) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import gc
 import importlib
 import inspect
 import itertools
+import random
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -28,7 +29,11 @@ class BenchmarkFixture:
     enabled = True
 
     def __init__(
-        self, item: Any, clock: Clock | None, use: Callable[[TimedBenchmark], None]
+        self,
+        item: Any,
+        clock: Clock | None,
+        use: Callable[[TimedBenchmark], None],
+        is_codspeed: bool,
     ) -> None:
         marker, case = item.get_closest_marker("benchmark"), getattr(item, "callspec", None)
         options = marker.kwargs if marker else {}
@@ -39,7 +44,9 @@ class BenchmarkFixture:
         self.is_measured = False
         self.cleanup = ExitStack()
         self._use = use
-        self._disable_gc = options.get("disable_gc", item.config.option.benchmark_disable_gc)
+        self._is_codspeed = is_codspeed
+        usual = is_codspeed or item.config.option.benchmark_disable_gc
+        self._disable_gc = options.get("disable_gc", usual)
         self._timer = options.get("timer") or item.config.option.benchmark_timer
         if clock and (clock.is_mandatory or self._timer is time.perf_counter):
             self._timer = clock
@@ -136,6 +143,8 @@ class BenchmarkFixture:
         if self.is_used:
             raise Failed("the benchmark fixture can be used only once in a test")
         self.is_used = True
+        if self._is_codspeed:
+            random.seed(0)
 
     def _time(
         self,

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import pytest
 
+from .marks import mark_searches
 from .pytest_fixture import BenchmarkFixture
 
 FIXTURES = MARKERS = ("benchmark", "codspeed_benchmark")
@@ -44,6 +47,7 @@ class BenchmarkPlugin:
         self.fixture: BenchmarkFixture
         self.collection_errors: dict[str, str] = {}
         """By node id."""
+        self.collection_skips: dict[str, str] = {}
         self.outcomes: list[tuple[Any, Any]] = []
         """The report and the exception of each phase of the test that did not pass."""
 
@@ -74,6 +78,15 @@ class BenchmarkPlugin:
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
             self.collection_errors[report.nodeid] = re.sub(r"(?m)^E\s+", "", report.longreprtext)
+        elif report.skipped:
+            reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr
+            self.collection_skips[report.nodeid] = re.sub("^Skipped: ", "", str(reason))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> None:
+        if hasattr(config.option, "timeout"):  # pytest-timeout's marker outranks its option.
+            for item in items:
+                item.add_marker(pytest.mark.timeout(0), append=False)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Iterator[None]:
@@ -93,6 +106,25 @@ class BenchmarkPlugin:
     @pytest.fixture
     def benchmark_weave(self, benchmark: BenchmarkFixture) -> Callable[..., None]:
         return benchmark.weave
+
+
+class OnlyOnTheWay:
+    """Keeps pytest from looking at every file in the folders above the one that it collects."""
+
+    def __init__(self, path: str) -> None:
+        self.path = os.path.abspath(path) + os.sep
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
+        path = f"{collection_path}{os.sep}"
+        return None if self.path.startswith(path) or path.startswith(self.path) else True
+
+
+def search_only_for(path: str) -> list[object]:
+    """Give the plugins that keep pytest's search for tests out of a footprint."""
+    for name in ("_pytest.main", "_pytest.python", "_pytest.pathlib"):
+        mark_searches(sys.modules[name], "scandir")
+    return [OnlyOnTheWay(path)] if hasattr(pytest, "Dir") else []
 
 
 def override(options: Any) -> None:

@@ -39,6 +39,15 @@ def warm_up(timed: TimedBenchmark, is_counted: bool) -> dict[str, Any]:
     return {"number": number, "turns": turns, "once": timed.once, "most": timed.most_samples}
 
 
+def run_on(timed: TimedBenchmark, chosen: dict[str, Any], samples: int, seconds: float) -> None:
+    """After a first sample, make the calls of further ones, as far as the benchmark allows."""
+    end, most = time.monotonic() + seconds, 1 if timed.once else timed.most_samples or samples
+    for _ in range((min(samples, most) - 1) * chosen["turns"]):
+        timed.timeit(chosen["number"])
+        if time.monotonic() > end:
+            break
+
+
 def sample(timed: TimedBenchmark, clock: Clock, number: int, core: int | None) -> dict[str, float]:
     if core is not None:
         move_to(core)

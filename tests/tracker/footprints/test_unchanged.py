@@ -13,7 +13,7 @@ from tests.support.commands import perfkit_json
 from tests.support.projects import TIME_SUITE, Project, working
 
 SUITE = """
-    import ctypes, importlib.metadata, os, subprocess, subject
+    import ctypes, importlib.metadata, itertools, os, socket, subprocess, time, subject
     HERE = os.path.dirname(subject.__file__)
 
     def time_untouched(): subject.work()
@@ -28,6 +28,17 @@ SUITE = """
     def time_plugin():
         for each in importlib.metadata.distributions(path=[HERE + "/plugins"]): each.entry_points
     def time_child(): subprocess.run(["true"])
+    def time_child_reads(): subprocess.run(["env", "-i", "cat", HERE + "/data.txt"])
+    def time_connects():
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            socket.create_connection(server.getsockname()).close()
+    def time_mode(): os.access(HERE + "/hook", os.X_OK)
+    def time_size(): os.path.getsize(HERE + "/grown.txt")
+    def time_same_size(): os.path.getsize(HERE + "/data.txt")
+    def time_beside_the_suite(): os.listdir(os.path.dirname(__file__) + "/../subject")
+    def time_later(calls=itertools.count()):
+        time.sleep(0.03)
+        if next(calls) > 6: open(HERE + "/data.txt").close()
     def time_optional():
         try: import subject.added
         except ImportError: pass
@@ -50,6 +61,8 @@ def files(version):
         "subject/constant.py": f"N = {version}",
         "subject/edited.py": f"def work(): return {version}",
         "subject/data.txt": str(version),
+        "subject/grown.txt": "x" * version,
+        "subject/hook": "",
         "subject/same.txt": "same",
         "subject/plugins/README": "",
     }
@@ -58,6 +71,7 @@ def files(version):
 def test_a_benchmark_is_unchanged_only_if_it_touches_nothing_that_differs(tmp_path):
     project = Project(tmp_path, SUITE)
     commits = [project.commit(files(1))]
+    (tmp_path / "subject/hook").chmod(0o755)
     added = ("added.txt", "added.py", "plugins/new-1.dist-info/entry_points.txt")
     commits.append(project.commit(files(2) | {f"subject/{name}": "" for name in added}))
     expected = {
@@ -70,7 +84,14 @@ def test_a_benchmark_is_unchanged_only_if_it_touches_nothing_that_differs(tmp_pa
         "time_listing": "loads",
         "time_no_plugin": "none",
         "time_plugin": "loads",
-        "time_child": "loads",
+        "time_child": "none",
+        "time_child_reads": "loads",
+        "time_connects": "loads",
+        "time_mode": "loads",
+        "time_size": "loads",
+        "time_same_size": "none",
+        "time_beside_the_suite": "loads",
+        "time_later": "loads",
         "time_optional": "runs",
         "time_native_read": "loads",
         "time_untouched_after_the_rest": "none",
@@ -123,7 +144,9 @@ def test_an_edit_to_the_docs_passes_without_a_pair(tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
 def test_counted_instructions_show_a_small_step_and_are_labelled(tmp_path):
-    project = Project(tmp_path, TIME_SUITE)
+    # The counter is read by the same call, which must not reset it.
+    suite = TIME_SUITE.replace("subject.work()", "subject.work(); __import__('os').getppid()")
+    project = Project(tmp_path, suite)
     commits = [project.commit(working(loops)) for loops in (20_000, 20_001, 20_400)]
     options = {"no_build": True, "metric": "instructions", "threshold": 1}
     found = perfkit.bisect(commits[0], commits[2], config=project.config, **options)
