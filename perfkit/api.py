@@ -25,6 +25,7 @@ from perfkit.files import output_path
 from perfkit.fleet.options import check_routing, machine_name, queue_url
 from perfkit.progress import Progress, reporting_to
 from perfkit.tracker.alerts.alert import Alert, Incident
+from perfkit.tracker.alerts.evidence import current_job
 from perfkit.tracker.alerts.review import review
 from perfkit.tracker.alerts.triage import (
     ALERT_ACTIONS,
@@ -179,6 +180,7 @@ def bisect(
     With `package`, the ends are versions of that package, and so is the culprit.
     """
     from perfkit.tracker.bisection.run import run_bisection
+    from perfkit.tracker.night.job import investigate
     from perfkit.tracker.publish import record_bisection
 
     request = _request(
@@ -191,6 +193,11 @@ def bisect(
         reporting_to(progress),
         _session(project, no_build, request.pythons, url, machine) as session,
     ):
+        with Store(store_path(project.results_dir)) as store:
+            job = current_job(store)
+        if job and job.alert:
+            with Store(store.path, write=True) as store:
+                return investigate(session, store, job.incident or job.alert, request.seconds)
         bisection = run_bisection(session, good, bad, request)
         # The history holds no instruction counts, so those bear on no alert.
         if metric == "time":

@@ -55,7 +55,7 @@ def nightly_regressions(values: list[float]) -> dict[int, list[int]]:
     counts = range(FIRST_NIGHT, len(values) + 1)
     nights = [Series(key, np.arange(count, dtype=np.int32), points[:count]) for count in counts]
     return {
-        count: [change.bad for change in found.changes if change.kind == "regression"]
+        count: [change.bad for change in found.changes if (change.after or 0) > change.before]
         for count, found in zip(counts, detect(nights), strict=True)
     }
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 from perfkit.tracker.alerts.alert import Incident
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.alerts.status import explanation
 from perfkit.tracker.alerts.text import format_change
 from perfkit.tracker.formatting import (
     format_blame,
@@ -96,7 +95,7 @@ def _messages(project: Project, review: Review) -> Iterator[Message]:
     link = [f"Report: {url}"] if url else []
     for incident in review.incidents:
         # Where the old packages are gone, no paired run will ever confirm an upgrade's regression.
-        logs = (review.log(alert) for alert in incident.alerts if alert.is_open)
+        logs = (review.entry(alert) for alert in incident.alerts if alert.is_open)
         is_unprovable = any(each.is_unpaired_worsening for log in logs for each in log.evidence)
         if incident.is_open and (incident.status == "confirmed" or is_unprovable):
             yield _incident_message(name, review, incident, link)
@@ -122,7 +121,7 @@ def _incident_message(name: str, review: Review, incident: Incident, link: list[
         for alert in alerts
     ]
     ending = [*link, f"Triage: perfkit triage accept {incident.id}"]
-    found = (explanation(alert, review.log(alert)) for alert in alerts)
+    found = (review.entry(alert).explanation for alert in alerts)
     why = next((each.bisection.why for each in found if each and each.bisection), None)
     if why and why.functions and why.profile:
         ending.insert(0, f"Why: {profile_lines(why)[0]}")

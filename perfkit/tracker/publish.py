@@ -94,14 +94,20 @@ def record_bisection(project: Project, series: SeriesKey, bisection: Bisection) 
         concerned = [
             alert
             for alert in now.alerts
-            if added.id in (each.id for each in now.log(alert).evidence)
+            if added.id in (each.id for each in now.entry(alert).evidence)
         ]
-        if concerned and read_manifest(project.reports_dir).files:
-            try:
-                write_report(source, now, store, project.reports_dir)
-            except (PerfkitError, OSError) as error:
-                _log.warning("the report was not rebuilt: %s", error)
+        if concerned:
+            refresh_report(project, store, now)
     return concerned
+
+
+def refresh_report(project: Project, store: Store, now: Review) -> None:
+    """Write the report again, if the project has one."""
+    if read_manifest(project.reports_dir).files:
+        try:
+            write_report(Source.of(project), now, store, project.reports_dir)
+        except (PerfkitError, OSError) as error:
+            _log.warning("the report was not rebuilt: %s", error)
 
 
 def _notify(project: Project, store: Store, judged: Review) -> None:

@@ -54,9 +54,7 @@ class JobQueue:
             jobs = store.all(JOBS)
             unfinished = [job for job in jobs if not job.is_finished]
             for job in unfinished:
-                if all(
-                    getattr(job, name) == task[name] for name in task.keys() - {"by", "next_alerts"}
-                ):
+                if all(getattr(job, name) == task[name] for name in task.keys() - {"by"}):
                     return job
             if len(unfinished) >= MAX_UNFINISHED:
                 raise QueueFull(f"{MAX_UNFINISHED} jobs are queued; wait for one, or cancel one")
@@ -144,12 +142,7 @@ class JobRunner:
                 problem = f"the bisection ended without an answer, after: {last}"
             self.jobs.change(job, state="failed", problem=problem)
         else:
-            if result.verdict != "no-change" or not job.next_alerts:
-                self.jobs.change(job, state="done", result=result)
-            else:
-                following, *others = job.next_alerts
-                line = f"{job.benchmark} did not change; going on to {following['benchmark']}"
-                self.jobs.change(job, line, state="queued", next_alerts=others, **following)
+            self.jobs.change(job, state="done", result=result)
 
     def _command(self, job: Job) -> list[str]:
         machine = self.fleet_url and (self.machine or job.machine)

@@ -50,6 +50,12 @@ class Alert(SeriesRecord):
     """The values before and after in the paired run that gave `ratio`, if one did."""
     under_threshold: bool = False
     """Whether a paired run showed the change to be real, but too small to count."""
+    near_threshold: bool = False
+    """Whether it showed the change to be real, but too near the threshold to call."""
+    remaining: float | None = None
+    """The ratio that a regression still costs at the newest commit."""
+    unpaired: str | None = None
+    """Why a suspicion could not be settled by pairs, if that was tried."""
     suite_wide: bool = False
     """Whether most of the suite moved in the same run, as it does when a machine is slow."""
 
@@ -82,7 +88,7 @@ class Alert(SeriesRecord):
 
 @dataclass(frozen=True)
 class Incident:
-    """The alerts of one kind that arose at one commit, or with one change of packages."""
+    """The alerts of one kind that were shown at one commit, or with one change of packages."""
 
     id: str
     good: str

@@ -13,6 +13,7 @@ from perfkit.tracker.storage.tables import (
     Evidence,
     EvidenceLink,
     EvidenceSource,
+    Job,
 )
 
 # The service runs `perfkit bisect` with the id of its job in this variable.
@@ -34,10 +35,10 @@ def add_evidence(
     `good` and `bad` are one commit where two environments were compared. `alert` is the id of
     the alert for which it was measured, if there is one.
     """
-    by = login_name() if source == "command" else None
     with store.transaction():
-        if source == "command" and (job := store.get(JOBS, id=os.environ.get(JOB_VARIABLE, ""))):
-            source, alert, by = "job", job.alert, job.by
+        by = login_name() if source == "command" else None
+        if source in ("command", "job") and (job := current_job(store)):
+            source, by = "job", job.by
         evidence = Evidence(
             **series._asdict(),
             good=good,
@@ -52,6 +53,11 @@ def add_evidence(
         if alert:
             store.put(LINKS, EvidenceLink(alert=alert, evidence=number))
     return evidence.model_copy(update={"id": number})
+
+
+def current_job(store: Store) -> Job | None:
+    """The service's job that this process runs, if it runs one."""
+    return store.get(JOBS, id=os.environ.get(JOB_VARIABLE, ""))
 
 
 def login_name() -> str:

@@ -1,20 +1,27 @@
-"""Gives each alert the id that it had before, though it may have moved or narrowed since."""
+"""Gives each change the id that it had before, though it may have moved or narrowed since."""
 
 import hashlib
 import json
 import math
-import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container
+from dataclasses import dataclass
 
-import numpy as np
-
-from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.history.series import History, Series
-from perfkit.tracker.storage.records import PackageChange
+from perfkit.tracker.alerts.books import LOCATION_SLACK, Books, Finding, releases
+from perfkit.tracker.history.line import Span
 from perfkit.tracker.storage.tables import StoredAlert
 
 _ID_DIGITS = 10
-_MAX_MOVE_POINTS = 5
+
+
+@dataclass(eq=False)
+class Remembered:
+    """A stored alert, with the change that it was when it was stored."""
+
+    stored: StoredAlert
+    was: Finding
+    culprit: str | None
+    is_gone: bool
+    """Whether a rebase has taken its commit off the branch."""
 
 
 def fresh_id(taken: Container[str], *parts: object) -> str:
@@ -23,69 +30,68 @@ def fresh_id(taken: Container[str], *parts: object) -> str:
     return fresh_id(taken, digest) if digest[:_ID_DIGITS] in taken else digest[:_ID_DIGITS]
 
 
-def releases(packages: Iterable[PackageChange]) -> set[tuple[str, str]]:
-    """Each package's normalised name, with the version that it changed to."""
-    return {(re.sub(r"[-_.]+", "-", each.name).lower(), each.after or "") for each in packages}
+def recall(books: Books, stored: StoredAlert, culprit: str | None) -> Remembered:
+    """Where a rebase took the bad commit away, the change lay just after the good one."""
+    line = books.line
+    low, high = line.rank.get(stored.good), line.rank.get(stored.bad)
+    if culprit and culprit in line.rank:
+        span = line.own(culprit)
+    elif high is None:
+        low = len(line.order) - 1 if low is None else low
+        span = Span(low, min(low + 1, len(line.order) - 1))
+    else:
+        span = Span(high - 1 if low is None else min(low, high), high)
+    is_valid = stored.after is not None and (books.scale.unit or stored.before > 0)
+    size = books.scale.change(stored.before, stored.after or 0) if is_valid else 1.0
+    was = Finding(span, stored.shape, stored.before, size, 0, stored.kind, packages=stored.packages)
+    is_gone = (culprit or stored.bad) not in line.rank
+    was.is_cleared = not is_gone and books.rules_out(was)
+    return Remembered(stored, was, culprit, is_gone)
 
 
-def recognise(
-    history: History,
-    series: Series,
-    found: list[Alert],
-    stored: Mapping[str, StoredAlert],
-    cleared: Container[str],
-) -> dict[int, str]:
-    """Match detected alerts with stored ones, nearest first. Returns ids by index into `found`.
-
-    A paired run that `cleared` an alert spoke only of those commits, so that alert cannot move.
-    """
-    unmoved = {(old.good, old.bad, old.shape, old.kind): old.id for old in stored.values()}
-    known = {
-        index: alert_id
-        for index, new in enumerate(found)
-        if (alert_id := unmoved.get((new.good, new.bad, new.shape, new.kind)))
+def recognise(books: Books, known: list[Remembered]) -> dict[Finding, Remembered]:
+    """Match findings with stored alerts, the nearest first."""
+    unmoved = {(old.was.span, old.was.kind, old.was.shape): old for old in known if not old.is_gone}
+    matched = {
+        new: old
+        for new in books.findings
+        if (old := unmoved.pop((new.span, new.kind, new.shape), None))
     }
-    left = stored.keys() - known.values()
+    left = set(known) - set(matched.values())
     pairs = [
-        (distance, old_id, index)
-        for index, new in enumerate(found)
-        if index not in known
-        for old_id in left
-        if (distance := _distance(history, series, new, stored[old_id], old_id in cleared))
-        is not None
+        (distance, abs(new.size - old.was.size), old.stored.id, index, old)
+        for index, new in enumerate(books.findings)
+        if new not in matched
+        for old in left
+        if (distance := _distance(books, new, old)) is not None
     ]
-    for _, alert_id, index in sorted(pairs):
-        if index not in known and alert_id in left:
-            left.remove(alert_id)
-            known[index] = alert_id
-    return known
+    for *_, index, old in sorted(pairs, key=lambda pair: pair[:-1]):
+        if books.findings[index] not in matched and old in left:
+            left.remove(old)
+            matched[books.findings[index]] = old
+    return matched
 
 
-def _distance(
-    history: History, series: Series, new: Alert, old: StoredAlert, is_pinned: bool
-) -> float | None:
-    if new.kind != old.kind or (new.after is None) != (old.after is None):
+def _distance(books: Books, new: Finding, old: Remembered) -> float | None:
+    was = old.was
+    if new.kind != was.kind or (new.shape == "failure") != (was.shape == "failure"):
         return None
-    new_good, new_bad = history.position_of[new.good], history.position_of[new.bad]
-    good, bad = history.locate(old.good), history.locate(old.bad)
-    if bad is None:
-        # A rebase gave the commit another hash, so only the values can tell.
-        return math.inf if _is_alike(new, old) else None
-    if old.good == old.bad:
+    is_upgrade = old.stored.good == old.stored.bad
+    if is_upgrade or new.span.low == new.span.high:
         # An upgrade shows in the history at the first commit that is measured after it.
-        return 0 if bad <= new_bad and releases(old.packages) & releases(new.packages) else None
-    good = bad - 1 if good is None else good
-    if is_pinned:
-        return 0 if good <= new_good and new_bad <= bad else None
-    if new_good < bad and good < new_bad:
-        return 0
-    points = int(np.ptp(np.searchsorted(series.positions, (bad, new_bad))))
-    is_near = points <= _MAX_MOVE_POINTS and not series.declaration.exact
-    return points if is_near and new.after and _is_alike(new, old) else None
-
-
-def _is_alike(new: Alert, old: StoredAlert) -> bool:
-    if new.after is None or old.after is None:
-        return True
-    size = max(abs(old.after - old.before), abs(new.after - new.before))
-    return max(abs(new.before - old.before), abs(new.after - old.after)) <= size / 2
+        is_later = old.is_gone or was.span.low <= new.span.high
+        return 0 if is_later and releases(was.packages) & releases(new.packages) else None
+    is_alike = bool(was.size) and 0.5 < new.size / was.size < 2
+    if old.is_gone:
+        # A rebase gave the commit another hash, so only the values can tell.
+        return math.inf if is_alike else None
+    if old.culprit and new.culprit:
+        return -2 if old.culprit == new.culprit else None
+    if new.seen and was.span == (books.rank(new.seen.good), books.rank(new.seen.bad)):
+        return -1
+    if was.is_cleared:
+        # A paired run spoke only of its own commits, so the alert that it dismissed cannot move.
+        return 0 if was.span.low <= new.span.low and new.span.high <= was.span.high else None
+    points = books.points_between(new.span, was.span)
+    is_near = points <= 2 * LOCATION_SLACK and not books.series.declaration.exact
+    return points if not points or (is_near and is_alike and new.shape != "failure") else None

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from statistics import median
 
 from perfkit.tracker.alerts.alert import Alert, Incident
-from perfkit.tracker.alerts.identity import fresh_id, releases
+from perfkit.tracker.alerts.books import releases
+from perfkit.tracker.alerts.identity import fresh_id
 from perfkit.tracker.history.series import History
 from perfkit.tracker.storage.tables import StoredAlert
 
@@ -16,21 +17,11 @@ def group(
     alerts: list[Alert], stored: Mapping[str, StoredAlert], history: History
 ) -> list[Incident]:
     """The incidents keep the alerts' order, so the worst comes first."""
-    culprits: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for alert in alerts:
-        if alert.culprit:
-            culprits[alert.kind, alert.bad].add(alert.culprit)
     groups: dict[tuple[str, str], list[Alert]] = defaultdict(list)
+    culprits = {alert.culprit for alert in alerts if alert.culprit}
     usual = _usual_commits(alerts, history)
     for alert in alerts:
-        # One benchmark is bisected for all that moved with it, unless their culprits differ.
-        bad = usual.get(alert.id, alert.bad)
-        named = culprits.get((alert.kind, bad), ())
-        blamed = alert.culprit or (next(iter(named)) if len(named) == 1 else bad)
-        if alert.cause == "environment":
-            blamed = str(sorted(releases(alert.packages)))
-        groups[alert.kind, blamed].append(alert)
-
+        groups[alert.kind, _blamed(alert, usual.get(alert.id), culprits, history)].append(alert)
     ids = _inherited_ids(groups, stored)
     taken = {each.incident for each in stored.values() if each.incident}
     return [
@@ -47,6 +38,16 @@ def group(
         )
         for key, (worst, *others) in groups.items()
     ]
+
+
+def _blamed(alert: Alert, usual: str | None, culprits: set[str], history: History) -> str:
+    """A range is not the culprit that it holds: another of its commits may be to blame."""
+    if alert.cause == "environment":
+        return str(sorted(releases(alert.packages)))
+    if alert.culprit or alert.bad not in culprits:
+        return alert.culprit or (usual if usual and usual not in culprits else alert.bad)
+    line = history.timeline.line(history.series_by_key[alert.series].branch)
+    return alert.bad if line.parent(alert.bad) == alert.good else f"..{alert.bad}"
 
 
 def _usual_commits(alerts: list[Alert], history: History) -> dict[str, str]:
@@ -68,7 +69,7 @@ def _usual_commits(alerts: list[Alert], history: History) -> dict[str, str]:
                 size, moved = median(each.size for each in most), {each.series for each in most}
                 for alert in own:
                     is_alike = size / 2 < alert.size < size * 2 and alert.series not in moved
-                    if is_alike and not history.series_by_key[alert.series].declaration.exact:
+                    if is_alike and alert.status == "suspected" and not alert.paired:
                         usual[alert.id] = most[0].bad
     return usual
 

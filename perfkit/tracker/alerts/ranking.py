@@ -2,15 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 import numpy as np
 
 from perfkit.tracker.alerts.alert import BY_URGENCY, Alert, log_size
-from perfkit.tracker.alerts.candidate import Candidate, SeriesReview
+from perfkit.tracker.detection.findings import Change
 from perfkit.tracker.history.machines import DAY
 from perfkit.tracker.history.series import History, Series
-from perfkit.tracker.storage.records import SeriesKey
 
 _HALF_LIFE_DAYS = 180
 _HALF_LIFE_COMMITS = 200
@@ -19,14 +18,12 @@ _SAMPLED_SERIES = 200
 _LEAST_COMMON_MOVE = math.log(1.02)
 
 
-def ranked(
-    alerts: list[Alert], history: History, candidates: Mapping[str, Candidate]
-) -> list[Alert]:
+def ranked(alerts: list[Alert], history: History) -> list[Alert]:
     """Open regressions come first: the confirmed, the suspected, and then the suite-wide."""
     commits = history.commits
 
     def key(alert: Alert) -> tuple[bool, bool, bool, int, bool, float]:
-        position = min(max(math.ceil(candidates[alert.id].high), 0), len(commits) - 1)
+        position = min(math.ceil(history.place(alert.bad, alert.good)), len(commits) - 1)
         then, now = commits[position].date, commits[-1].date
         age = (len(commits) - 1 - position) / _HALF_LIFE_COMMITS
         if then and now:
@@ -54,23 +51,21 @@ def _least_size(alert: Alert) -> float:
     return max(0 if low <= 1 <= high else min(map(log_size, alert.interval)), alert.size / 10)
 
 
-def suite_wide(alerts: list[Alert], reviewed: Mapping[SeriesKey, SeriesReview]) -> set[str]:
+def suite_wide(changes: Iterable[tuple[Alert, Change]], history: History) -> set[str]:
     """The ids of the steps that are no larger than the move of most of their suite in that run.
 
     That is how a slow machine looks, and also a commit that slows everything, so such an alert
     stays open until a paired run tells which it is.
     """
     suites: dict[tuple[str, str], list[Series]] = defaultdict(list)
-    for each in reviewed.values():
-        if _follows_the_machine(each.series) and len(each.series.values) > 1:
-            suites[each.series.key[1:]].append(each.series)
+    for series in history.series:
+        if _follows_the_machine(series) and len(series.values) > 1:
+            suites[series.key[1:]].append(series)
     steps: dict[tuple[str, str], list[tuple[Alert, int]]] = defaultdict(list)
-    for alert in alerts:
-        each = reviewed[alert.series]
-        if alert.shape == "step" and alert.cause == "commit" and _follows_the_machine(each.series):
-            levels = (alert.before, alert.after)
-            at = (change.bad for change in each.changes if (change.before, change.after) == levels)
-            steps[alert.series[1:]] += [(alert, position) for position in at][:1]
+    for alert, change in changes:
+        is_noisy = _follows_the_machine(history.series_by_key[alert.series])
+        if alert.shape == "step" and alert.cause == "commit" and is_noisy:
+            steps[alert.series[1:]].append((alert, change.bad))
     found = set()
     for setup, own in steps.items():
         suite = suites[setup][:: len(suites[setup]) // _SAMPLED_SERIES + 1]

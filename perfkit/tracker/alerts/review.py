@@ -3,20 +3,20 @@
 import time
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from perfkit.tracker.alerts.alert import Alert, Incident
-from perfkit.tracker.alerts.candidate import Candidate, SeriesReview
+from perfkit.tracker.alerts.books import Books
+from perfkit.tracker.alerts.entries import Entry, SeriesRecords, entries
 from perfkit.tracker.alerts.incidents import group
 from perfkit.tracker.alerts.ranking import ranked, suite_wide
-from perfkit.tracker.alerts.reconcile import Reconciler, SeriesRecords
-from perfkit.tracker.alerts.status import AlertLog, PendingMeasurement, is_cleared, pending, proof
 from perfkit.tracker.detection.detect import detect
+from perfkit.tracker.detection.findings import Findings, Level
 from perfkit.tracker.history.series import History, Series
+from perfkit.tracker.history.timeline import Timeline
 from perfkit.tracker.storage.records import SeriesKey
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import (
@@ -30,8 +30,50 @@ from perfkit.tracker.storage.tables import (
     StoredAlert,
 )
 
-# A regression that came and went within this many points is still worth a paired run.
-_RECENT_POINTS = 20
+
+@dataclass(frozen=True, eq=False)
+class SeriesReview:
+    """One series with what was found in it, and what people decided about it."""
+
+    timeline: Timeline
+    series: Series
+    """The series without its excluded points."""
+    detected: Findings
+    records: SeriesRecords
+    excluded: frozenset[str]
+    """The commits whose points detection ignores."""
+
+    @property
+    def levels(self) -> list[Level]:
+        return self.detected.levels
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return self.records.decisions.get(None, [])
+
+    @property
+    def muted(self) -> bool:
+        return [each.action for each in self.decisions if not each.commit][-1:] == ["mute"]
+
+    @cached_property
+    def books(self) -> Books:
+        changes, locate = self.detected.changes, self.timeline.locate
+        foreign = [
+            each
+            for each in self.records.foreign
+            if any(at.good < (locate(each.culprit or "") or 0) <= at.bad for at in changes)
+        ]
+        evidence = [*self.series.evidence, *foreign, *self.records.evidence]
+        return Books(self.timeline, self.series, self.detected, evidence)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        records = self.records
+        if not (
+            self.detected.changes or self.series.evidence or records.evidence or records.alerts
+        ):
+            return []
+        return list(entries(self.books, self.records, self.excluded, self.muted))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,20 +85,19 @@ class Review:
     incidents: list[Incident]
     masked: list[Alert]
     """The worsenings that coincide with an event, and so are blamed on no commit."""
-    candidates: dict[str, Candidate]
-    """Each alert's log and what the history alone says of it, by the alert's id."""
+    entries: dict[str, Entry]
+    """All that bears on each alert, by its id."""
     stored: dict[str, StoredAlert]
     evidence: list[Evidence]
     """The whole log, oldest first."""
     git_range: str | None = None
 
-    def log(self, alert: Alert) -> AlertLog:
-        return self.candidates[alert.id].log
+    def entry(self, alert: Alert) -> Entry:
+        return self.entries[alert.id]
 
     def position(self, alert: Alert) -> float:
         """Where among the commits an alert's change arrived, as exactly as is known."""
-        at = self.history.locate(alert.culprit or "")
-        return self.candidates[alert.id].high if at is None else at
+        return self.history.place(alert.culprit, alert.bad, alert.good)
 
     def within(self, git_range: str | None) -> "Review":
         """The review with only those alerts whose change may lie in a range of commits."""
@@ -66,7 +107,7 @@ class Review:
 
         def is_inside(alert: Alert) -> bool:
             high = self.position(alert)
-            low = high if alert.culprit else self.candidates[alert.id].low
+            low = high if alert.culprit else self.history.place(alert.good, alert.bad)
             return bisect_right(span, high) > min(bisect_right(span, low), bisect_left(span, high))
 
         incidents = [
@@ -79,97 +120,35 @@ class Review:
         alerts, masked = (list(filter(is_inside, each)) for each in (self.alerts, self.masked))
         return replace(self, alerts=alerts, incidents=incidents, masked=masked, git_range=git_range)
 
-    def pending(self) -> list[PendingMeasurement]:
-        """The measurements that regressions still need: the open ones first, worst first."""
-        due = [each for each in (*self.alerts, *self.masked) if self._is_worth_measuring(each)]
-        return [
-            replace(need, alert=alert)
-            for alert in sorted(due, key=lambda alert: not alert.is_open)
-            for need in pending(self.candidates[alert.id].alert, self.log(alert))
-        ]
-
-    def anchor_runs(self, key: SeriesKey) -> list[Evidence]:
-        """A series' paired runs against its anchor, oldest first."""
-        series = self.history.find_series(key)
-        return self._anchor_runs.get(series.key if series else key, [])
-
-    def settled_since(self, key: SeriesKey, commit: str) -> list[Alert]:
-        """A series' changes after a commit that were confirmed or accepted, oldest first."""
-        series, start = self.history.find_series(key), self.history.locate(commit)
-        ends = {
-            each: each.span(self.history)[1]
-            for each in self._by_series.get(series.key if series else key, [])
-            if each.resolved.status in ("confirmed", "accepted") or proof(each.alert, each.log)
-        }
-        later = [each for each, end in ends.items() if start is None or end > start]
-        return [each.resolved for each in sorted(later, key=ends.__getitem__)]
-
     @cached_property
     def incident_of(self) -> dict[str, Incident]:
-        return {alert.id: each for each in self.incidents for alert in each.alerts}
-
-    @cached_property
-    def _by_series(self) -> dict[SeriesKey, list[Candidate]]:
-        found = defaultdict(list)
-        for candidate in self.candidates.values():
-            found[candidate.alert.series].append(candidate)
-        return found
-
-    @cached_property
-    def _anchor_runs(self) -> dict[SeriesKey, list[Evidence]]:
-        found = defaultdict(list)
-        for each in self.evidence:
-            if each.source == "anchor" and each.comparison:
-                series = self.history.find_series(each.series)
-                found[series.key if series else each.series].append(each)
-        return found
-
-    def _is_worth_measuring(self, alert: Alert) -> bool:
-        candidate = self.candidates[alert.id]
-        if alert.kind != "regression" or alert.muted or alert.retired or alert.is_open:
-            return alert.is_open
-        if candidate.log.decisions or is_cleared(candidate.alert, candidate.log):
-            return False
-        stored, positions = self.stored.get(alert.id), self.series[alert.series].series.positions
-        is_recent = np.count_nonzero(positions > candidate.high) <= _RECENT_POINTS
-        return bool(is_recent or (stored and stored.suspected_at))
+        return {at.id: each for each in self.incidents for at in each.alerts}
 
 
 def review(history: History, store: Store, *, previous: Review | None = None) -> Review:
-    """Review a history without writing. A `previous` review of it saves detecting again."""
+    """Review a history without writing. What a `previous` review of it found is used again."""
     previous = previous if previous and previous.history.series is history.series else None
     with store.transaction("DEFERRED"):
         evidence = previous.evidence if previous else []
         evidence = evidence + store.all(EVIDENCE, len(evidence))
         stored = {each.id: each for each in store.all(ALERTS)}
         links, decisions = store.all(LINKS), store.all(DECISIONS)
-    reviewed = _review_series(history, decisions, previous.series if previous else {})
-    records, logs = (
-        _by_series(history, stored.values(), evidence),
-        _logs(evidence, links, decisions),
-    )
-    linked = {link.evidence for link in links if not link.shows_recovery}
-    candidates = {
-        candidate.alert.id: candidate
-        for key, each in reviewed.items()
-        if each.changes or key in records
-        for candidate in Reconciler(history, each, records[key], logs).candidates(linked)
-    }
-    found = [each.resolved for each in candidates.values()]
-    known = {each.id for each in stored.values() if each.raised}
-    known |= {alert_id for alert_id, log in logs.items() if log.decisions}
-    needless = (_restorations(found, reviewed) | _repeats(found, candidates, known)) - known
-    found = [each for each in found if each.id not in needless]
-    common = suite_wide(found, reviewed)
+    records = _by_series(history, stored, evidence, links, decisions)
+    reviewed = _review_series(history, records, previous.series if previous else {})
+    entered = {entry.alert.id: entry for each in reviewed.values() for entry in each.entries}
+    needless = _restorations([each.alert for each in entered.values()], reviewed)
+    seen = [(each.alert, each.finding.seen) for each in entered.values() if each.finding.seen]
+    common = suite_wide(seen, history)
     found = [
-        each.model_copy(update={"suite_wide": True}) if each.id in common else each
-        for each in found
+        each.alert.model_copy(update={"suite_wide": True}) if name in common else each.alert
+        for name, each in entered.items()
+        if name not in needless or each.decisions or (name in stored and stored[name].raised)
     ]
-    found = ranked(found, history, candidates)
-    alerts = [each for each in found if not candidates[each.id].is_masked]
-    masked = [each for each in found if candidates[each.id].is_masked and each.kind == "regression"]
+    found = ranked(found, history)
+    alerts = [each for each in found if not entered[each.id].is_masked]
+    masked = [each for each in found if entered[each.id].is_masked and each.kind == "regression"]
     incidents = group(alerts, stored, history)
-    return Review(history, reviewed, alerts, incidents, masked, candidates, stored, evidence)
+    return Review(history, reviewed, alerts, incidents, masked, entered, stored, evidence)
 
 
 def record(store: Store, review: Review) -> list[Alert]:
@@ -183,7 +162,7 @@ def record(store: Store, review: Review) -> list[Alert]:
             if stored is None or stored.raised:
                 continue
             # Somebody may have decided on it since the review.
-            if store.all(DECISIONS, alert=alert.id) == review.log(alert).decisions:
+            if store.all(DECISIONS, alert=alert.id) == review.entry(alert).decisions:
                 store.put(ALERTS, stored.model_copy(update={"raised": True}))
                 new.append(alert)
         return new
@@ -195,12 +174,10 @@ def remember(store: Store, review: Review, *, by_nightly: bool = False) -> None:
         known, now = {each.id: each for each in store.all(ALERTS)}, time.time()
         links = {(each.alert, each.evidence) for each in store.all(LINKS)}
         for alert in (*review.alerts, *review.masked):
-            candidate, old = review.candidates[alert.id], known.get(alert.id)
-            fields = dict(old or ()) | {
-                name: getattr(candidate.alert, name)
-                for name in StoredAlert.model_fields.keys() & Alert.model_fields.keys()
-            }
-            fields["in_history"] = candidate.in_history
+            entry, old = review.entry(alert), known.get(alert.id)
+            shared = StoredAlert.model_fields.keys() & Alert.model_fields.keys()
+            fields = dict(old or ()) | {name: getattr(alert, name) for name in shared}
+            fields["packages"] = entry.finding.packages
             if incident := review.incident_of.get(alert.id):
                 if old and old.incident not in (None, incident.id, *old.former_incidents):
                     fields["former_incidents"] = [*old.former_incidents, old.incident]
@@ -209,67 +186,63 @@ def remember(store: Store, review: Review, *, by_nightly: bool = False) -> None:
                 fields["suspected_at"] = now
             if (new := StoredAlert(**fields)) != old:
                 store.put(ALERTS, new)
-            log = candidate.log
-            for each in (*log.evidence, log.recovery):
-                if each and each.id and (alert.id, each.id) not in links:
-                    ends_it = each is log.recovery
-                    store.put(
-                        LINKS,
-                        EvidenceLink(alert=alert.id, evidence=each.id, shows_recovery=ends_it),
-                    )
+            for each in entry.evidence:
+                # A link to a bisection says that its culprit is this alert's.
+                is_own = each.culprit in (None, alert.culprit)
+                if each.id and each.id > 0 and is_own and (alert.id, each.id) not in links:
+                    store.put(LINKS, EvidenceLink(alert=alert.id, evidence=each.id))
 
 
 def _by_series(
-    history: History, alerts: Iterable[StoredAlert], evidence: list[Evidence]
+    history: History,
+    stored: dict[str, StoredAlert],
+    evidence: list[Evidence],
+    links: list[EvidenceLink],
+    decisions: list[Decision],
 ) -> dict[SeriesKey, SeriesRecords]:
     records: dict[SeriesKey, SeriesRecords] = defaultdict(SeriesRecords)
-    for alert in alerts:
-        if series := history.find_series(alert.series):
-            records[series.key].alerts[alert.id] = alert
+    home: dict[str, SeriesRecords] = {}
+    for alert in stored.values():
+        if series := history.series_at(alert.series, alert.bad):
+            home[alert.id] = records[series.key]
+            home[alert.id].alerts[alert.id] = alert
+    by_id, asked_for = {each.id: each for each in evidence}, {}
+    for link in sorted(links, key=lambda link: link.evidence):
+        if link.alert in home and not link.shows_recovery:
+            home[link.alert].linked[link.alert].append(by_id[link.evidence])
+            asked_for[link.evidence] = home[link.alert]
     for each in evidence:
-        if series := history.find_series(each.series):
+        if series := history.series_at(each.series, each.bad):
             records[series.key].evidence.append(each)
-        elif each.bisection:
+        elif each.id in asked_for:
+            asked_for[each.id].evidence.append(each)
+        elif each.culprit:
+            # A machine that has no series of the benchmark may name a culprit, and clear nothing.
             for series in history.series_of(each.benchmark):
                 records[series.key].foreign.append(each)
+    for decision in decisions:
+        if decision.alert in home:
+            home[decision.alert].decisions[decision.alert].append(decision)
+        elif not decision.alert and (series := history.find_series(decision.series)):
+            records[series.key].decisions[None].append(decision)
     return records
 
 
-def _logs(
-    evidence: list[Evidence], links: list[EvidenceLink], decisions: list[Decision]
-) -> dict[str, AlertLog]:
-    logs: dict[str, AlertLog] = defaultdict(AlertLog)
-    by_id = {each.id: each for each in evidence}
-    for link in sorted(links, key=lambda link: link.evidence):
-        if link.shows_recovery:
-            logs[link.alert].recovery = by_id[link.evidence]
-        else:
-            logs[link.alert].evidence.append(by_id[link.evidence])
-    for decision in decisions:
-        if decision.alert:
-            logs[decision.alert].decisions.append(decision)
-    return logs
-
-
 def _review_series(
-    history: History, decisions: list[Decision], reusable: dict[SeriesKey, SeriesReview]
+    history: History, records: dict[SeriesKey, SeriesRecords], known: dict[SeriesKey, SeriesReview]
 ) -> dict[SeriesKey, SeriesReview]:
-    made = defaultdict(list)
-    for decision in decisions:
-        if not decision.alert and (series := history.find_series(decision.series)):
-            made[series.key].append(decision)
     reviewed, due = {}, []
     for series in history.series:
-        latest = {each.commit: each.action for each in made[series.key]}
+        own, old = records[series.key], known.get(series.key)
+        latest = {each.commit: each.action for each in own.decisions.get(None, ())}
         excluded = frozenset(at for at, action in latest.items() if at and action == "exclude")
-        old = reusable.get(series.key)
         if old is None or old.excluded != excluded:
-            old = SeriesReview(_without(history, series, excluded), [], [], excluded, False, [])
-            due.append(old.series)
-        muted = latest.get(None) == "mute"
-        reviewed[series.key] = replace(old, muted=muted, decisions=made[series.key])
+            kept = _without(history, series, excluded)
+            old = SeriesReview(history.timeline, kept, Findings(), own, excluded)
+            due.append(kept)
+        reviewed[series.key] = old if old.records == own else replace(old, records=own)
     for series, found in zip(due, detect(due), strict=True):
-        reviewed[series.key] = replace(reviewed[series.key], **vars(found))
+        reviewed[series.key] = replace(reviewed[series.key], detected=found)
     return reviewed
 
 
@@ -284,17 +257,6 @@ def _without(history: History, series: Series, commits: frozenset[str]) -> Serie
         values=series.values[kept],
         failed=series.failed[~np.isin(series.failed, excluded)],
     )
-
-
-def _repeats(alerts: list[Alert], candidates: dict[str, Candidate], known: set[str]) -> set[str]:
-    """The history may find a step again, some way off, that paired runs have already placed."""
-
-    def seniority(alert: Alert) -> tuple[bool, int]:
-        return alert.id not in known, candidates[alert.id].log.evidence[0].id or 0
-
-    blaming = sorted((each for each in alerts if each.culprit), key=seniority)
-    first = {(each.series, each.kind, each.culprit): each.id for each in reversed(blaming)}
-    return {each.id for each in blaming} - set(first.values())
 
 
 def _restorations(alerts: list[Alert], series: dict[SeriesKey, SeriesReview]) -> set[str]:

@@ -24,6 +24,12 @@ def format_change(alert: Alert) -> str:
     return f"{size} creep" if alert.shape == "creep" else size
 
 
+def format_remaining(alert: Alert) -> str:
+    """`+40% remains`, where later commits have changed what a regression costs."""
+    is_changed = alert.remaining not in (None, alert.ratio) and alert.status != "fixed"
+    return f"{format_ratio(alert.remaining)} remains" if is_changed and alert.remaining else ""
+
+
 def format_values(alert: Alert) -> str:
     """`10 → 14.9 ms`, from the same measurement as the alert's ratio."""
     before, after = (format_value(value, alert.unit) for value in alert.values)
@@ -36,6 +42,11 @@ def format_caveat(alert: Alert, *, in_full: bool = False) -> str:
     if alert.under_threshold:
         sentence = "A paired run shows that the change is real, but under the threshold."
         return sentence if in_full else "real but under the threshold"
+    if alert.near_threshold and alert.status != "confirmed":
+        sentence = "A paired run shows that the change is real, but too near the threshold to call."
+        return sentence if in_full else "real but too near the threshold"
+    if alert.unpaired:
+        return f"It could not be paired: {alert.unpaired}." if in_full else "cannot be paired"
     if alert.suite_wide and alert.status == "suspected":
         sentence = "Most of the suite moved in this run, which may be the machine's doing."
         return sentence if in_full else "suite-wide"

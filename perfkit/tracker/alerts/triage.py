@@ -74,7 +74,7 @@ def alerts_to_decide(review: Review, action: Action, target: str) -> list[Alert]
         alerts = [alert for alert in alerts if alert.status != "fixed"]
         if not alerts:
             raise PerfkitError(f"{target} is fixed, so there is nothing to {action}")
-    decided = [each for each in alerts if review.log(each).decisions and not each.is_undecided]
+    decided = [each for each in alerts if review.entry(each).decisions and not each.is_undecided]
     if action == "reopen":
         return [each for each in decided if each.status == decided[0].status] or alerts
     undecided = [each for each in alerts if each.is_undecided]

@@ -12,6 +12,7 @@ from perfkit.tracker.bisection.locate import (
     shows_the_step,
 )
 from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.storage.records import GRADUAL
 from perfkit.tracker.verdicts.trial import Trial
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ def largest_step(search: Search, ends: Trial) -> Step:
     line = [ends.before, *search.lineage.first_parents(ends.after, ends.before)]
     found = Locator(search, line, ends).locate()
     if isinstance(found, ClearedRange):
-        best = Step(line[1:], 0.0, note="no single step explains the change; it builds up slowly")
+        best = Step(line[1:], 0.0, note=GRADUAL)
         searched, left_over = found, abs(ends.change) if ends.pairs else 0.0
     elif found.confirmation is None:
         return found

@@ -1,15 +1,10 @@
 """Detection as a whole: each series by the method that suits it."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 
 from perfkit.tracker.detection.findings import Change, Findings, Level
 from perfkit.tracker.detection.noisy import noisy_findings
-from perfkit.tracker.detection.recovery import Recoveries
 from perfkit.tracker.history.series import Series
-from perfkit.tracker.settings import Declaration
 from perfkit.tracker.storage.tables import Shape
 
 
@@ -18,45 +13,16 @@ def detect(all_series: list[Series]) -> list[Findings]:
     noisy = [each for each in all_series if len(each.values) and not each.declaration.exact]
     found = dict(zip(noisy, noisy_findings(noisy), strict=True))
     return [
-        _judged(series, found.get(series) or _exact_findings(series))
+        _watched(series, found.get(series) or _exact_findings(series))
         if len(series.values)
         else Findings()
         for series in all_series
     ]
 
 
-def _judged(series: Series, findings: Findings) -> Findings:
-    """Add the failures, and give each change its kind and its recovery."""
-    moves, broken = findings.changes, _failures(series)
-    if not (moves or broken):
-        return findings
-    recoveries = Recoveries(series, findings.levels)
-    changes = [
-        *_judged_moves(series.declaration, moves, recoveries),
-        *(replace(failure, undone_at=recoveries.of(failure)) for failure in broken),
-    ]
-    watched = [change for change in changes if change.good >= series.watched_from]
-    return Findings(findings.levels, watched)
-
-
-def _judged_moves(
-    declaration: Declaration, moves: list[Change], recoveries: Recoveries
-) -> Iterator[Change]:
-    # Where neither direction is better, the way back is, and it ends every departure since.
-    returns: list[int] = []
-    for move in moves:
-        kind = declaration.kind(rose=(move.after or 0.0) > move.before)
-        is_return = move.bad in returns
-        returns = [position for position in returns if position > move.bad]
-        if kind == "improvement" or is_return:
-            yield replace(move, kind="improvement")
-            continue
-        undone_at = recoveries.of(move)
-        if declaration.better == "neither":
-            if undone_at is not None and all(undone_at < later for later in returns):
-                returns.append(undone_at)
-            undone_at = min(returns, default=None)
-        yield replace(move, undone_at=undone_at)
+def _watched(series: Series, findings: Findings) -> Findings:
+    changes = [*findings.changes, *_failures(series)]
+    return Findings(findings.levels, [at for at in changes if at.good >= series.watched_from])
 
 
 def _exact_findings(series: Series) -> Findings:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from perfkit.tracker.storage.records import Interval
-from perfkit.tracker.storage.tables import Kind, Shape
+from perfkit.tracker.storage.tables import Shape
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +28,8 @@ class Change:
     after: float | None
     """None for a failure."""
     interval: Interval | None = None
-    kind: Kind = "regression"
     certain: bool = False
     """Whether it needs no second measurement."""
-    undone_at: int | None = None
-    """Where a regression recovered."""
 
     @property
     def ratio(self) -> float | None:

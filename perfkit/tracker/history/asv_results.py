@@ -49,7 +49,7 @@ def read_results(
             position_of[file.commit],
             file,
             runs_of.get((file.commit, file.machine, file.environment), []),
-            timeline.side_branches.get(file.commit, ""),
+            timeline.branch_of.get(file.commit, ""),
         )
         for file in files
         if file.commit in position_of
@@ -58,7 +58,10 @@ def read_results(
     groups = find_groups(results, [(position_of[run.commit], run) for run in latest if run.problem])
     machines = add_nights(find_machines(groups, list(position_of)), nights)
     groups = [
-        replace(each, retired=each.retired or machines[each.machine].retired) for each in groups
+        replace(each, retired=True)
+        if machines[each.machine].retired or not timeline.is_tracked(each.results[0].branch)
+        else each
+        for each in groups
     ]
     entries = saved.entries | read_entries(directory, warnings)
     suite = SuiteInfo.of(entries, project, timeline, warnings)

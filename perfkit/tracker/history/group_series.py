@@ -105,6 +105,7 @@ def series_of(
             latest_machine=files[-1].machine,
             latest_environment=files[-1].environment,
             setups=setups,
+            branch=branch,
             environments=tuple(dict.fromkeys(environments[at] for at in lived[::-1]))[::-1],
             former_benchmarks=tuple(former.get(cases[case], ())),
             title=str(suite.attribute(case.name, "pretty_name") or ""),

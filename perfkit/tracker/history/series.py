@@ -14,7 +14,7 @@ from perfkit.tracker.history.machines import Machine, add_nights
 from perfkit.tracker.history.timeline import Timeline
 from perfkit.tracker.settings import UNDECLARED, Declaration
 from perfkit.tracker.storage.records import PackageChange, SeriesKey
-from perfkit.tracker.storage.tables import Night
+from perfkit.tracker.storage.tables import Evidence, Night
 
 EventKind = Literal["dependency", "threads", "benchmark", "machine", "order"]
 
@@ -65,6 +65,10 @@ class Series:
     """The names that its benchmark had before it was renamed or gained a parameter."""
     environments: tuple[str, ...] = ()
     """Its environment's names, oldest first."""
+    branch: str = ""
+    """Empty for the first configured branch."""
+    evidence: tuple[Evidence, ...] = ()
+    """The paired runs that came with its values, in a downloaded CSV file."""
 
     @property
     def environment(self) -> str:
@@ -91,15 +95,26 @@ class History:
     def locate(self, commit: str) -> float | None:
         return self.timeline.locate(commit)
 
-    def is_rewritten(self, commit: str) -> bool:
-        return self.timeline.is_rewritten(commit)
+    def place(self, *commits: str | None) -> float:
+        """The position of the first of these commits that has one; else that of the newest."""
+        located = (self.locate(commit or "") for commit in commits)
+        return next((max(at, 0) for at in located if at is not None), len(self.commits) - 1)
 
     def find_series(self, key: SeriesKey) -> Series | None:
         """The series that has, or once had, this key."""
         if key in self.series_by_key:
             return self.series_by_key[key]
         found = (each for each in self.series_of(key.benchmark) if key[1:] in each.setups)
-        return min(found, key=lambda series: series.retired, default=None)
+        return min(found, key=lambda series: (series.retired, series.branch), default=None)
+
+    def series_at(self, key: SeriesKey, commit: str) -> Series | None:
+        """The same, unless only the series of another branch holds the commit."""
+        series, line = self.find_series(key), self.timeline.line
+        if series is None or commit in line(series.branch).rank:
+            return series
+        others = (each for each in self.series_of(key.benchmark) if each.setups & series.setups)
+        holding = (at for at in others if not at.retired and commit in line(at.branch).rank)
+        return next(holding, series)
 
     def environment_to_name(self, series: Series) -> str:
         """The `--environment` that a command needs to measure a series, or "" if it needs none."""

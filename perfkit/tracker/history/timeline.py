@@ -2,9 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -12,23 +12,31 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from perfkit.errors import PerfkitError
-from perfkit.tracker.formatting import format_commit
+from perfkit.tracker.formatting import format_commit, format_count
 from perfkit.tracker.git import Commit, GitError, Repository, git
+from perfkit.tracker.history.branches import MAIN, RELEASES, assign_branches
+from perfkit.tracker.history.line import Graph, Line
 from perfkit.tracker.project import Project
+
+# A command line has a limit, and a commit's first files tell its revert as well as all do.
+_MOST_FILES = 200
 
 
 @dataclass(frozen=True)
 class Timeline:
     commits: list[Commit]
     repository: Repository | None = None
-    side_branches: dict[str, str] = field(default_factory=dict)
-    """The branch of each commit that only a second or later configured branch holds."""
-    tips: tuple[str, ...] = ()
-    """The newest commit of each configured branch."""
+    graph: Graph = field(default_factory=dict)
+    branch_of: dict[str, str] = field(default_factory=dict)
+    """The branch of each measured commit. The first configured one has no name here."""
+    tips: dict[str, str] = field(default_factory=dict)
+    """The newest commit of each tracked branch: those configured, and the one checked out."""
     tags: dict[str, str] = field(default_factory=dict)
     """The tag of each commit that has one."""
     ties: list[range] = field(default_factory=list)
     """The positions of commits that share a date, where nothing else tells their order."""
+    _lines: dict[str, Line] = field(default_factory=dict)
+    _edits: dict[str, dict[str, bool]] = field(default_factory=dict)
 
     @cached_property
     def position_of(self) -> dict[str, int]:
@@ -43,30 +51,31 @@ class Timeline:
             return self.position_of.get(commit)
         return self._unmeasured.get(commit)
 
-    def lacks(self, tip: str, commit: str) -> bool:
-        """A merged branch is placed just before its merge, so after commits that it may lack."""
-        if self.repository is None or tip in self.position_of or self.is_rewritten(commit):
-            return False
-        return not self.repository.is_ancestor(commit, tip)
+    def line(self, branch: str = MAIN) -> Line:
+        if branch not in self._lines:
+            own = [at.hash for at in self.commits if self.branch_of.get(at.hash, MAIN) == branch]
+            stops = [*own, self.tips[branch]] if branch in self.tips else own
+            self._lines[branch] = Line(self.graph, stops) if self.graph else Line.of(own)
+        return self._lines[branch]
 
-    def is_rewritten(self, commit: str) -> bool:
-        """Whether an amend or a rebase has taken a commit off the tracked branches."""
-        return self.repository is not None and self.locate(commit) is None
+    def is_tracked(self, branch: str) -> bool:
+        return branch in (MAIN, RELEASES, *self.tips)
+
+    def later_edits(self, commit: str) -> dict[str, bool]:
+        """The later commits that touch a commit's files, newest first, and if each reverts it."""
+        if commit not in self._edits and self.repository and commit in self.graph:
+            self._edits[commit] = _later_edits(self.repository, commit, self.tips.values())
+        return self._edits.get(commit, {})
 
     @cached_property
     def _unmeasured(self) -> dict[str, float]:
-        if self.repository is None:
-            return {}
-        first_holder = dict.fromkeys(self.tips, len(self.commits)) | self.position_of
-        options = ("--topo-order", "--parents", "--stdin")
-        starts = "".join(f"{commit}\n" for commit in first_holder)
-        lines = git(self.repository.path, "rev-list", *options, stdin=starts).splitlines()
-        located = {}
-        for index, (commit, *parents) in enumerate(map(str.split, lines), start=1):
-            located[commit] = first_holder[commit] - index / (len(lines) + 1)
-            for parent in parents:
-                known = first_holder.get(parent, len(self.commits))
-                first_holder[parent] = min(known, first_holder[commit])
+        order = Line(self.graph, [*self.position_of, *self.tips.values()]).order
+        located, holder, distance = {}, len(self.commits), 0
+        for commit in reversed(order):
+            distance += 1
+            if commit in self.position_of:
+                holder, distance = self.position_of[commit], 0
+            located[commit] = holder - distance / (len(order) + 1)
         return located
 
     def span(self, git_range: str) -> list[float]:
@@ -144,11 +153,12 @@ def arrange(
 def _by_ancestry(
     by_date: list[Commit], repository: Repository, branches: list[str | None], warnings: list[str]
 ) -> Timeline:
+    listed = git(repository.path, "rev-list", "--all", "--date-order", "--reverse", "--parents")
+    graph = {commit: parents for commit, *parents in map(str.split, listed.splitlines())}
     measured = {commit.hash for commit in by_date}
-    reachable = [commit for commit in repository.topological_order() if commit in measured]
-    described = repository.commits(reachable)
+    described = repository.commits(commit for commit in graph if commit in measured)
     lost = [commit for commit in by_date if commit.hash not in described]
-    commits = [described[commit] for commit in reachable]
+    commits = list(described.values())
     if repository.is_shallow():
         # What a shallow clone lacks is old, not gone.
         return Timeline(lost + commits)
@@ -159,36 +169,84 @@ def _by_ancestry(
         "fetched); its results are left out"
         for commit in lost
     ]
-    names = [branch or "HEAD" for branch in branches]
-    tips = {name: tip for name in names if (tip := repository.find(name))}
-    main = next(iter(tips.values()), None)
-    side_branches = {
-        commit: name
-        for name, tip in reversed([*tips.items()][1:])
-        for commit in git(repository.path, "rev-list", tip, f"^{main}", "--").split()
+    tags, refs = _refs(repository, "refs/tags"), _refs(repository, "refs/heads", "refs/remotes")
+    found = {
+        at or "HEAD": tip for at in [*branches, None] if (tip := repository.find(at or "HEAD"))
     }
-    tags = _tags(repository)
-    if all(commit.hash in tags for commit in commits):
-        commits = _as_releases(commits, tags, repository)
-    return Timeline(commits, repository, side_branches, tuple(tips.values()), tags)
+    tips: dict[str, str] = {}
+    for name, tip in found.items():
+        if tip not in tips.values():
+            tips[(refs.get(tip, name) if name == "HEAD" else name) if tips else MAIN] = tip
+    if described.keys() <= tags.keys():
+        # A history of releases compares each with the one before, on whichever branch it was made.
+        configured = {name: tip for name, tip in tips.items() if name == MAIN or name in branches}
+        branch_of = assign_branches(graph, described, configured, ())
+        return Timeline(
+            _as_releases(commits, tags, graph), repository, graph, branch_of, tips, tags
+        )
+    branch_of = assign_branches(graph, described, tips, tags)
+    if aside := described.keys() - branch_of.keys():
+        others = {name: tip for tip, name in [*refs.items(), *tags.items()] if name not in tips}
+        aside -= Line(graph, tips.values()).rank.keys()
+        branch_of |= assign_branches(graph, aside, others, ())
+    return _by_branch(Timeline(commits, repository, graph, branch_of, tips, tags), warnings)
 
 
-def _tags(repository: Repository) -> dict[str, str]:
-    """Of a commit's tags, the one that sorts last as a version is kept."""
+def _by_branch(timeline: Timeline, warnings: list[str]) -> Timeline:
+    """Leave out the commits that belong to no branch, and put the releases in their order."""
+    branch_of = timeline.branch_of
+    if aside := [each.hash for each in timeline.commits if each.hash not in branch_of]:
+        warnings.append(
+            f"left out {format_count(len(aside), 'commit')} of merged branches, such as "
+            f"{format_commit(aside[0])}; they lack commits that were measured before their merge"
+        )
+    kept = [each for each in timeline.commits if each.hash in branch_of]
+    releases = [each for each in kept if branch_of[each.hash] == RELEASES]
+    in_order = iter(_as_releases(releases, timeline.tags, timeline.graph))
+    commits = [next(in_order) if branch_of[each.hash] == RELEASES else each for each in kept]
+    return replace(timeline, commits=commits)
+
+
+def _refs(repository: Repository, *folders: str) -> dict[str, str]:
+    """Of a commit's names, the one that sorts last as a version is kept."""
     options = (
         "--sort=version:refname",
         "--format=%(refname:lstrip=2) %(objectname) %(*objectname)",
     )
-    lines = git(repository.path, "for-each-ref", *options, "refs/tags").splitlines()
+    lines = git(repository.path, "for-each-ref", *options, *folders).splitlines()
     return {words[-1]: words[0] for words in map(str.split, lines)}
 
 
-def _as_releases(
-    commits: list[Commit], tags: dict[str, str], repository: Repository
-) -> list[Commit]:
+def _as_releases(commits: list[Commit], tags: dict[str, str], graph: Graph) -> list[Commit]:
     """Releases from several branches go by version, since 1.1.1 may be younger than 1.2."""
-    newest = git(repository.path, "rev-list", "--first-parent", commits[-1].hash, "--").split()
-    if not {commit.hash for commit in commits} <= set(newest):
+    beside = {commit.hash for commit in commits}
+    commit = commits[-1].hash if commits else ""
+    while commit:
+        beside.discard(commit)
+        commit = next(iter(graph[commit]), "")
+    if beside:
         with suppress(InvalidVersion):
             return sorted(commits, key=lambda each: Version(re.sub(r"^\D*", "", tags[each.hash])))
     return commits
+
+
+def _later_edits(repository: Repository, commit: str, tips: Iterable[str]) -> dict[str, bool]:
+    """A revert says so in its message, or turns each of the commit's files back."""
+
+    def edits(*revisions: str) -> Iterator[tuple[str, str, set[tuple[str, ...]]]]:
+        options = ("--format=%x00%H%x00%B%x00", "--raw", "--no-abbrev", "--no-renames")
+        parts = git(repository.path, "log", "--no-show-signature", *options, *revisions).split("\0")
+        for name, message, raw in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+            yield name, message, set(re.findall(r"(?m)^:\d+ \d+ (\w+) (\w+) \w+\t(.*)", raw))
+
+    files = [f":(literal){name}" for name in repository.changed_files(commit)[:_MOST_FILES]]
+    if not files:
+        return {}
+    [(_, _, own)] = edits("-1", "-m", "--first-parent", commit, "--", *files)
+    undone = {(new, old, name) for old, new, name in own}
+    return {
+        name: undone <= made or f"This reverts commit {commit}" in message
+        for name, message, made in edits(
+            "--full-history", "--no-merges", *tips, f"^{commit}", "--", *files
+        )
+    }

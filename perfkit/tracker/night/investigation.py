@@ -1,178 +1,215 @@
-"""Confirms or dismisses each suspicion with a paired run, and bisects what is confirmed."""
+"""The loop of a night and of the Bisect button: measure the top need, and fit again."""
 
 import logging
-import math
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TypeVar
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.evidence import add_evidence
-from perfkit.tracker.alerts.reconcile import LOCATION_SLACK
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.alerts.status import PendingMeasurement, is_answered
 from perfkit.tracker.bisection.journal import open_journal
 from perfkit.tracker.bisection.lineage import CommitLineage
-from perfkit.tracker.bisection.locate import Search, shows_the_step
+from perfkit.tracker.bisection.locate import Search
 from perfkit.tracker.bisection.run import explain_change
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
-from perfkit.tracker.formatting import format_blame, format_count
-from perfkit.tracker.measuring.executor import Executor
+from perfkit.tracker.formatting import format_blame, format_commit, format_count
+from perfkit.tracker.git import DEEPEN
+from perfkit.tracker.history.series import Series
 from perfkit.tracker.measuring.session import Session
+from perfkit.tracker.measuring.tasks import Pair
+from perfkit.tracker.night.needs import Need, Why, is_precise
+from perfkit.tracker.night.upgrades import UpgradeCheck
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Bisection, Comparison
 from perfkit.tracker.storage.store import Store
-from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
-from perfkit.tracker.verdicts.scheduling import is_answered as has_had_its_due
+from perfkit.tracker.storage.tables import EvidenceSource
+from perfkit.tracker.verdicts.scheduling import PATIENCE, is_answered, run_trials
 from perfkit.tracker.verdicts.trial import Trial, start_trials
 
 log = logging.getLogger(__name__)
 
-_Item = TypeVar("_Item")
+# No turn takes more of the time that is left, so that a need which never ends starves no other.
+_TURN_SHARE = 0.5
+# Benchmarks are settled a few at a time, since one pair of each would settle none.
+_BATCH = 20
 
 
-def run_night_trials(executor: Executor, trials: list[Trial], deadline: Deadline) -> None:
-    run_trials(executor, trials, deadline, is_done=has_had_its_due)
+def work_through(
+    due: Callable[[], list[Need]],
+    meet: Callable[[list[Need], Deadline], list[Need]],
+    deadline: Deadline,
+) -> list[Need]:
+    """Meet needs as far as the time goes, and return those that are left.
+
+    `due` gives them, the most urgent first. `meet` takes the first, with any others that can share
+    its work, and returns those that are done. One that runs out of time waits for its next turn.
+    """
+    turns: Counter[Need] = Counter()
+    done: set[Need] = set()
+    while (left := [at for at in due() if at not in done]) and not (turns and deadline.passed):
+        first = min(left, key=turns.__getitem__)
+        batch = [
+            at for at in left if (at.why, at.good, at.bad) == (first.why, first.good, first.bad)
+        ]
+        batch = [first] if first.is_search else batch
+        is_last = len(batch) == len(left) and turns[first]
+        turns.update(batch)
+        finished = meet(batch, deadline if is_last else deadline.share(_TURN_SHARE))
+        done.update(batch if is_last and not deadline.passed else finished)
+    return left
 
 
-def pending_here(
-    session: Session, review: Review, selection: Selection
-) -> list[tuple[str, PendingMeasurement]]:
-    """List the measurements that this machine's alerts need, each with its environment."""
-    return [
-        (environment, due)
-        for due in review.pending()
-        if (environment := environment_here(session, review, due.alert, selection)) is not None
-    ]
-
-
-def environment_here(
-    session: Session, review: Review, alert: Alert, selection: Selection
-) -> str | None:
-    """Name the environment in which tonight's run can measure an alert, if it can."""
-    series = review.history.series_by_key[alert.series]
-    is_here = series.latest_machine == session.machine and selection.matches(alert.benchmark)
-    is_made = any(each.name == series.latest_environment for each in session.matrix.available)
-    return series.latest_environment if is_here and is_made else None
-
-
-@dataclass(frozen=True)
+@dataclass
 class Investigator:
+    """Meets the needs of series, and logs what it measures."""
+
     session: Session
     store: Store
-    review: Review
+    review_now: Callable[[], Review]
+    source: EvidenceSource = "nightly"
+    unpaired: dict[str, str] = field(default_factory=dict)
+    """Why pairs of a benchmark could not be taken, or cannot clear it."""
 
-    def investigate(self, selection: Selection, deadline: Deadline) -> None:
-        """Look into the alerts that point to commits, the worst first, as far as the time goes."""
-        groups: dict[tuple[Revision, Revision], list[Alert]] = defaultdict(list)
-        for name, due in pending_here(self.session, self.review, selection):
-            if due.need != "environment" and self._is_range(due.good, due.bad):
-                groups[Revision(due.good, name), Revision(due.bad, name)].append(due.alert)
-        for (good, bad), share in _in_turn(list(groups), deadline):
-            self._look_into(good, bad, groups[good, bad], share)
+    def meet(self, needs: list[Need], deadline: Deadline) -> list[Need]:
+        review, first = self.review_now(), needs[0]
+        series = {need: review.history.series_by_key[need.series] for need in needs if need.series}
+        environment = series[first].latest_environment
+        series = {need: at for need, at in series.items() if at.latest_environment == environment}
+        if first.why == Why.PACKAGES:
+            alerts = [review.entries[need.alert or ""].alert for need in series]
+            check = UpgradeCheck(self.session, self.store, review, Selection())
+            check.check_alerts(Revision(first.good, environment), alerts, deadline)
+            return [] if deadline.passed else [*series]
+        good, bad = Revision(first.good, environment), Revision(first.bad, environment)
+        trials = self._start(review, series, good, bad)
+        if not deadline.passed and trials:
+            what = format_count(len(trials), "benchmark")
+            log.info("pairing %s at %s", what, format_blame(good.commit, bad.commit, None))
+        waiting = list(trials.items())
+        for start in range(0, len(waiting), _BATCH):
+            self._pair(dict(waiting[start : start + _BATCH]), deadline)
+        unfinished = {need for need, trial in waiting if not _is_met(need, trial)}
+        if first.is_search and (ends := trials.get(first)) and ends.differs:
+            unfinished = set() if self._search(first, ends, deadline) else {first}
+        return [need for need in series if need not in unfinished]
 
-    def _is_range(self, good: str, bad: str) -> bool:
-        repository = self.session.repository
-        are_here = good != bad and repository.find(good) and repository.find(bad)
-        return bool(are_here) and repository.is_ancestor(good, bad)
+    def trace(self, needs: list[Need], deadline: Deadline) -> None:
+        """Clear the suspicions that a trace alone can clear, which takes no pair."""
+        review = self.review_now()
+        for need in needs:
+            if need.series and not deadline.passed:
+                series = review.history.series_by_key[need.series]
+                ends = (Revision(at, series.latest_environment) for at in (need.good, need.bad))
+                for trial in self._start(review, {need: series}, *ends).values():
+                    if trial.exposure is None:
+                        trial.add(self.session.executor.submit(trial.task))
+                        if trial.is_settled:
+                            self._save(need, trial.comparison())
 
-    def _look_into(
-        self, good: Revision, bad: Revision, alerts: list[Alert], deadline: Deadline
-    ) -> None:
-        session, blame = self.session, format_blame(good.commit, bad.commit, None)
-        log.info("checking %s at %s, paired", format_count(len(alerts), "alert"), blame)
-        if not (trials := self._start(good, bad, alerts)):
-            return
-        journal = open_journal(session, good, bad)
-        run_night_trials(journal, list(trials.values()), deadline.share(0.5))
-        for alert, trial in trials.items():
-            if trial.verdict == "same" and alert.is_open and (wider := self._widened(alert, trial)):
-                run_night_trials(journal, [wider], deadline.share(0.3))
-                trials[alert] = trial = wider
-            self._save(alert, trial.before, trial.after, trial.comparison())
+    def postpone(self, needs: list[Need]) -> None:
+        """Log a first anchor that the time did not reach, so that the next night starts from it."""
+        review = self.review_now()
+        for need in needs:
+            if need.series and not review.series[need.series].books.is_anchored:
+                self._save(need, Comparison.without_pairs(need.series.benchmark, None))
 
-        lineage = CommitLineage(session.repository)
-        steps = [(lineage.parents(at)[0], at) for at in self._sole_culprit(good, bad)]
-        due = [
-            alert
-            for alert, trial in trials.items()
-            if trial.verdict == "regression" or (trial.differs and trial.looks_worse)
-        ]
-        for alert, share in _in_turn(due.copy(), deadline):
-            trial, search = trials[alert], Search(journal, lineage, share)
-            bisection = explain_change(session, search, _at_known_step(search, trial, steps))
-            if bisection.culprit:
-                culprit = bad._replace(commit=bisection.culprit)
-                steps.append((lineage.parents(culprit)[0], culprit))
-            if bisection.culprit or not share.passed:
-                self._save(alert, trial.before, trial.after, bisection)
-                due.remove(alert)
-        # Replaying a run that had all its pairs would only repeat its lack of a verdict.
-        if not due and all(is_answered(at.comparison()) for at in trials.values()):
-            journal.discard()
-
-    def _sole_culprit(self, good: Revision, bad: Revision) -> list[Revision]:
-        """Give the commit that other alerts blame in this range, if they blame only one."""
-        position = self.review.history.position_of
-        first, last = position.get(good.commit, math.inf), position.get(bad.commit, -1)
-        blamed = {each.culprit for each in self.review.alerts if each.kind == "regression"}
-        inside = [at for at in blamed if at and first < position.get(at, -1) <= last]
-        return [bad._replace(commit=at) for at in inside if len(inside) == 1]
-
-    def _start(self, good: Revision, bad: Revision, alerts: list[Alert]) -> dict[Alert, Trial]:
+    def _start(
+        self, review: Review, series: dict[Need, Series], good: Revision, bad: Revision
+    ) -> dict[Need, Trial]:
+        """Start each need's trial, or go on with its pairs. Log why one cannot start."""
+        repository, known = self.session.repository, {}
+        missing = [at.commit for at in (good, bad) if not repository.find(at.commit)]
+        if missing:
+            remedy = DEEPEN if repository.source.is_shallow() else "fetch it"
+            reason = (
+                f"{format_commit(missing[0])} is not in this clone, which may be shallow; {remedy}"
+            )
+            self.unpaired |= {each.key.benchmark: reason for each in series.values()}
+            return {}
+        if not repository.is_ancestor(good.commit, bad.commit):
+            return {}
         try:
-            known, reason = self.session.suite(good).benchmarks, "does not exist"
+            known, reason = self.session.suite(good).benchmarks, ""
         except Unmeasurable as error:
-            known, reason = {}, error.reason
-        present = [alert for alert in alerts if alert.benchmark in known]
-        for alert in set(alerts) - set(present):
-            unjudged = Comparison.without_pairs(alert.benchmark, f"at {good}: {reason}")
-            self._save(alert, good, bad, unjudged)
-        benchmarks = [known[alert.benchmark] for alert in present]
-        trials = start_trials(good, bad, benchmarks, patience=PATIENCE)
-        return dict(zip(present, trials, strict=True))
+            reason = error.reason
+        for need, each in series.items():
+            if (name := each.key.benchmark) not in known:
+                note = f"at {good}: {reason or 'does not exist'}"
+                self._save(need, Comparison.without_pairs(name, note), is_news=bool(reason))
+        present = [need for need, each in series.items() if each.key.benchmark in known]
+        # Those that have waited longest for an answer go first.
+        present.sort(key=lambda need: _last_answer(review, series[need]) if not need.alert else 0)
+        benchmarks = [known[series[need].key.benchmark] for need in present]
+        # A trace sees files, and not packages.
+        exposure = "loads" if present and self.session.package_changes(good, bad) else None
+        trials = start_trials(good, bad, benchmarks, patience=PATIENCE, exposure=exposure)
+        return {
+            need: _resumed(trial, review, series[need])
+            for need, trial in zip(present, trials, strict=True)
+        }
 
-    def _widened(self, alert: Alert, trial: Trial) -> Trial | None:
-        """Start the same trial further into the levels on either side of the step."""
-        history, reviewed = self.review.history, self.review.series[alert.series]
-        good, bad = (history.position_of.get(at.commit) for at in (trial.before, trial.after))
-        if good is None or bad is None or trial.benchmark.declaration.exact:
-            return None
-        floor = max((level.start for level in reviewed.levels if level.start <= good), default=good)
-        ceiling = min((level.end for level in reviewed.levels if level.end >= bad), default=bad)
-        positions = reviewed.series.positions
-        earlier = np.append(positions[(floor <= positions) & (positions < good)], good)
-        later = np.insert(positions[(bad < positions) & (positions <= ceiling)], 0, bad)
-        ends = earlier[-LOCATION_SLACK - 1 :][0], later[: LOCATION_SLACK + 1][-1]
-        before, after = (trial.before._replace(commit=history.commits[at].hash) for at in ends)
-        if ends == (good, bad) or not self._is_range(before.commit, after.commit):
-            return None
-        return trial.between(before, after)
+    def _pair(self, trials: dict[Need, Trial], deadline: Deadline) -> None:
+        need_of = {id(trial): need for need, trial in trials.items()}
+        had = {need: len(trial.pairs) for need, trial in trials.items()}
 
-    def _save(
-        self, alert: Alert, good: Revision, bad: Revision, found: Comparison | Bisection
-    ) -> None:
-        ends = good.commit, bad.commit
-        add_evidence(self.store, alert.series, *ends, found, "nightly", alert=alert.id)
+        def is_done(trial: Trial) -> bool:
+            return _is_met(need_of[id(trial)], trial)
+
+        run_trials(self.session.executor, [*trials.values()], deadline, is_done=is_done)
+        for need, trial in trials.items():
+            if len(trial.pairs) > had[need] or trial.failure or trial.exposure == "none":
+                is_new = trial.failure and trial.failure.stage in ("skip", "absent")
+                is_new = is_new and trial.failure and trial.failure.revision == trial.before
+                self._save(need, trial.comparison(), is_news=not (is_new or trial.has_moved))
+
+    def _search(self, need: Need, ends: Trial, deadline: Deadline) -> bool:
+        """The journal lets a search that runs out of time go on at its next turn, or next night."""
+        session = self.session
+        journal = open_journal(session, ends.before, ends.after)
+        search = Search(journal, CommitLineage(session.repository), deadline)
+        bisection = explain_change(session, search, ends)
+        is_finished = bool(bisection.culprit) or not deadline.passed
+        if is_finished:
+            self._save(need, bisection)
+            journal.discard()
+        return is_finished
+
+    def _save(self, need: Need, found: Comparison | Bisection, *, is_news: bool = False) -> None:
+        """With `is_news`, people are told of a note, which says why the run tells nothing."""
+        assert need.series
+        if is_news and found.note:
+            self.unpaired[found.benchmark] = found.note
+        source = "anchor" if need.why == Why.ANCHOR else self.source
+        add_evidence(self.store, need.series, need.good, need.bad, found, source)
 
 
-def _in_turn(items: list[_Item], deadline: Deadline) -> Iterator[tuple[_Item, Deadline]]:
-    """Give each item most of the time left, so that one which never ends starves no other."""
-    for number, item in enumerate(items, 1):
-        if not deadline.passed:
-            yield item, deadline if number == len(items) else deadline.share(0.6)
+def _is_met(need: Need, trial: Trial) -> bool:
+    if need.why == Why.SIZE:
+        return trial.exposure == "none" or is_precise(trial.comparison(), trial.rule.threshold)
+    judged = trial.judgement
+    is_ruled_out = (
+        need.why == Why.SUSPICION
+        and judged.base is None
+        and abs(judged.change) <= judged.band
+        and max(map(abs, judged.bounds)) < abs(need.size) / 2
+    )
+    return is_ruled_out or is_answered(trial) or (need.is_search and trial.differs)
 
 
-def _at_known_step(search: Search, ends: Trial, steps: list[tuple[Revision, Revision]]) -> Trial:
-    """Benchmarks that moved together mostly share a culprit, which saves a search for each."""
-    for step in dict.fromkeys(steps):
-        if step != (ends.before, ends.after):
-            trial = ends.between(*step)
-            run_night_trials(search.executor, [trial], search.deadline)
-            if shows_the_step(trial, ends) and (ends.broke or trial.change / ends.change > 0.5):
-                return trial
-    return ends
+def _resumed(trial: Trial, review: Review, series: Series) -> Trial:
+    """Go on with the newest run between these commits, under the rule that it began with."""
+    books = review.series[series.key].books
+    span = books.line.span(trial.before.commit, trial.after.commit)
+    last = next((at.result for at in reversed(books.runs) if at.span == span), None)
+    if not (last and last.pairs and last.rule) or last.note:
+        return trial
+    if last.rule.threshold != trial.rule.threshold:
+        return trial
+    pairs = list(map(Pair, last.before, last.after))
+    return Trial(trial.before, trial.after, trial.benchmark, last.rule, pairs=pairs)
+
+
+def _last_answer(review: Review, series: Series) -> float:
+    runs = reversed(review.series[series.key].books.runs)
+    return next((at.evidence.at or 0 for at in runs if at.result.verdict != "inconclusive"), 0)

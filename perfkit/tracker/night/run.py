@@ -8,18 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.alerts.review import Review, remember, review
-from perfkit.tracker.alerts.status import explanation
+from perfkit.tracker.alerts.review import Review, review
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision
 from perfkit.tracker.history.source import Source, load_history
 from perfkit.tracker.measuring.session import Session
-from perfkit.tracker.night.anchors import AnchorCheck
 from perfkit.tracker.night.backlog import CommitBacklog
 from perfkit.tracker.night.commits import line_of_commits
 from perfkit.tracker.night.groups import time_groups
-from perfkit.tracker.night.investigation import Investigator
-from perfkit.tracker.night.remainders import RemainderCheck
+from perfkit.tracker.night.investigation import Investigator, work_through
+from perfkit.tracker.night.needs import Need, Scope, Why, needs
 from perfkit.tracker.night.results import check_writable
 from perfkit.tracker.night.upgrades import UpgradeCheck
 from perfkit.tracker.project import Project
@@ -31,9 +29,8 @@ from perfkit.tracker.storage.tables import RUNS
 
 log = logging.getLogger(__name__)
 
-# This much of the budget may go to new commits before the paired runs get their turn.
-_MEASURING_SHARE = 0.6
-_GROUPS_SHARE = 0.4
+# A trace may go past the budget by this share of it, since it spares people a false suspicion.
+_TRACING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -64,6 +61,8 @@ class NightResult:
     """The benchmarks that the budget left unsettled against their anchors. They go first next."""
     missing: dict[str, str]
     """Why each environment of the matrix that was left out cannot be made."""
+    unpaired: dict[str, str]
+    """Why pairs of a benchmark could not be taken, or cannot clear it, by its name."""
 
 
 def run_night(
@@ -86,14 +85,15 @@ def run_night(
             ],
             "failed": [at for at in planned if any(r.commit == at and r.problem for r in runs)],
             "postponed": work.backlog.due,
-            "unreached": list(dict.fromkeys(work.unreached)),
+            "unreached": work.unreached,
+            "unpaired": work.investigator.unpaired,
             "pythons": {at.name: at.asked_for for at in session.matrix.available if at.asked_for},
             "problem": describe_missing(missing) if missing else None,
         }
         night, judged = night.model_copy(update=outcome), work.review()
         index, new = close_night(project, store, night, judged)
     new = [alert for alert in new if _is_the_nights_finding(alert, judged)]
-    explained = (explanation(alert, judged.log(alert)) for alert in new)
+    explained = (judged.entry(alert).explanation for alert in new)
     return NightResult(
         measured=night.measured,
         failed=night.failed,
@@ -105,13 +105,15 @@ def run_night(
         report=index,
         unreached=work.unreached,
         missing=missing,
+        unpaired=night.unpaired,
     )
 
 
 def _is_the_nights_finding(alert: Alert, judged: Review) -> bool:
     """A regression that only `perfkit bisect` has seen failed that command, and fails no night."""
-    sources = {each.source for each in judged.log(alert).evidence}
-    return judged.candidates[alert.id].in_history or bool(sources & {"nightly", "anchor"})
+    entry = judged.entry(alert)
+    sources = {each.source for each in entry.evidence}
+    return bool(entry.finding.seen or not sources or sources - {"command", "job"})
 
 
 def describe_missing(missing: dict[str, str]) -> str:
@@ -131,6 +133,8 @@ class _NightWork:
         source = session.repository.source
         self._line = line_of_commits(source, branch, plan.git_range, tags=plan.tags)
         self._earlier = {run.commit for run in store.all(RUNS) if not run.problem}
+        self._trunk = source.first_parents(self._line[-1])
+        self.investigator = Investigator(session, store, self.review)
         self._review: Review | None = None
         self._reviewed_runs = 0
         self.unreached: list[str] = []
@@ -140,30 +144,14 @@ class _NightWork:
         )
 
     def run(self) -> None:
-        session, store, selection = self._session, self._store, self._plan.selection
         if not self.backlog.due:
             log.info("no commit is left to measure")
-        self.backlog.work(self._deadline.share(_MEASURING_SHARE), self.review)
-        newest = [Revision(self._line[-1], each.name) for each in session.matrix.available]
-        for index, revision in enumerate(newest):
-            share = self._deadline.share(0.5 / (len(newest) - index))
-            UpgradeCheck(session, store, self.review(), selection).check_lock(revision, share)
-        self._investigate(self._deadline.share(0.6))
-        history, share = self.review().history, self._deadline.share(_GROUPS_SHARE)
-        time_groups(session, store, history, self._line[-1], selection, share)
-        if not self._plan.tags and (start := self._first_anchor()):
-            anchoring = self._deadline.share(0.6)
-            for index, revision in enumerate(newest):
-                share = anchoring.share(1 / (len(newest) - index))
-                anchors = AnchorCheck(session, store, self.review(), start)
-                anchors.check_on_the_way(revision, selection, share.share(0.5))
-                anchors = AnchorCheck(session, store, self.review(), start)
-                self.unreached += anchors.check(revision, selection, share)
-        self._investigate(self._deadline)
-        while RemainderCheck(session, store, self.review()).check(selection, self._deadline):
-            self._investigate(self._deadline)
-        if self.backlog.work(self._deadline, self.review):
-            self._investigate(self._deadline)
+        left = work_through(self._due, self._meet, self._deadline)
+        suspicions = [need for need in left if need.why == Why.SUSPICION]
+        self.investigator.trace(suspicions, Deadline.after(self._plan.seconds * _TRACING_SHARE))
+        anchors = [need for need in left if need.why == Why.ANCHOR]
+        self.investigator.postpone(anchors)
+        self.unreached = sorted({need.series.benchmark for need in anchors if need.series})
 
     def review(self) -> Review:
         """Review the history as it stands. It is read again only after new runs."""
@@ -173,15 +161,38 @@ class _NightWork:
         self._reviewed_runs = len(self.backlog.runs)
         return self._review
 
-    def _investigate(self, deadline: Deadline) -> None:
+    def _due(self) -> list[Need]:
+        session, now = self._session, self.review()
+        environments = {each.name for each in session.matrix.available}
+        here = [
+            each.key
+            for each in now.history.series
+            if each.latest_machine == session.machine and each.latest_environment in environments
+            if not each.retired and self._plan.selection.matches(each.key.benchmark)
+        ]
+        scope = Scope() if self._plan.tags else Scope(self._line[-1], self._first_anchor())
+        chores = [Why.COMMITS] * bool(self.backlog.due) + [Why.LOCK, Why.GROUPS]
+        return sorted([*map(Need, chores), *needs(now, here, scope)], key=lambda need: need.why)
+
+    def _meet(self, batch: list[Need], deadline: Deadline) -> list[Need]:
         session, store, selection = self._session, self._store, self._plan.selection
-        remember(store, suspected := self.review(), by_nightly=True)
-        Investigator(session, store, suspected).investigate(selection, deadline)
-        UpgradeCheck(session, store, self.review(), selection).check_alerts(deadline)
+        match batch[0].why:
+            case Why.COMMITS:
+                self.backlog.work(deadline, self.review)
+                return []
+            case Why.LOCK:
+                for each in session.matrix.available:
+                    check = UpgradeCheck(session, store, self.review(), selection)
+                    check.check_lock(Revision(self._line[-1], each.name), deadline)
+            case Why.GROUPS:
+                history = self.review().history
+                time_groups(session, store, history, self._line[-1], selection, deadline)
+            case _:
+                return self.investigator.meet(batch, deadline)
+        return [] if deadline.passed else batch
 
     def _first_anchor(self) -> str | None:
         """Take the newest commit that an earlier night measured, or else tonight's oldest."""
         tonight = {run.commit for run in self.backlog.runs if not run.problem}
-        line = self._session.repository.first_parents(self._line[-1])
-        earlier = [commit for commit in line if commit in self._earlier]
-        return next(iter(earlier[-1:] or [commit for commit in line if commit in tonight]), None)
+        earlier = [commit for commit in self._trunk if commit in self._earlier]
+        return next(iter(earlier[-1:] or [at for at in self._trunk if at in tonight]), None)

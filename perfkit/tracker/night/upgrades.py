@@ -18,12 +18,11 @@ from perfkit.tracker.formatting import format_packages
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import RunSuite
-from perfkit.tracker.night.investigation import pending_here, run_night_trials
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Bisection, Comparison, PackageChange, SeriesKey
 from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import PACKAGE_LOCKS, PackageLock
-from perfkit.tracker.verdicts.scheduling import PATIENCE
+from perfkit.tracker.verdicts.scheduling import PATIENCE, is_answered, run_trials
 from perfkit.tracker.verdicts.trial import start_trials
 
 log = logging.getLogger(__name__)
@@ -59,18 +58,15 @@ class UpgradeCheck:
             place = {"machine": session.machine, "environment": name, "commit": newest.commit}
             self.store.put(PACKAGE_LOCKS, PackageLock(**place, packages=packages))
 
-    def check_alerts(self, deadline: Deadline) -> None:
-        """Judge the packages that changed along with a step in the history."""
-        groups: dict[tuple[Revision, tuple[PackageChange, ...]], dict[str, Alert]]
-        groups = defaultdict(dict)
-        for name, due in pending_here(self.session, self.review, self.selection):
-            is_about_packages = due.need == "environment" or due.good == due.bad
-            if is_about_packages and self.session.repository.find(due.good):
-                revision = Revision(due.good, name)
-                groups[revision, tuple(due.alert.packages)][due.alert.benchmark] = due.alert
-        for (revision, changes), alerts in groups.items():
-            if not deadline.passed and self._packages(revision):
-                self._judge(revision, list(changes), alerts, deadline, {})
+    def check_alerts(self, revision: Revision, alerts: list[Alert], deadline: Deadline) -> None:
+        """Judge the packages that changed along with steps in the history, at the commit before."""
+        groups: dict[tuple[PackageChange, ...], dict[str, Alert]] = defaultdict(dict)
+        for alert in alerts:
+            groups[tuple(self.review.entry(alert).finding.packages)][alert.benchmark] = alert
+        for changes, own in groups.items():
+            is_here = self.session.repository.find(revision.commit)
+            if not deadline.passed and is_here and self._packages(revision):
+                self._judge(revision, list(changes), own, deadline, {})
 
     def _packages(self, revision: Revision) -> dict[str, str] | None:
         try:
@@ -113,7 +109,7 @@ class UpgradeCheck:
                 save(each.benchmark, each.model_copy(update={"packages": changes}))
             return True
         trials = start_trials(old, new, benchmarks, patience=PATIENCE)
-        run_night_trials(session.executor, trials, deadline.share(0.7))
+        run_trials(session.executor, trials, deadline.share(0.7), is_done=is_answered)
         for trial in trials:
             if trial.pairs or trial.failure:
                 comparison = trial.comparison().model_copy(update={"packages": changes})

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perfkit.tracker.alerts.candidate import SeriesReview
-from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.alerts.review import Review, SeriesReview
 from perfkit.tracker.formatting import format_commit
 from perfkit.tracker.history.annotations import annotations
 from perfkit.tracker.history.series import Series
@@ -95,7 +94,7 @@ def _series_data(
 
 def _anchor_runs(reviewed: SeriesReview, review: Review) -> Iterator[dict[str, Any]]:
     """Each night's paired ratio, drawn from the series' level at its anchor."""
-    for evidence in review.anchor_runs(reviewed.series.key):
+    for evidence in (each for each in reviewed.records.evidence if each.source == "anchor"):
         run, start, at = evidence.ends, *map(review.history.locate, (evidence.good, evidence.bad))
         if run is None or run.ratio is None or at is None or not reviewed.levels:
             continue

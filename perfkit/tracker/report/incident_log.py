@@ -66,28 +66,31 @@ def describe(run: Comparison) -> str:
 
 
 def _entries(alert: Alert, review: Review) -> Iterator[Entry]:
-    candidate, stored = review.candidates[alert.id], review.stored.get(alert.id)
-    seen, log = candidate.alert, candidate.log
-    if candidate.in_history:
+    log, stored = review.entry(alert), review.stored.get(alert.id)
+    seen, commits = log.finding.seen, review.history.commits
+    if seen or not log.evidence:
+        ends = (
+            (commits[seen.good].hash, commits[seen.bad].hash) if seen else (alert.good, alert.bad)
+        )
         is_exact = review.series[alert.series].series.declaration.exact
         at = stored.suspected_at if stored else None
         text = "An exact value moved." if is_exact else "The recorded values changed level."
-        text = "It stopped giving a value." if seen.shape == "failure" else text
-        yield Entry(
-            "Seen" if is_exact else "Suspected", at, "the history", text, (seen.good, seen.bad)
-        )
+        text = "It stopped giving a value." if alert.shape == "failure" else text
+        yield Entry("Seen" if is_exact else "Suspected", at, "the history", text, ends)
     for evidence in log.evidence:
         yield _measured(evidence, (evidence.culprit or evidence.bad) in log.rewritten)
     for decision in (*log.decisions, *review.series[alert.series].decisions):
-        commits = (decision.commit,) if decision.commit else ()
-        yield Entry(
-            DECIDED[decision.action], decision.at, decision.by, decision.note or "", commits
-        )
-    if alert.fixed_by and log.recovered_at:
-        yield Entry("Fixed", None, "the history", "The values came back.", (alert.fixed_by,))
-    elif alert.fixed_by and (later := log.recovery) and later.ends:
-        text = f"{describe(later.ends).capitalize()}."
-        yield Entry("Fixed", later.at, SOURCES[later.source], text, (later.good, later.bad))
+        point = (decision.commit,) if decision.commit else ()
+        yield Entry(DECIDED[decision.action], decision.at, decision.by, decision.note or "", point)
+    if log.fix:
+        later, run = log.fix
+        text = f"{describe(run).capitalize()}."
+        where = (later.culprit,) if later.culprit else (later.good, later.bad)
+        yield Entry("Fixed", later.at, SOURCES[later.source], text, where)
+    elif alert.fixed_by:
+        is_dropped = not log.finding.payments and alert.shape != "failure"
+        text = "The commit has left the branch." if is_dropped else "The values came back."
+        yield Entry("Fixed", None, "the history", text, (alert.fixed_by,))
 
 
 def _measured(evidence: Evidence, is_rewritten: bool) -> Entry:

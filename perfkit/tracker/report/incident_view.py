@@ -7,7 +7,6 @@ from functools import cached_property
 
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.alerts.status import explanation, proof
 from perfkit.tracker.alerts.text import format_caveat
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_commit, format_count, format_packages
@@ -46,14 +45,19 @@ class IncidentView:
     @property
     def recorded(self) -> Alert | None:
         """The worst alert as the history alone shows it, if it does."""
-        candidate = self.review.candidates[self.worst.id]
-        return candidate.alert if candidate.in_history else None
+        entry = self.review.entry(self.worst)
+        if seen := entry.finding.seen:
+            return self.worst.model_copy(update={"ratio": seen.ratio, "paired": None})
+        return None if entry.evidence else self.worst
 
     @property
     def fixed_after(self) -> str | None:
         """The other end of the range that holds the fix, where only a paired run has shown it."""
-        log = self.review.log(self.worst)
-        return log.recovery.good if log.recovery and not log.recovered_at else None
+        entry = self.review.entry(self.worst)
+        payer = entry.finding.payments[-1] if entry.fix else None
+        books = self.review.series[self.worst.series].books
+        is_range = payer and payer.step and not (payer.seen or books.commit_of(payer))
+        return books.line.ends(payer.span)[0] if payer and is_range else None
 
     @property
     def title(self) -> str:
@@ -101,10 +105,10 @@ class IncidentView:
     @cached_property
     def bisection(self) -> Bisection | None:
         """The one that says most: with details or a profile, with a culprit, or the newest."""
-        found = (explanation(alert, self.review.log(alert)) for alert in self.incident.alerts)
+        found = (self.review.entry(alert).explanation for alert in self.incident.alerts)
         made = [each.bisection for each in found if each and each.bisection]
         # What one benchmark's bisection failed to find says nothing of another's change.
-        tried = [each.bisection for each in self.review.log(self.worst).current if each.bisection]
+        tried = [each.bisection for each in self.review.entry(self.worst).current if each.bisection]
         return max(made or tried[-1:], key=lambda each: _detail(each.why), default=None)
 
     @property
@@ -119,9 +123,9 @@ class IncidentView:
     def why_line(self) -> str:
         worst, line = self.worst, ""
         if self.incident.cause == "environment":
-            log = self.review.log(worst)
+            log = self.review.entry(worst)
             line = "The packages changed here."
-            if proof(worst, log):
+            if log.proof:
                 line = "At one and the same commit, the new packages are worse than the old."
             elif any(each.is_environment and each.step and each.step.note for each in log.evidence):
                 line += " The old ones cannot be installed again, so no paired run can confirm it."
@@ -136,7 +140,7 @@ class IncidentView:
     @property
     def proof(self) -> tuple[Evidence, Comparison] | None:
         """The paired run that the worst alert's figures come from."""
-        log = self.review.log(self.worst)
+        log = self.review.entry(self.worst)
         runs = [(each, each.step) for each in log.evidence if each.step]
         return next(
             (
@@ -152,7 +156,7 @@ class IncidentView:
         """The worst alerts' newest runs that settled anything, then the check of the culprit."""
         runs = []
         for alert in self.incident.alerts:
-            logged = self.review.log(alert).evidence
+            logged = self.review.entry(alert).evidence
             made = [each for each in logged if each.ends and each.ends.pairs]
             settled = [each for each in made if each.ends and each.ends.verdict != "inconclusive"]
             for each in (settled or made)[-1:]:
@@ -226,7 +230,7 @@ class IncidentView:
         return commands
 
     def _caveat(self) -> str:
-        worst, log = self.worst, self.review.log(self.worst)
+        worst, log = self.worst, self.review.entry(self.worst)
         if caveat := format_caveat(worst, in_full=True):
             return caveat
         if worst.kind != "regression" or any(
@@ -236,12 +240,17 @@ class IncidentView:
         if worst.status == "dismissed" and not log.decisions:
             return "Later values did not bear it out, and no paired run has settled it."
         series = self.review.series[worst.series].series
-        change = self.review.candidates[worst.id].change
+        change = log.finding.seen
         if series.declaration.exact or worst.shape == "failure":
             return ""
         if worst.status == "fixed":
             return "The values came back, and no paired run has told whether it was real."
-        if worst.is_open and change and change.bad == series.positions[-1]:
+        if (
+            worst.is_open
+            and change
+            and change.shape == "step"
+            and change.bad == series.positions[-1]
+        ):
             return "Only the newest value shows it, so it may be an outlier."
         return ""
 

@@ -50,16 +50,17 @@ class ChartMarks:
     def _steps(self, series: Series) -> Iterator[Mark]:
         review, last = self._review, len(self._review.history.commits) - 1
         for alert in self._alerts.get(series.key, ()):
-            is_regression, candidate = alert.kind == "regression", review.candidates[alert.id]
+            is_regression, at = alert.kind == "regression", review.position(alert)
+            start = at - 1 if alert.culprit else review.history.place(alert.good, alert.bad)
             yield Mark(
-                at=min(max(math.ceil(candidate.high), 0), last),
+                at=min(math.ceil(at), last),
                 type="step",
                 sign="▲" if is_regression else "▽",
                 tone="neutral" if alert.status == "dismissed" else alert.kind,
                 text=f"{alert.kind.capitalize()}: {format_change(alert)}",
                 status=alert.status if is_regression else None,
                 incident=review.incident_of[alert.id].id,
-                start=min(max(math.floor(candidate.low), 0), last),
+                start=max(math.ceil(start) if alert.culprit else math.floor(start), 0),
                 values=format_values(alert) + (", paired" if alert.paired else ""),
             )
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.alerts.candidate import SeriesReview
-from perfkit.tracker.alerts.review import Review
+from perfkit.tracker.alerts.review import Review, SeriesReview
 from perfkit.tracker.alerts.text import format_change
 from perfkit.tracker.formatting import format_value
 from perfkit.tracker.report.catalog import Catalog

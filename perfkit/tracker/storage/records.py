@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from perfkit.tracker.settings import PAIRED_THRESHOLD, Declaration
 
 ALPHA = 0.05
+GRADUAL = "no single step explains the change; it builds up slowly"
 
 Verdict = Literal["regression", "improvement", "same", "inconclusive"]
 Basis = Literal["timed", "counted", "unchanged"]
@@ -174,6 +175,15 @@ class Comparison(Record):
     near_threshold: bool = False
     """Whether an inconclusive change is real, but too near the threshold to call."""
 
+    @property
+    def has_moved(self) -> bool:
+        return self.verdict in ("regression", "improvement")
+
+    @property
+    def broke(self) -> bool:
+        """Whether the benchmark works before, and fails after."""
+        return self.verdict == "regression" and not self.pairs
+
     @staticmethod
     def without_pairs(benchmark: str, note: str | None) -> "Comparison":
         return Comparison(
@@ -217,3 +227,16 @@ class Bisection(Record):
     note: str | None = None
     cause: Cause = "commit"
     """With `environment`, both ends are at one commit, and `why.packages` names what did it."""
+
+    @property
+    def is_gradual(self) -> bool:
+        return self.note == GRADUAL
+
+    @property
+    def check(self) -> Comparison | None:
+        """The step's own run. Of a culprit's, version 1 may have kept only the figures."""
+        if self.confirmation or not (self.culprit and self.ratio):
+            return self.confirmation
+        verdict: Verdict = "regression" if self.ratio > 1 else "improvement"
+        figures = self.model_dump(include={"benchmark", "ratio", "interval"})
+        return Comparison(verdict=verdict, pairs=1, **figures)

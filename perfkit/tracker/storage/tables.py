@@ -58,6 +58,8 @@ class Night(Record):
     """The commits for which the budget did not suffice."""
     unreached: list[str] = []
     """The benchmarks that the budget left unsettled against their anchors."""
+    unpaired: dict[str, str] = {}
+    """Why pairs of a benchmark could not be taken, or cannot clear it, by its name."""
     pythons: dict[str, str] = {}
     """The `--python` that each environment came from, if any did."""
     problem: str | None = None
@@ -122,8 +124,6 @@ class StoredAlert(SeriesRecord):
     incident: str | None = None
     former_incidents: list[str] = []
     """The ids of the incidents that it has left, whose links still have to lead somewhere."""
-    in_history: bool = True
-    """False if only paired runs have ever shown the change."""
     suspected_at: float | None = None
     """When a nightly first saw it open."""
     raised: bool = False
@@ -190,6 +190,7 @@ class EvidenceLink(Record):
     alert: str
     evidence: int
     shows_recovery: bool = False
+    """Only older stores have such links. A fix is now worked out anew from the log."""
 
 
 class Decision(SeriesRecord):
@@ -230,8 +231,8 @@ class Job(Record):
     """The machine that measured the alert. With a queue, its workers take the job."""
     by: str | None = None
     environment: str = ""
-    next_alerts: list[dict[str, str]] = []
-    """The fields that the job takes on for each further alert, if this one proves to be noise."""
+    incident: str | None = None
+    """The incident whose alerts it settles, if it was asked for more than that one."""
     state: JobState = "queued"
     queued_at: float
     ended_at: float | None = None

@@ -49,7 +49,8 @@ class Judgement:
     @property
     def is_near_threshold(self) -> bool:
         """Whether the change is real, but too near the threshold to say on which side it lies."""
-        return self.verdict == "inconclusive" and self.is_real and abs(self.change) < 2 * self.band
+        is_open = self.verdict == "inconclusive" or (self.verdict == "same" and self.differs)
+        return is_open and self.is_real and abs(self.change) < 2 * self.band
 
     def as_ratio(self, change: float) -> float | None:
         if self.base is None:

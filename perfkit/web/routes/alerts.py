@@ -4,7 +4,7 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from perfkit.tracker.alerts.alert import Alert, Status
-from perfkit.tracker.alerts.status import AlertLog, explanation, proof
+from perfkit.tracker.alerts.entries import Entry
 from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.storage.records import Bisection, Cause, Comparison, PackageChange
 from perfkit.tracker.storage.tables import Decision, Evidence, Kind
@@ -73,13 +73,13 @@ def alert_routes(live: LiveReport) -> APIRouter:
         """One alert with its triage, its paired samples and its bisection."""
         contents = live.current().contents
         alert = find_alert(contents, id)
-        log = contents.review.log(alert)
+        log = contents.review.entry(alert)
         return AlertDetail(
             **dict(alert),
             series_id=contents.catalog.ids[alert.series],
             decisions=log.decisions,
             evidence=log.evidence,
-            investigation=_investigation(alert, log),
+            investigation=_investigation(log),
         )
 
     @router.get("/incidents")
@@ -107,10 +107,10 @@ def find_alert(contents: ReportData, alert_id: str) -> Alert:
     raise HTTPException(404, "no alert has this id; /api/v1/alerts lists them")
 
 
-def _investigation(alert: Alert, log: AlertLog) -> Investigation | None:
+def _investigation(log: Entry) -> Investigation | None:
     if not log.evidence:
         return None
-    shown, found = proof(alert, log), explanation(alert, log)
+    shown, found = log.proof, log.explanation
     run = shown[0] if shown else next((e for e in log.evidence[::-1] if e.ends), log.evidence[-1])
     found = found or next((each for each in log.current[::-1] if each.bisection), None)
     bisection = found.bisection if found else None

@@ -16,7 +16,6 @@ from perfkit.web.live import LiveReport
 from perfkit.web.routes.common import WRITE_PROBLEMS, Body, Id, LoginName, problems
 
 MAX_BUDGET_SECONDS = 4 * 3600
-_MOST_ALERTS = 10
 _REF = r"^[0-9A-Za-z][0-9A-Za-z_./~^+-]{0,199}$"
 
 
@@ -26,7 +25,7 @@ class _Budgeted(Body):
 
 
 class BisectAlert(_Budgeted):
-    alert: Id = Field(description="An alert's id, or an incident's to try its alerts in turn.")
+    alert: Id = Field(description="An alert's id, or an incident's for all its alerts.")
 
 
 class BisectRange(_Budgeted):
@@ -67,11 +66,13 @@ def job_routes(live: LiveReport, queue: JobQueue) -> APIRouter:
             return queue.add(**task, alert=None)
         alerts = find_alerts(contents.review, request.alert)
         alerts = [each for each in alerts if each.status != "dismissed"] or alerts
-        first, *others = (_task(each, contents, repository) for each in alerts[:_MOST_ALERTS])
+        first, *_ = (_task(each, contents, repository) for each in _ranges(alerts))
         # The alerts are stored, so that they keep their ids until the result arrives.
         with Store(live.store_path, write=True) as store:
             remember(store, contents.review)
-        return queue.add(**dict(request) | first, next_alerts=others)
+        return queue.add(
+            **dict(request) | first, incident=request.alert if len(alerts) > 1 else None
+        )
 
     @router.get("/jobs/{id}", responses=problems(404))
     def get_job(id: str) -> Job:
@@ -87,6 +88,14 @@ def job_routes(live: LiveReport, queue: JobQueue) -> APIRouter:
         return queue.change(find(id), state="cancelled")
 
     return router
+
+
+def _ranges(alerts: list[Alert]) -> list[Alert]:
+    """The worst alert, and one of each range, since each range must be admitted."""
+    return [
+        alerts[0],
+        *{(each.good, each.bad): each for each in alerts}.values(),
+    ]
 
 
 def _task(alert: Alert, contents: ReportData, repository: Repository | None) -> dict[str, str]:

@@ -3,6 +3,8 @@
 import pytest
 
 import perfkit
+from perfkit.tracker.night.needs import Scope, Why
+from perfkit.tracker.night.needs import needs as needs_of
 from perfkit.tracker.report.catalog import Catalog
 from perfkit.tracker.report.incident_log import timeline
 from perfkit.tracker.report.table_data import table_entries
@@ -31,12 +33,14 @@ def rough(tracked):
 
 
 def needs(tracked):
-    return [each.need for each in tracked.review().pending()]
+    now = tracked.review()
+    due = needs_of(now, now.series, Scope())
+    return [each.why.name.lower() for each in due if each.why < Why.GAP]
 
 
 def test_a_bisection_over_any_range_reaches_the_alert_that_holds_its_culprit(stepped):
     [suspected] = stepped.regressions()
-    assert needs(stepped) == ["comparison"]
+    assert needs(stepped) == ["suspicion"]
     stepped.bisect(1, 38, 23, 1.31)
     [alert] = stepped.regressions()
     assert (alert.id, alert.status, alert.ratio) == (suspected.id, "confirmed", 1.31)
@@ -65,7 +69,7 @@ def test_an_amended_culprit_is_dropped_and_looked_for_again(tracked):
     tracked.rewrite(12, label="Amended")
     [alert] = tracked.measure([1.5], start=12).regressions()
     assert (alert.id, alert.status, alert.culprit) == (first.id, "confirmed", None)
-    assert needs(tracked) == ["comparison"]
+    assert needs(tracked) == ["suspicion"]
     tracked.bisect(11, 12, 12, 1.5, "nightly")
     assert (tracked.regressions()[0].culprit, tracked.record()) == (tracked.commits[12], [])
 
@@ -86,16 +90,14 @@ def test_an_anchor_raises_an_alert_once_and_later_pairs_fix_it(rough):
     assert rough.regressions() == []
     rough.add(5, 15, comparison(1.05))
     [alert] = rough.record()
-    assert (alert.status, alert.ratio, needs(rough)) == ("confirmed", 1.05, ["bisection"])
+    assert (alert.status, alert.ratio, needs(rough)) == ("confirmed", 1.05, ["part"])
+    assert (alert.good, alert.bad) == (rough.commits[10], rough.commits[15])
     rough.add(5, 19, comparison(1.05))
     rough.bisect(5, 15, 12, 1.05, "anchor")
     rough.measure(noisy((1, 15), noise=0.1, seed=1), start=20)
     assert (rough.record(), needs(rough)) == ([], [])
-    now = rough.review()
-    [named] = now.settled_since(SERIES, rough.commits[5])
+    [named] = rough.regressions()
     assert (named.id, named.is_open, named.culprit) == (alert.id, True, rough.commits[12])
-    assert now.settled_since(SERIES, rough.commits[12]) == []
-    assert [each.ends.verdict for each in now.anchor_runs(SERIES)] == ["same", *["regression"] * 2]
 
     rough.add(12, 30, comparison(1.0))
     assert rough.regressions()[0].is_open
@@ -103,19 +105,15 @@ def test_an_anchor_raises_an_alert_once_and_later_pairs_fix_it(rough):
     assert rough.regressions()[0].fixed_by == rough.commits[34]
 
 
-@pytest.mark.parametrize(
-    ("margin", "later", "is_fixed"), [(0.5, 0.66, True), (0.5, 0.8, False), (0.01, 0.66, False)]
-)
-def test_an_improvement_within_a_rough_regressions_interval_fixes_it(
-    tracked, margin, later, is_fixed
-):
-    tracked.measure(noisy((1, 10), (1.8, 1))).add(5, 10, comparison(1.83, margin=margin))
+@pytest.mark.parametrize(("later", "remaining"), [(0.55, 1), (0.66, 1.83 * 0.66)])
+def test_a_partial_fix_leaves_the_rest_open(tracked, later, remaining):
+    tracked.measure(noisy((1, 10), (1.8, 1))).add(5, 10, comparison(1.83, margin=0.5))
     tracked.add(10, 19, comparison(later))
-    [alert] = tracked.regressions()
-    assert alert.status == ("fixed" if is_fixed else "confirmed")
+    [alert], is_fixed = tracked.regressions(), remaining == 1
+    assert (alert.is_open, alert.remaining) == (not is_fixed, pytest.approx(remaining))
     now = tracked.review()
     [row] = table_entries(now, Catalog(now.history))
-    assert row["change_text"] == (None if is_fixed else "+83%")
+    assert row["change_text"] == ("-45%" if is_fixed else "+83%")
     pages = perfkit.report(config=tracked.config).index.parent.glob("incidents/*")
     assert any("Recovered between" in page.read_text() for page in pages) == is_fixed
 
@@ -141,10 +139,10 @@ def test_the_history_adopts_an_alert_that_pairs_raised_and_fixes_it(tracked):
         (10, "anchor", comparison(1.0), False),
         (10, "anchor", comparison(1.1), False),
         (10, "anchor", comparison(0.77), True),
-        (10, "anchor", comparison(1.0, margin=0.3, verdict="inconclusive"), True),
-        (19, "command", comparison(1.0), True),
+        (10, "anchor", comparison(1.0, margin=0.3, verdict="inconclusive"), False),
+        (21, "command", comparison(1.0), True),
     ],
-    ids=["same", "worse", "better", "inconclusive", "from where the fix may have come"],
+    ids=["same", "worse", "better", "inconclusive", "after the fix"],
 )
 def test_a_faster_host_fixes_nothing_that_the_anchor_still_shows(
     tracked, start, source, found, is_fixed
@@ -155,11 +153,13 @@ def test_a_faster_host_fixes_nothing_that_the_anchor_still_shows(
     assert alert.status == ("fixed" if is_fixed else "confirmed")
 
 
-def test_an_anchor_that_spans_a_relapse_leaves_the_fix_standing(tracked):
+def test_an_anchor_that_spans_a_fix_and_a_relapse_clears_neither(tracked):
     tracked.measure(noisy((1, 10), (1.3, 10), (1, 10), (1.3, 10))).bisect(9, 10, 10, 1.3, "nightly")
     tracked.add(10, 35, comparison(1.0))
-    [alert] = [each for each in tracked.regressions() if each.culprit]
-    assert alert.fixed_by == tracked.commits[20]
+    assert sorted(each.status for each in tracked.regressions()) == ["confirmed", "suspected"]
+    tracked.bisect(29, 30, 30, 1.3, "nightly")
+    fixes = {each.culprit: each.fixed_by for each in tracked.regressions()}
+    assert fixes == {tracked.commits[10]: tracked.commits[20], tracked.commits[30]: None}
 
 
 @pytest.mark.parametrize(("level", "ratio", "bad"), [(0.7, 1.2, 23), (1, 2, 33)])
@@ -233,7 +233,7 @@ def test_a_step_at_an_upgrade_stays_open_until_both_suspects_are_cleared(tracked
     [alert] = tracked.regressions()
     assert (alert.is_open, alert.cause, alert.packages) == (True, "environment", UPGRADE)
     tracked.add(11, 12, comparison(1.0), "nightly", WITH_DEP)
-    assert (tracked.regressions(), needs(tracked)) == ([alert], ["environment"])
+    assert (tracked.regressions(), needs(tracked)) == ([alert], ["packages"])
     tracked.add(11, 11, comparison(1.0, packages=UPGRADE), "nightly", WITH_DEP)
     assert tracked.regressions()[0].status == "dismissed"
 
@@ -247,7 +247,7 @@ def test_an_upgrade_without_a_new_commit_is_one_alert_when_the_history_catches_u
     tracked.add(5, 12, comparison(1.0), "anchor", series)
     [alert] = tracked.measure(noisy((3, 3)), start=12, **NEW).regressions()
     assert (alert.id, alert.status, alert.cause) == (first.id, "confirmed", "environment")
-    assert (tracked.record(), needs(tracked)) == ([], [])
+    assert tracked.record() == []
 
 
 def test_new_packages_whose_old_ones_cannot_be_rebuilt_stay_suspected(tracked):

@@ -120,6 +120,6 @@ def test_deciding_an_incident_leaves_its_settled_alerts_alone(tmp_path):
     now = tracked.review()
     statuses = {alert.benchmark: alert.status for alert in now.alerts}
     assert statuses == {"time_x": "dismissed", "time_y": "accepted", "time_z": "dismissed"}
-    assert (now.alerts[0].benchmark, len(now.log(now.alerts[0]).decisions)) == ("time_y", 1)
+    assert (now.alerts[0].benchmark, len(now.entry(now.alerts[0]).decisions)) == ("time_y", 1)
     perfkit.triage("reopen", incident.id, config=tracked.config)
     assert [each.benchmark for each in tracked.regressions() if each.is_open] == ["time_y"]

@@ -3,6 +3,7 @@
 import pytest
 
 from perfkit.tracker.alerts.evidence import add_evidence
+from perfkit.tracker.night.needs import Scope, Why, needs
 from perfkit.tracker.storage.records import Bisection, Comparison
 from tests.support.results import Results, commit, noisy
 
@@ -18,6 +19,8 @@ def investigate(results, alert, verdict, culprit=None, ratio=1.25):
     measured = {"benchmark": alert.benchmark, "ratio": 1.0, "interval": (0.99, 1.01)}
     if verdict == "regression":
         measured |= {"ratio": ratio, "interval": (ratio - 0.05, ratio + 0.05)}
+    if verdict == "inconclusive":
+        measured |= {"interval": (0.8, 1.25)}
     ends = {"good": alert.good, "bad": alert.bad}
     bisection = culprit and Bisection(
         verdict="found", culprit=culprit, candidates=[], confidence=1, why=None, **measured, **ends
@@ -113,11 +116,12 @@ def test_a_suspicion_stays_due_for_a_paired_run_when_the_series_comes_back(
 ):
     results.record()
     results.extend({"time_x": noisy((1, 30))}, start=31).record()
-    [due] = results.review().pending()
-    assert (due.alert.id, due.need, due.alert.is_open) == (spike.id, "comparison", False)
+    [due] = needs(results.review(), [spike.series], Scope())
+    assert (due.alert, due.why, regression(results).is_open) == (spike.id, Why.SUSPICION, False)
     investigate(results, spike, verdict, ratio=2)
     assert regression(results).status == status
-    assert "comparison" not in [each.need for each in results.review().pending()]
+    asked = [(at.good, at.why) for at in needs(results.review(), [spike.series], Scope())]
+    assert (spike.good, Why.SUSPICION) not in asked
 
 
 def test_a_confirmed_spike_stays_and_is_fixed(results, spike):
@@ -149,14 +153,14 @@ def test_a_paired_run_sees_through_an_event(results, verdict, alerts):
     assert [alert.status for alert in results.review().masked] == ["dismissed"] * (1 - alerts)
 
 
-def test_incidents_follow_their_culprits(results):
+def test_an_incident_holds_only_the_alerts_that_were_shown_at_its_commit(results):
     results.extend(dict.fromkeys(("time_a", "time_b", "time_c"), STEP))
     [incident] = results.review().incidents
     first, second, _ = incident.alerts
     investigate(results, first, "regression", culprit="one")
-    [named] = results.review().incidents
-    assert (named.id, named.culprit, named.status) == (incident.id, "one", "confirmed")
-    assert len(named.alerts) == 3
+    named, rest = results.review().incidents
+    assert (named.culprit, named.status, len(named.alerts)) == ("one", "confirmed", 1)
+    assert (rest.id, rest.culprit, len(rest.alerts)) == (incident.id, None, 2)
     investigate(results, second, "regression", culprit="other")
     split = results.review().incidents
     assert {each.culprit for each in split} == {"one", "other", None}

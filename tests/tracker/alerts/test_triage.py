@@ -31,7 +31,7 @@ def test_decisions_outrank_the_evidence_and_are_logged(results):
     for action, status in steps.items():
         [alert] = triage(results, action, target[:6].upper(), note=f"<{action}>", by="ada").alerts
         assert (alert.id, alert.status, alert.note) == (target, status, f"<{action}>")
-    log = results.review().candidates[target].log.decisions
+    log = results.review().entries[target].decisions
     assert [(each.action, each.by) for each in log] == [(action, "ada") for action in steps]
 
 
@@ -86,7 +86,7 @@ def test_no_decision_is_lost_among_threads_and_nightlies(results):
 
     with ThreadPoolExecutor(8) as pool:
         raised = [alert.benchmark for new in pool.map(work, range(24)) for alert in new]
-    assert {each.note for each in results.review().candidates[target].log.decisions} == set(
+    assert {each.note for each in results.review().entries[target].decisions} == set(
         map(str, range(24))
     )
     assert statuses(results) == ["confirmed", "accepted"]

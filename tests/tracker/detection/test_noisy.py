@@ -121,7 +121,7 @@ def test_zero_and_negative_values(before, after, ratio):
     [found] = detect([series([before] * 10 + [after] * 10)])
     [change] = found.changes
     assert (change.bad, change.ratio) == (10, ratio)
-    assert (change.kind == "regression") == (after > before)
+    assert (change.after > change.before) == (after > before)
 
 
 @pytest.mark.filterwarnings("error")
@@ -139,7 +139,7 @@ def test_the_labelled_series(name, least):
     scorer = runpy.run_path(str(outside_data("detection/score.py")))
     rows = scorer["read"](outside_data(f"detection/{name}.jsonl"))
     predictions = {
-        row["id"]: [c.bad for c in found.changes if name == "multi" or c.kind == "regression"]
+        row["id"]: [c.bad for c in found.changes if name == "multi" or c.after > c.before]
         for row, found in zip(rows, detect([series(row["values"]) for row in rows]), strict=True)
     }
     score = scorer["score"](rows, predictions)

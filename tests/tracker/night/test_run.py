@@ -95,8 +95,8 @@ def test_a_paired_run_dismisses_bad_luck_and_confirms_a_real_step(tmp_path, monk
     for value in (100, 101, 100, 99, 100, 100):
         project.commit(counting(value))
     night(project, "main")
-    for _ in range(3):
-        project.commit()
+    for value in (100.01, 100.02, 100.03):
+        project.commit(counting(value))
     monkeypatch.setenv("LUCK", "2")
     unlucky = night(project)
     assert ([each.status for each in unlucky.alerts], unlucky.new_regressions) == (

@@ -9,6 +9,7 @@ from fastapi.testclient import TestClient
 
 import perfkit
 from perfkit.tracker.history.source import Source
+from perfkit.tracker.night.needs import Scope, needs
 from perfkit.tracker.publish import close_night, record_bisection, recorded_night
 from perfkit.tracker.report import site
 from perfkit.web.access import Access
@@ -63,14 +64,15 @@ class Life:
             tracked.results.store() as store,
             recorded_night(tracked.project, store, "box", 60) as night,
         ):
-            for due in tracked.review().pending()[: self.random.randrange(3)]:
+            now = tracked.review()
+            for due in needs(now, now.series, Scope())[: self.random.randrange(3)]:
                 if {due.good, due.bad} <= set(tracked.commits):
                     ends, name = (
                         [*map(tracked.commits.index, (due.good, due.bad))],
-                        due.alert.benchmark,
+                        due.series.benchmark,
                     )
                     run = comparison(self.ratio(name, *ends), name)
-                    tracked.add(*ends, run, "nightly", due.alert.series, alert=due.alert.id)
+                    tracked.add(*ends, run, "nightly", due.series)
             close_night(tracked.project, store, night, tracked.review())
 
     def bisect(self):
@@ -150,7 +152,7 @@ class Life:
             assert all(note in page for note in notes)
         named = {(alert.benchmark, alert.culprit) for alert in found.alerts if alert.culprit}
         assert named == {each for each in self.culprits if each[1] in self.tracked.commits}
-        assert len(now.candidates) >= len(incident_of) == len(found.alerts)
+        assert len(now.entries) >= len(incident_of) == len(found.alerts)
 
 
 @pytest.mark.parametrize(
