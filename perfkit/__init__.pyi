@@ -14,7 +14,9 @@ from .errors import PerfkitError as PerfkitError
 from .lab.study.ablate import Ablation as Ablation
 from .lab.study.ablate import RuleEffect as RuleEffect
 from .lab.study.ablate import ablate as ablate
-from .lab.study.boxes import Survival as Survival
+from .lab.study.ablate_passes import Finding as Finding
+from .lab.study.ablate_passes import WrongOp as WrongOp
+from .lab.study.contender import VariantResult as VariantResult
 from .lab.study.explain import Explanation as Explanation
 from .lab.study.explain import NodeExplanation as NodeExplanation
 from .lab.study.explain import explain as explain
@@ -22,11 +24,11 @@ from .lab.study.export import ExportResult as ExportResult
 from .lab.study.export import export as export
 from .lab.study.profile import NodeProfile as NodeProfile
 from .lab.study.run import RunResult as RunResult
-from .lab.study.run import VariantResult as VariantResult
 from .lab.study.run import run as run
 from .lab.study.tune import tune as tune
 from .lab.study.tuning.result import TimedPlacement as TimedPlacement
 from .lab.study.tuning.result import TuneResult as TuneResult
+from .shipped.boxes import Survival as Survival
 from .tracker.alerts.alert import Alert as Alert
 from .tracker.alerts.alert import Incident as Incident
 from .tracker.doctor.problems import Diagnosis as Diagnosis

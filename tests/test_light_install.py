@@ -94,7 +94,7 @@ def test_from_a_git_url_it_is_small_and_tracks_and_says_how_to_get_the_lab(tmp_p
     for command in [("demo",), tune, *((name, "picodet") for name in ("run", "explain", "ablate"))]:
         assert "`pip install .` in a clone" in refusal(*command)
     run(sys.executable, "-c", "from perfkit import *; import perfkit; help(perfkit); compare")
-    for code in ("from perfkit import run", "import perfkit; perfkit.tune", "import perfkit.bench"):
+    for code in ("from perfkit import run", "import perfkit; perfkit.tune"):
         done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
         assert "`pip install .` in a clone" in done.stderr.splitlines()[-1]
 

@@ -20,7 +20,7 @@ from perfkit.lab.models.model import Model
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import parse_variant
 from perfkit.lab.runtime.executable import Executable
-from perfkit.lab.study.accuracy import relative_error
+from perfkit.shipped.accuracy import relative_error
 from tools.fetch_test_models import MINILM, PICODET, RESNET_WEIGHTS
 
 Outputs = Mapping[str, Array]

@@ -25,7 +25,7 @@ from perfkit.lab.passes.variant import BF16, FP32, Variant
 from perfkit.lab.runtime import onednn
 from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.threads import using_threads
-from perfkit.lab.study.timing import interleaved_seconds
+from perfkit.shipped.timing import interleaved_seconds
 from perfkit.stats.paired import ratio_estimate
 from tools.fetch_test_models import PICODET, fetch_picodet
 from tools.torch_network import before_nms, input_tensors, torch_network

@@ -7,11 +7,17 @@ import typer
 
 from perfkit.cli.model_options import (
     VARIANT_HELP,
+    AsIs,
     EngineName,
+    Input,
     ModelArgument,
     NoFuse,
+    OptionTexts,
     ShapeTexts,
+    WithoutPasses,
+    engines_in_use,
     guard_against_crashes,
+    parse_options,
     print_notes,
 )
 from perfkit.cli.options import Json
@@ -23,7 +29,9 @@ if TYPE_CHECKING:
 
 def explain(
     model: ModelArgument,
-    variant: Annotated[str, typer.Option(metavar="V", help=VARIANT_HELP)] = "bf16",
+    variant: Annotated[
+        str | None, typer.Option(metavar="V", help=f"{VARIANT_HELP}  [default: bf16]")
+    ] = None,
     against: Annotated[
         str | None, typer.Option(metavar="V", help="Show only what differs from this variant.")
     ] = None,
@@ -35,11 +43,15 @@ def explain(
     save_graph: Annotated[
         Path | None, typer.Option(metavar="F.json", help="Write the model as a JSON graph.")
     ] = None,
-    engine: EngineName = "compiled",
+    engine: EngineName = None,
+    input_file: Input = None,
+    as_is: AsIs = False,
+    option: OptionTexts = None,
+    without_pass: WithoutPasses = None,
     as_json: Json = False,
 ) -> None:
     """Show each node's precision, the rule that decided it, and its kernel."""
-    guard_against_crashes([engine])
+    guard_against_crashes(engines_in_use(model, [engine], as_is=as_is or option or without_pass))
     from perfkit.lab.models.shapes import parse_shapes
     from perfkit.lab.study.explain import explain as explain_model
 
@@ -52,6 +64,10 @@ def explain(
         svg=svg,
         save_graph=save_graph,
         engine=engine,
+        input=input_file,
+        as_is=as_is,
+        options=parse_options(option),
+        without_passes=without_pass or (),
     )
     print_notes(result.notes)
     if as_json:
@@ -59,12 +75,14 @@ def explain(
         return
     for means in result.means:
         say(f"On {result.engine}, {means}.")
+    show = _print_kernels if result.as_is else _print_nodes
     if result.against is None:
-        _print_nodes(f"{result.model} in {result.variant}", result.nodes)
+        where = f" on {result.engine} {result.engine_version}" * result.as_is
+        show(f"{result.model} in {result.variant}{where}", result.nodes)
         say(", ".join(f"{count} {op}" for op, count in result.op_counts.items()))
     elif result.nodes or result.against_nodes:
-        _print_nodes(f"Only in {result.variant}", result.nodes)
-        _print_nodes(f"Only in {result.against}", result.against_nodes)
+        show(f"Only in {result.variant}", result.nodes)
+        show(f"Only in {result.against}", result.against_nodes)
     else:
         say(f"{result.variant} and {result.against} give {result.model} the same graph.")
 
@@ -75,6 +93,14 @@ def _print_nodes(title: str, nodes: "tuple[NodeExplanation, ...]") -> None:
         print_table(
             ["node", "op", "precision", "ran as", "kernel", "rule", "reason"], map(_row, nodes)
         )
+    say()
+
+
+def _print_kernels(title: str, nodes: "tuple[NodeExplanation, ...]") -> None:
+    say(f"{title}: {len(nodes)} kernel(s)")
+    if nodes:
+        rows = ([node.name, node.op, node.precision, node.kernel] for node in nodes)
+        print_table(["node", "op", "ran as", "kernel"], rows)
     say()
 
 

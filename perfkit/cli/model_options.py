@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,12 +22,17 @@ ModelArgument = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="A built-in name such as picodet, an .onnx file, a .json graph, or module:callable.",
+        help="A built-in name such as picodet; an .onnx, .pdmodel, .json or .xml file; or "
+        "module:callable.",
     ),
 ]
 Input = Annotated[
-    Path | None,
-    typer.Option("--input", metavar="FILE", help="An image, .npy or .npz.  [default: seeded data]"),
+    list[Path] | None,
+    typer.Option(
+        "--input",
+        metavar="FILE",
+        help="An image, .npy or .npz, or a folder of them. Repeatable.  [default: seeded data]",
+    ),
 ]
 ShapeTexts = Annotated[
     list[str] | None,
@@ -36,10 +41,48 @@ ShapeTexts = Annotated[
 Threads = Annotated[int, typer.Option("--threads", metavar="N", help="Threads for the kernels.")]
 NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Skip the fusions.")]
 
-ENGINE_HELP = "compiled, onednn, paddle or openvino."
-EngineName = Annotated[str, typer.Option("--engine", metavar="NAME", help=ENGINE_HELP)]
+AsIs = Annotated[
+    bool, typer.Option("--as-is", help="Let the engine load and place the file itself.")
+]
+OptionTexts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--option", metavar="NAME=VALUE", help="One of the engine's own settings. Repeatable."
+    ),
+]
+WithoutPasses = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--without-pass", metavar="NAME", help="Turn off one of the engine's passes. Repeatable."
+    ),
+]
+
+ENGINE_HELP = "compiled, onednn, paddle, openvino, onnxruntime, torch or inductor."
+USUAL_ENGINE = "[default: compiled, or the file's own engine for a model that runs as it is]"
+EngineName = Annotated[
+    str | None, typer.Option("--engine", metavar="NAME", help=f"{ENGINE_HELP}  {USUAL_ENGINE}")
+]
 
 _OWN_ENGINES = ("compiled", "onednn")
+
+
+def parse_options(texts: Iterable[str] | None) -> dict[str, str]:
+    options = {}
+    for text in texts or ():
+        name, separator, value = (part.strip() for part in text.partition("="))
+        if not (name and separator):
+            raise PerfkitError(f"cannot read the option {text!r}; write NAME=VALUE")
+        options[name] = value
+    return options
+
+
+def engines_in_use(model: str, named: Sequence[str | None], *, as_is: object) -> list[str]:
+    from perfkit.shipped.choice import USUAL_ENGINES, is_as_is
+    from perfkit.shipped.sources import format_of
+
+    if any(named) or not is_as_is(model, None, asked=bool(as_is)):
+        return list(filter(None, named))
+    return [USUAL_ENGINES[kind]] if (kind := format_of(model)) else []
 
 
 def guard_against_crashes(engines: Iterable[str]) -> None:

@@ -1,6 +1,7 @@
 """perfkit run"""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,14 +9,20 @@ import typer
 
 from perfkit.cli.model_options import (
     ENGINE_HELP,
+    USUAL_ENGINE,
     VARIANT_HELP,
+    AsIs,
     Input,
     ModelArgument,
     NoFuse,
+    OptionTexts,
     ShapeTexts,
     Threads,
+    WithoutPasses,
+    engines_in_use,
     guard_against_crashes,
     milliseconds,
+    parse_options,
     print_notes,
     say_setting,
 )
@@ -23,8 +30,10 @@ from perfkit.cli.options import Json
 from perfkit.cli.output import print_json, print_table, say, warn
 
 if TYPE_CHECKING:
+    from perfkit.lab.study.contender import VariantResult
     from perfkit.lab.study.profile import NodeProfile
     from perfkit.lab.study.run import RunResult
+    from perfkit.shipped.boxes import Survival
 
 _TOP = 8
 
@@ -50,19 +59,39 @@ def run(
     ] = None,
     engine: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help=f"{ENGINE_HELP} Repeatable.  [default: compiled]"),
+        typer.Option(metavar="NAME", help=f"{ENGINE_HELP} Repeatable.  {USUAL_ENGINE}"),
+    ] = None,
+    as_is: AsIs = False,
+    option: OptionTexts = None,
+    without_pass: WithoutPasses = None,
+    scores: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OUTPUT",
+            help="An output that feeds an NMS outside the model; * matches anything. Repeatable.",
+        ),
+    ] = None,
+    score_threshold: Annotated[
+        float | None,
+        typer.Option(metavar="T", help="The score that a candidate for that NMS must pass."),
+    ] = None,
+    calls: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Time at least this many inferences of each variant."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Time a model in several variants, and measure their error."""
-    engines = ",".join(engine or ["compiled"]).split(",")
-    guard_against_crashes(engines)
+    engines = ",".join(engine).split(",") if engine else None
+    guard_against_crashes(
+        engines_in_use(model, engines or (), as_is=as_is or option or without_pass)
+    )
     from perfkit.lab.models.shapes import parse_shapes
     from perfkit.lab.study.run import run as run_model
 
     result = run_model(
         model,
-        variants=variant or ("fp32", "bf16"),
+        variants=variant or None,
         input=input_file,
         shapes=parse_shapes(shape or []),
         threads=threads,
@@ -70,6 +99,12 @@ def run(
         profile=profile,
         save_outputs=save_outputs,
         engines=engines,
+        as_is=as_is,
+        options=parse_options(option),
+        without_passes=without_pass or (),
+        scores=scores,
+        score_threshold=score_threshold,
+        calls=calls,
     )
     print_notes(result.notes)
     if with_nan := [each.name for each in result.variants if each.has_nan]:
@@ -78,6 +113,7 @@ def run(
         print_json(result)
         return
     _print_variants(result)
+    _print_service(result)
     for each in result.variants:
         if each.profile:
             _print_profile(each.name + f" on {each.engine}" * bool(engine), each.profile)
@@ -86,27 +122,62 @@ def run(
 def _print_variants(result: "RunResult") -> None:
     engines = {each.engine: each.engine_version for each in result.variants}
     say_setting(result, engines)
-    by_engine = set(engines) != {"compiled"}
-    figures = ["ms", "95% interval", "ratio", "error", "bf16 ops"]
-    figures += ["ran in bf16"] * by_engine + ["conversions"]
-    if result.variants[0].boxes:
-        figures += ["NMS candidates", "fp32's boxes kept"]
-    rows = []
-    for each in result.variants:
-        row = [each.engine] * by_engine + [each.name, milliseconds(each.median)]
-        row += [
-            "–".join(map(milliseconds, each.interval)),
-            f"{each.ratio:.2f}",
-            f"{each.error:.1e}",
-        ]
-        row += [str(each.bf16_ops), *[str(each.ran_in_bf16)] * by_engine, str(each.conversions)]
-        if each.boxes:
-            row += [str(each.nms_candidates), f"{each.boxes.survived} of {each.boxes.total}"]
-        rows.append(row)
-    print_table(["engine"] * by_engine + ["variant", *figures], rows, numeric=figures)
+    columns: dict[str, Callable[[VariantResult], object]] = {
+        "ms": lambda each: milliseconds(each.median),
+        "95% interval": lambda each: "–".join(map(milliseconds, each.interval)),
+        "ratio": lambda each: f"{each.ratio:.2f}",
+        "error": lambda each: f"{each.error:.1e}" + " WRONG" * each.wrong,
+        "bf16 ops": lambda each: None if each.as_is else each.bf16_ops,
+        "ran in bf16": lambda each: each.ran_in_bf16 if _by_engine(result) else None,
+        "conversions": lambda each: each.conversions,
+        "NMS candidates": lambda each: each.nms_candidates,
+        "boxes": lambda each: each.boxes_kept,
+        "fp32's boxes kept": lambda each: _share(each.boxes),
+        "same top-1": lambda each: _share(each.top1),
+    }
+    _print_columns(result, columns)
     for each in result.variants:
         if each.means:
             say(f"{each.name} on {each.engine}: {', and '.join(each.means)}.")
+
+
+def _print_service(result: "RunResult") -> None:
+    from perfkit.shipped.timing import CALLS_FOR_P99
+
+    say()
+    columns: dict[str, Callable[[VariantResult], object]] = {
+        "loading, ms": lambda each: milliseconds(each.loading),
+        "first inference, ms": lambda each: milliseconds(each.first_inference),
+        "p99, ms": lambda each: milliseconds(each.p99),
+        "samples/s": lambda each: f"{each.throughput:,.1f}",
+    }
+    _print_columns(result, columns)
+    if (calls := result.variants[0].calls) < CALLS_FOR_P99:
+        say(f"p99 is only the slowest of {calls} calls; for a true one, pass --calls 100 or more.")
+
+
+def _print_columns(
+    result: "RunResult", columns: "dict[str, Callable[[VariantResult], object]]"
+) -> None:
+    """A column that no variant has a figure for is left out."""
+    names = {"engine": [each.engine for each in result.variants]} if _by_engine(result) else {}
+    names["variant"] = [each.name for each in result.variants]
+    cells = {title: list(map(cell, result.variants)) for title, cell in columns.items()}
+    figures = {
+        title: ["" if cell is None else str(cell) for cell in column]
+        for title, column in cells.items()
+        if any(cell is not None for cell in column)
+    }
+    rows = zip(*names.values(), *figures.values(), strict=True)
+    print_table([*names, *figures], rows, numeric=figures)
+
+
+def _by_engine(result: "RunResult") -> bool:
+    return any(each.engine != "compiled" for each in result.variants)
+
+
+def _share(survival: "Survival | None") -> str | None:
+    return f"{survival.survived} of {survival.total}" if survival else None
 
 
 def _print_profile(variant: str, nodes: "tuple[NodeProfile, ...]") -> None:
@@ -114,7 +185,7 @@ def _print_profile(variant: str, nodes: "tuple[NodeProfile, ...]") -> None:
     seconds = dict.fromkeys(counts, 0.0)
     for node in nodes:
         seconds[node.op, node.precision] += node.seconds
-    total = sum(seconds.values())
+    total = sum(seconds.values()) or 1.0
     say(f"\n{variant}: time per op")
     print_table(
         ["op", "precision", "nodes", "ms", "share"],

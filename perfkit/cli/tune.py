@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfkit.cli.model_options import (
-    EngineName,
     ModelArgument,
     ShapeTexts,
     Threads,
@@ -46,7 +45,9 @@ def tune(
             metavar="F", help="Time against error, as .svg, .png or .pdf.  [default: F.json.svg]"
         ),
     ] = None,
-    engine: EngineName = "compiled",
+    engine: Annotated[
+        str, typer.Option(metavar="NAME", help="compiled, onednn or openvino.")
+    ] = "compiled",
     as_json: Json = False,
 ) -> None:
     """Find the fastest placement on this CPU within an error budget."""

@@ -22,7 +22,8 @@ from perfkit.lab.runtime import onednn
 from perfkit.lab.runtime.reference import run_reference
 from perfkit.lab.runtime.tensors import to_array
 from perfkit.lab.runtime.threads import using_threads
-from perfkit.lab.study.accuracy import Reference, relative_error
+from perfkit.lab.study.accuracy import Reference
+from perfkit.shipped.accuracy import relative_error
 from perfkit.stats.alternation import alternate
 from perfkit.stats.paired import ratio_estimate
 from tools.fetch_test_models import PICODET, fetch_picodet

@@ -9,13 +9,13 @@ import onnxruntime
 import torch
 
 from perfkit.lab.engines import openvino
-from perfkit.lab.engines._libraries import captured_output
 from perfkit.lab.engines.paddle import predictor
 from perfkit.lab.exporters.onnx_model import to_onnx
 from perfkit.lab.ir.graph import Graph
 from perfkit.lab.models.model import Model
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.variant import FP32
+from perfkit.shipped.libraries import captured_output
 from tools.torch_network import before_nms, input_tensors, torch_network
 
 # One inference, and the graph whose outputs it returns, in order.

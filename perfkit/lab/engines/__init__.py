@@ -16,6 +16,7 @@ from perfkit.lab.models.model import Model
 from perfkit.lab.passes.conversions import CONVERSION_OPS
 from perfkit.lab.passes.rewrite import Rewrite
 from perfkit.lab.passes.variant import Variant
+from perfkit.shipped.choice import AS_IS_ENGINES, canonical
 
 DEFAULT_ENGINE = "compiled"
 # `widened` is fp32 arithmetic on bf16 values.
@@ -186,11 +187,22 @@ def engine_names() -> list[str]:
 
 def known_engine(name: str) -> str:
     """Return the engine's name in its canonical spelling, without loading the engine."""
-    if (canonical := name.strip().lower()) not in engine_names():
-        raise UnknownEngine(f"unknown engine {name!r}; use one of: {', '.join(engine_names())}")
-    return canonical
+    if canonical(name) not in engine_names():
+        known = ", ".join([*engine_names(), *AS_IS_ENGINES])
+        raise UnknownEngine(f"unknown engine {name!r}; use one of: {known}")
+    return canonical(name)
+
+
+def any_engine(name: str) -> str:
+    """As `known_engine`, but the name may be that of an engine that only loads a model as it is."""
+    return canonical(name) if canonical(name) in AS_IS_ENGINES else known_engine(name)
 
 
 def load_engine(name: str) -> Engine:
+    if canonical(name) in AS_IS_ENGINES:
+        raise PerfkitError(
+            f"{canonical(name)} places a model itself, and takes no placement of perfkit's; "
+            "use the openvino or the onednn engine"
+        )
     engine: Engine = import_module(f"{__name__}.{known_engine(name)}").ENGINE
     return engine

@@ -1,6 +1,5 @@
 """perfkit's placement, run by the oneDNN primitives that torch offers, and by torch elsewhere."""
 
-import os
 import re
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -11,7 +10,6 @@ import torch
 
 from perfkit.errors import PerfkitError
 from perfkit.lab.engines import Engine, Execution, Program, slow_bf16_caveat
-from perfkit.lab.engines._libraries import captured_output
 from perfkit.lab.engines._lowered import LoweredProgram
 from perfkit.lab.models.model import Model
 from perfkit.lab.passes.pipeline import apply_variant
@@ -20,9 +18,8 @@ from perfkit.lab.passes.variant import Variant
 from perfkit.lab.runtime import onednn
 from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.primitives import choose_primitive
-
-# A line of oneDNN's log: the primitive, its implementation, and the type of its first source.
-_EXECUTED = re.compile(r",exec,cpu,(?!reorder)(\w+),([^,]+),[^,]*,(?:src|data)[_:](\w+?):")
+from perfkit.shipped import onednn_log
+from perfkit.shipped.libraries import captured_output
 
 
 class OnednnProgram(LoweredProgram):
@@ -31,20 +28,17 @@ class OnednnProgram(LoweredProgram):
         """Kernels and precisions are those that oneDNN itself logs in one run."""
         executions = dict(super().executions)
         # Leaving torch's context turns the log off, which must not happen to one that a user set.
-        is_logging = any(
-            os.environ.get(f"{name}_VERBOSE", "0") != "0" for name in ("ONEDNN", "DNNL")
-        )
         verbose = torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON)
-        with captured_output() as read, nullcontext() if is_logging else verbose:
+        with captured_output() as read, nullcontext() if onednn_log.is_on() else verbose:
             logs: list[str] = []
             self._executable.probe(self.model.inputs, lambda *_: logs.append(read()))
         for node, log in zip(self.graph.nodes, logs, strict=True):
-            if found := _EXECUTED.search(log):
-                primitive, implementation, dtype = found.groups()
+            for primitive in onednn_log.primitives(log)[:1]:
+                dtype = primitive.dtype
                 is_widened = node.precision == "bf16" and dtype != "bf16"
                 executions[node.name] = replace(
                     executions[node.name],
-                    kernel=f"onednn {primitive} {implementation}" + ", widened" * is_widened,
+                    kernel=str(primitive) + ", widened" * is_widened,
                     ran_as="widened" if is_widened else "bf16" if dtype == "bf16" else "fp32",
                 )
         return executions

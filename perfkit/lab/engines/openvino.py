@@ -1,12 +1,10 @@
 """perfkit's placement, written with explicit conversions and run by OpenVINO's CPU plugin."""
 
 import math
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,7 +20,6 @@ from perfkit.lab.engines import (
     slow_bf16_caveat,
 )
 from perfkit.lab.engines._external import ExternalProgram, exposing, exposing_nms
-from perfkit.lab.engines._libraries import calling, import_extra
 from perfkit.lab.exporters.onnx_model import to_onnx
 from perfkit.lab.ir.graph import Array, Graph, Node
 from perfkit.lab.models.loader import load_model
@@ -32,41 +29,34 @@ from perfkit.lab.passes.fusion import fused_ops
 from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.rewrite import Rewrite
 from perfkit.lab.passes.variant import BF16, Rule, Variant
+from perfkit.shipped.engines.openvino import (
+    CONVERTING_LAYERS,
+    core,
+    library,
+    on_threads,
+    running_layers,
+)
+from perfkit.shipped.libraries import calling
 
 # Under the bf16 hint OpenVINO ignores the conversions, and places every node by its own rules.
 SETTINGS = {"INFERENCE_PRECISION_HINT": "f32"}
-_IDLE_LAYERS = ("Const", "Input", "Output")
-_CONVERTING_LAYERS = ("Convert", "Reorder")
 # Where one of our nodes takes several layers, it is reported by one of these.
 _MAIN_LAYERS = ("Convolution", "Deconvolution", "FullyConnected", "MatMul", "NonMax", "MVN")
 _LAYER_OPS = ("conv2d", "conv2d_transpose", "conv3d", "linear", "matmul")
 _RAN_AS: dict[str | None, RanAs] = {"f32": "fp32", "bf16": "bf16"}
 
 
-@cache
-def library() -> ModuleType:
-    # OpenVINO reports its use on import, unless its telemetry package fails to load.
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-    return import_extra("openvino", "openvino")
-
-
-@cache
-def _core() -> Any:
-    return library().Core()
-
-
 def _read(graph: Graph) -> tuple[Any, dict[str, str]]:
     """Return OpenVINO's model of a placed graph, and the node that makes each of its tensors."""
-    core, written = _core(), to_onnx(graph, "OpenVINO")
+    written = to_onnx(graph, "OpenVINO")
     with calling("OpenVINO", "read the model"):
-        return core.read_model(written.proto.SerializeToString()), written.owners
+        return core().read_model(written.proto.SerializeToString()), written.owners
 
 
-def save_ir(graph: Graph, path: Path) -> None:
-    """Write a placed graph as OpenVINO's IR: the `.xml` at `path`, and a `.bin` beside it."""
-    model, _ = _read(graph)
+def save_ir(onnx_model: bytes, path: Path) -> None:
+    """Write an ONNX model as OpenVINO's IR: the `.xml` at `path`, and a `.bin` beside it."""
     with calling("OpenVINO", "write the model"):
-        library().save_model(model, str(path), compress_to_fp16=False)
+        library().save_model(core().read_model(onnx_model), str(path), compress_to_fp16=False)
 
 
 class _CompiledModel:
@@ -76,10 +66,9 @@ class _CompiledModel:
         self._graph = graph
         model, tensor_owners = _read(graph)
         self.owners = _name_ops(model, tensor_owners)
-        # Pinning would outlast an inference, and tie every other engine to one core.
-        settings |= SETTINGS | {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+        settings |= SETTINGS | on_threads(threads)
         with calling("OpenVINO", "compile the model"):
-            self._compiled = _core().compile_model(model, "CPU", settings)
+            self._compiled = core().compile_model(model, "CPU", settings)
             self.request = self._compiled.create_infer_request()
 
     def bind(self, inputs: Inputs) -> Callable[[], object]:
@@ -93,17 +82,7 @@ class _CompiledModel:
         return dict(zip(self._graph.outputs.values(), results, strict=True))
 
     def layers(self) -> list[tuple[Any, dict[str, str]]]:
-        """List each layer that runs in an inference, with OpenVINO's runtime information on it."""
-        layers = []
-        varying: set[str] = set()
-        for op in self._compiled.get_runtime_model().get_ordered_ops():
-            facts = {name: value.astype(str) for name, value in op.get_rt_info().items()}
-            sources = (source.get_node().get_friendly_name() for source in op.input_values())
-            if facts["layerType"] == "Input" or not varying.isdisjoint(sources):
-                varying.add(op.get_friendly_name())
-                if facts["layerType"] not in _IDLE_LAYERS:
-                    layers.append((op, facts))
-        return layers
+        return running_layers(self._compiled)
 
     def _infer(self, request: Any, inputs: Inputs) -> Any:
         types = self._graph.types
@@ -165,7 +144,7 @@ class OpenvinoProgram(ExternalProgram):
         sources = (
             (op.input_value(0), op.get_output_element_type(0))
             for op, facts in self._compiled.layers()
-            if facts["layerType"] in _CONVERTING_LAYERS
+            if facts["layerType"] in CONVERTING_LAYERS
         )
         return [
             math.prod(source.get_partial_shape().get_min_shape()) * source.get_element_type().size

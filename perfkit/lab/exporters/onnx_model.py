@@ -1,7 +1,7 @@
 """A placed graph as an ONNX model. A bf16 node has bfloat16 operands, and conversions are Casts."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
 
@@ -38,14 +38,17 @@ class OnnxModel:
     owners: dict[str, str]
 
 
-def to_onnx(graph: Graph, target: str = "ONNX") -> OnnxModel:
-    """Inputs and outputs keep their names. `target` names the format or engine in a refusal."""
+def to_onnx(graph: Graph, target: str = "ONNX", taken: Iterable[str] = ()) -> OnnxModel:
+    """Inputs and outputs keep their names. `target` names the format or engine in a refusal.
+
+    No other value or node gets a name that is `taken`.
+    """
     source = decompose(graph, _EXPANSIONS)
     graph = source.graph
     refuse_unsupported(unsupported_ops(graph, _OPS), target)
     if sum(array.nbytes for array in graph.weights.values()) > _MOST_WEIGHT_BYTES:
         raise PerfkitError(f"{target} takes at most 2 GiB of weights; use a smaller model")
-    writer, owners = _OnnxWriter(graph), {}
+    writer, owners = _OnnxWriter(graph, taken), {}
     for node in graph.nodes:
         first = len(writer.nodes)
         writer.write(node)
@@ -57,12 +60,29 @@ def to_onnx(graph: Graph, target: str = "ONNX") -> OnnxModel:
     return OnnxModel(writer.finish(), owners)
 
 
+def followed_by(graph: Graph, rest: onnx.ModelProto, target: str) -> onnx.ModelProto:
+    """Write the graph, and then a model of the same opset that reads its inputs and outputs."""
+    later, read = rest.graph, {value.name for value in rest.graph.input}
+    needed = replace(graph, outputs={n: v for n, v in graph.outputs.items() if n in read}).pruned()
+    taken = [name for node in later.node for name in (node.name, *node.input, *node.output)]
+    model = to_onnx(needed, target, taken).proto
+    model.graph.input.extend(
+        v for v in later.input if v.name not in (*graph.inputs, *graph.outputs)
+    )
+    model.graph.ClearField("output")
+    for field in ("node", "initializer", "output"):
+        getattr(model.graph, field).extend(getattr(later, field))
+    model.opset_import.extend(each for each in rest.opset_import if each.domain)
+    model.functions.extend(rest.functions)
+    return model
+
+
 class _OnnxWriter:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, taken: Iterable[str]) -> None:
         self.graph = graph
         self.nodes: list[onnx.NodeProto] = []
         self._initializers: list[onnx.TensorProto] = []
-        self._names = Names([*graph.inputs, *graph.outputs])
+        self._names = Names([*graph.inputs, *graph.outputs, *taken])
         self._stem = ""
         self._written: dict[str, str] = {}
         for name in graph.inputs:
@@ -358,7 +378,8 @@ def _nms_of_one_image(writer: _OnnxWriter, node: Node, boxes: str, scores: str) 
     emit, constant, attrs = writer.emit, writer.constant, node.attrs
     keep, points = attrs["keep"], writer.graph.types[node.inputs[0]].shape[1]
     limits = (constant([attrs[name]], "float32") for name in ("iou_threshold", "score_threshold"))
-    picked = emit("NonMaxSuppression", boxes, scores, constant([keep]), *limits)
+    most = attrs["per_class"] or keep
+    picked = emit("NonMaxSuppression", boxes, scores, constant([most]), *limits)
     label, point = (emit("Gather", picked, constant(column), axis=1) for column in (1, 2))
     first, second, lowest = constant([0]), constant([1]), constant(-np.inf, "float32")
     score = emit("GatherND", scores, picked)

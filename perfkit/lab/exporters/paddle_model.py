@@ -7,7 +7,6 @@ none of Paddle's Python front end, whose static mode is a setting of the whole p
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -26,11 +25,8 @@ from perfkit.lab.exporters.decomposition import (
 from perfkit.lab.ir.graph import Graph, Node
 from perfkit.lab.ir.inference import image_sizes
 from perfkit.lab.ir.tensor_type import TensorType
+from perfkit.shipped.paddle_file import DTYPES, FEED, FETCH, TENSOR, protobuf, tensor_of
 
-# The numbers of Paddle's `VarType.Type`.
-_DTYPES = {"bool": 0, "int16": 1, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "float64": 6}
-_DTYPES |= {"uint8": 20, "int8": 21, "bfloat16": 22}
-_TENSOR, _FEED, _FETCH = 7, 9, 10
 _FLOAT_LIMIT = float(np.finfo(np.float32).max)
 
 
@@ -67,9 +63,9 @@ def to_paddle(graph: Graph, *, upsample_by_gathers: bool = False) -> PaddleModel
     )
     # Users' names could clash with Paddle's own, or break the text of its IR dump.
     variables = {value: f"v{index:06}" for index, value in enumerate(graph.types)}
-    writer = _ProgramWriter(import_module("paddle.base.proto.framework_pb2"))
-    writer.declare("feed", _FEED, persistable=True)
-    writer.declare("fetch", _FETCH, persistable=True)
+    writer = _ProgramWriter(protobuf())
+    writer.declare("feed", FEED, persistable=True)
+    writer.declare("fetch", FETCH, persistable=True)
     for value, name in variables.items():
         writer.declare(name, graph.types[value], persistable=value in graph.weights)
     for column, value in enumerate(graph.inputs):
@@ -106,10 +102,8 @@ class _ProgramWriter:
         if isinstance(kind, int):
             variable.type.type = kind
             return
-        variable.type.type, variable.is_parameter = _TENSOR, persistable
-        # The field was `lod_tensor` before it was `dense_tensor`; its number stayed.
-        holder = getattr(variable.type, variable.type.DESCRIPTOR.fields_by_number[3].name)
-        holder.tensor.CopyFrom(self._described(kind))
+        variable.type.type, variable.is_parameter = TENSOR, persistable
+        tensor_of(variable).CopyFrom(self._described(kind))
 
     def append(self, op: _OpDesc, inputs: list[str], outputs: list[str]) -> None:
         written = self._block.ops.add(type=op.type)
@@ -135,7 +129,7 @@ class _ProgramWriter:
         return struct.pack("<IQIi", 0, 0, 0, len(header)) + header + data
 
     def _described(self, kind: TensorType) -> Any:
-        return self._protobuf.VarType.TensorDesc(data_type=_DTYPES[kind.dtype], dims=kind.shape)
+        return self._protobuf.VarType.TensorDesc(data_type=DTYPES[kind.dtype], dims=kind.shape)
 
 
 # By an attribute's numpy kind and rank: Paddle's `AttrType`, and the field that holds it.
@@ -158,6 +152,8 @@ def _unsupported_cases(graph: Graph) -> set[str]:
             found.add("ops after multiclass_nms")
         if node.op == "max_pool2d" and attrs["dilation"] != (1, 1):
             found.add("max_pool2d with a dilation")
+        if node.op == "conv2d_transpose" and min(attrs["crop"]) < 0:
+            found.add("conv2d_transpose that extends its result")
         if node.op == "slice" and set(attrs["steps"] or ()) - {1}:
             found.add("slice with a step")
     return found
@@ -171,6 +167,13 @@ def _conv_and_bias(graph: Decomposer, node: Node) -> str | None:
     shape = (1, -1, 1, 1) if node.attrs["data_format"] == "NCHW" else (1, 1, 1, -1)
     y = graph.add("conv2d", x, weight, **node.attrs)
     return graph.add("add", y, graph.reshaped(bias, *shape))
+
+
+def _transposed_conv_and_bias(graph: Decomposer, node: Node) -> str | None:
+    if len(node.inputs) != 3:
+        return None
+    y = graph.add(node.op, *node.inputs[:2], **node.attrs)
+    return graph.add("add", y, graph.reshaped(node.inputs[2], 1, -1, 1, 1))
 
 
 def _as_gathers(graph: Decomposer, node: Node) -> str:
@@ -210,6 +213,7 @@ _EXPANSIONS: dict[str, Expansion] = {
     **dict.fromkeys(("add", "subtract", "multiply", "divide"), _with_full_rank),
     "gather": _with_flat_indices,
     "conv2d": _conv_and_bias,
+    "conv2d_transpose": _transposed_conv_and_bias,
     "swish": lambda graph, node: None if node.attrs["beta"] == 1 else swish_as_product(graph, node),
 }
 
@@ -223,13 +227,15 @@ def _conv2d(node: Node, graph: Graph) -> _OpDesc:
     attrs = node.attrs
     written = {
         "strides": list(attrs["stride"]),
-        "paddings": _paddings(attrs["padding"]),
+        "paddings": _paddings(attrs["padding" if node.op == "conv2d" else "crop"]),
         "dilations": list(attrs["dilation"]),
         "groups": attrs["groups"],
         "padding_algorithm": "EXPLICIT",
-        "data_format": attrs["data_format"],
+        "data_format": attrs.get("data_format", "NCHW"),
     }
-    return _OpDesc("conv2d", written, "Input Filter", "Output")
+    if node.op == "conv2d_transpose":
+        written |= dict.fromkeys(("output_padding", "output_size"), np.empty(0, int))
+    return _OpDesc(node.op, written, "Input Filter", "Output")
 
 
 def _pool2d(node: Node, graph: Graph) -> _OpDesc:
@@ -298,7 +304,7 @@ def _clip(node: Node, graph: Graph) -> _OpDesc:
 
 
 def _cast(node: Node, graph: Graph) -> _OpDesc:
-    source, target = (_DTYPES.get(graph.types[v].dtype, 0) for v in node.inputs + node.outputs)
+    source, target = (DTYPES.get(graph.types[v].dtype, 0) for v in node.inputs + node.outputs)
     return _OpDesc("cast", {"in_dtype": source, "out_dtype": target})
 
 
@@ -307,7 +313,7 @@ def _nms(node: Node, graph: Graph) -> _OpDesc:
         "score_threshold": float(node.attrs["score_threshold"]),
         "nms_threshold": float(node.attrs["iou_threshold"]),
         "nms_top_k": node.attrs["top_k"],
-        "keep_top_k": node.attrs["keep"],
+        "keep_top_k": -1 if node.attrs["per_class"] else node.attrs["keep"],
         "background_label": -1,
         "normalized": True,
         "nms_eta": 1.0,
@@ -366,6 +372,7 @@ _OPS: dict[str, Callable[[Node, Graph], _OpDesc]] = {
         "split", {"sections": list(node.attrs["sections"]), "num": 0, **_axis(node, graph)}
     ),
     "conv2d": _conv2d,
+    "conv2d_transpose": _conv2d,
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
     "nearest_interp": _nearest_interp,

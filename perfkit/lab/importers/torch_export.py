@@ -1,15 +1,15 @@
 """Imports `module:callable`, which returns a torch module and its example inputs."""
 
 from perfkit.errors import PerfkitError
-from perfkit.lab.importers.from_torch.examples import Examples
 from perfkit.lab.importers.from_torch.exporting import export
 from perfkit.lab.importers.from_torch.translation import translate
-from perfkit.lab.importers.from_torch.user_code import call_factory, user_code
 from perfkit.lab.importers.idioms import recognise_idioms
 from perfkit.lab.ir.graph import Array, Graph
 from perfkit.lab.ir.spec import InvalidOp
 from perfkit.lab.ir.tensor_type import Shapes
 from perfkit.lab.runtime.tensors import to_array
+from perfkit.shipped.torch_modules.examples import Examples
+from perfkit.shipped.torch_modules.user_code import call_factory, user_code
 
 
 def load_callable(spec: str, shapes: Shapes) -> tuple[Graph, dict[str, Array]]:

@@ -11,8 +11,8 @@ from perfkit.lab.ir.graph import Array, Graph, GraphError, Node
 from perfkit.lab.ir.names import Names
 from perfkit.lab.ir.spec import InvalidOp, require, spec_of
 from perfkit.lab.ir.tensor_type import DTYPES, DType, TensorType
+from perfkit.shipped.arrays import MAX_TENSOR_BYTES
 
-MAX_TENSOR_BYTES = 4 * 2**30
 MAX_RANK = 16
 
 

@@ -2,10 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from perfkit.lab.ir.graph import Array, Graph
+from perfkit.shipped.inputs import seeded
+
+if TYPE_CHECKING:
+    from perfkit.lab.importers.from_onnx.post_processing import PostProcessing
 
 # Ops through which an input can reach a look-up table and still be its index.
 _PASSING_OPS = ("reshape", "squeeze", "transpose", "slice", "cast")
@@ -15,29 +20,18 @@ _PASSING_OPS = ("reshape", "squeeze", "transpose", "slice", "cast")
 class Model:
     graph: Graph
     inputs: Mapping[str, Array]
+    post_processing: "PostProcessing | None" = None
+    """What turns the graph's outputs into those of an ONNX detector."""
 
 
 def with_seeded_inputs(graph: Graph) -> Model:
     rng = np.random.default_rng(0)
-    return Model(graph, {name: _seeded(name, graph, rng) for name in graph.inputs})
-
-
-def _seeded(name: str, graph: Graph, rng: np.random.Generator) -> Array:
-    kind = graph.types[name]
-    values: Array
-    if "mask" in name.lower() and not kind.is_complex:
-        return np.ones(kind.shape, kind.array_dtype)
-    if kind.is_float or kind.is_complex:
-        values = rng.standard_normal(kind.shape, np.float32)
-        if kind.is_complex:
-            values = values + 1j * rng.standard_normal(kind.shape, np.float32)
-    elif kind.dtype == "bool":
-        values = rng.integers(0, 2, kind.shape)
-    elif rows := _table_rows(name, graph):
-        values = rng.integers(0, min(rows, np.iinfo(kind.dtype).max), kind.shape)
-    else:
-        values = rng.integers(1, 256 if kind.dtype == "uint8" else 10, kind.shape)
-    return np.asarray(values, kind.array_dtype)
+    kinds = {name: graph.types[name] for name in graph.inputs}
+    inputs = {
+        name: seeded(name, kind.shape, kind.array_dtype, rng, _table_rows(name, graph))
+        for name, kind in kinds.items()
+    }
+    return Model(graph, inputs)
 
 
 def _table_rows(value: str, graph: Graph) -> int | None:

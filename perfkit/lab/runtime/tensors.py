@@ -6,6 +6,7 @@ from torch import Tensor
 
 from perfkit.lab.ir.graph import Array
 from perfkit.lab.ir.tensor_type import DType
+from perfkit.shipped.torch_modules.nesting import to_array as to_array
 
 
 def torch_dtype(dtype: DType) -> torch.dtype:
@@ -19,11 +20,6 @@ def to_tensor(array: Array, dtype: DType) -> Tensor:
     if not shareable or any(stride < 0 for stride in array.strides):
         array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
     return torch.from_numpy(array).to(torch_dtype(dtype))
-
-
-def to_array(tensor: Tensor) -> Array:
-    """numpy has no bfloat16, so that comes as float32."""
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
 def as_nchw(x: Tensor, data_format: str) -> Tensor:

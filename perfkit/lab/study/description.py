@@ -3,16 +3,9 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from perfkit.lab.engines import Program
 from perfkit.lab.ir.graph import Array, Node
-
-VERSION = 1
-TIMED_RUNS = 15
-SAMPLED_VALUES = 64
-# Strict JSON has no NaN or infinity, and a diff must still see them.
-NOT_FINITE = 1e30
+from perfkit.shipped.cases import DESCRIPTION_VERSION, TIMED_RUNS, sampled
 
 
 def describe(program: Program) -> dict[str, Any]:
@@ -22,7 +15,7 @@ def describe(program: Program) -> dict[str, Any]:
 
     def sample(node: Node, name: str, contents: Array) -> None:
         if name == node.outputs[0]:
-            values[node.name] = _sampled(contents)
+            values[node.name] = sampled(contents)
 
     program.watch(inputs, sample)
     counts = {}
@@ -44,7 +37,7 @@ def describe(program: Program) -> dict[str, Any]:
         }
         for node, seconds in zip(graph.nodes, program.time_nodes(inputs, TIMED_RUNS), strict=True)
     ]
-    return {"version": VERSION, "nodes": nodes}
+    return {"version": DESCRIPTION_VERSION, "nodes": nodes}
 
 
 def _plain(attribute: Any) -> bool | int | float | str | None:
@@ -52,11 +45,3 @@ def _plain(attribute: Any) -> bool | int | float | str | None:
     if isinstance(attribute, float) and math.isfinite(attribute):
         return float(f"{attribute:.6g}")
     return attribute if isinstance(attribute, int | str | None) else str(attribute)
-
-
-def _sampled(contents: Array) -> list[float]:
-    """The positions depend on the size alone, and count in logical order, whatever the layout."""
-    count = min(SAMPLED_VALUES, contents.size)
-    positions = np.sort(np.random.default_rng(0).choice(contents.size, count, replace=False))
-    picked = map(float, contents.flat[positions].real)
-    return [value if math.isfinite(value) else NOT_FINITE for value in picked]

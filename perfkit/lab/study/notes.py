@@ -6,6 +6,10 @@ from typing import Any
 
 from perfkit.lab.engines import Engine, Program
 from perfkit.lab.ir.graph import Node
+from perfkit.lab.models.model import Model
+from perfkit.shipped.engines import ABLATE_REMEDY
+from perfkit.shipped.sources import is_callable
+from perfkit.shipped.torch_modules.own_settings import own_settings
 
 
 def engine_notes(engine: Engine, programs: Sequence[Program]) -> list[str]:
@@ -18,6 +22,36 @@ def engine_notes(engine: Engine, programs: Sequence[Program]) -> list[str]:
         said.append(f"no bf16 kernel ran{where} in: {', '.join(unused)}")
     notes = ["; ".join(said)] if said else []
     return notes + [note for each in programs for note in altered_attributes(engine, each)]
+
+
+def own_engine(spec: str, notes: list[str]) -> bool:
+    """Tell whether a model for which no engine was named must run on torch, and if so, say why."""
+    if used := is_callable(spec) and own_settings(spec):
+        notes.append(f"the module uses {' and '.join(used)}, so it runs as it is, on torch")
+    return bool(used)
+
+
+def model_notes(spec: str, model: Model, *, is_plain: bool = False) -> Iterator[str]:
+    """Say where the lab's graph is not the user's model. `is_plain` spares a second trial call."""
+    if used := not is_plain and is_callable(spec) and own_settings(spec):
+        yield (
+            f"the module uses {' and '.join(used)}, which the lab's graph of it leaves out; "
+            "use --engine torch to run it as it is"
+        )
+    if rest := model.post_processing:
+        if rest.untimed_ops:
+            yield f"the lab's graph ends at NMS, so {rest.untimed_ops} op(s) after it are not timed"
+        if rest.limits:
+            limits = ", ".join(f"{n} at {a.item():g}" for n, a in sorted(rest.limits.items()))
+            yield f"the lab's graph fixes {limits}"
+
+
+def wrong_note(engine: str, version: str, error: float) -> str:
+    has_passes = engine in ("paddle", "onnxruntime")
+    return (
+        f"fp32 on {engine} {version} is wrong: its error against the reference is {error:.2g}; "
+        + (ABLATE_REMEDY if has_passes else "compare it with another engine or release")
+    )
 
 
 def changed_attrs(node: Node, program: Program) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from perfkit.lab.engines import Program
 from perfkit.lab.ir.graph import Array, Node
 from perfkit.lab.models.model import Model
 from perfkit.lab.runtime.reference import reference_values
-from perfkit.lab.study.accuracy import relative_error
+from perfkit.shipped.accuracy import relative_error
 
 RUNS = 15
 

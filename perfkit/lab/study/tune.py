@@ -20,13 +20,16 @@ from perfkit.lab.passes.placement_file import Placement, read_placement, write_p
 from perfkit.lab.passes.variant import Variant
 from perfkit.lab.runtime import onednn
 from perfkit.lab.runtime.threads import using_threads
+from perfkit.lab.study.accuracy import is_wrong
 from perfkit.lab.study.input_files import with_input_file
-from perfkit.lab.study.notes import engine_notes
+from perfkit.lab.study.notes import engine_notes, model_notes, wrong_note
+from perfkit.lab.study.sparing import sparing_reads
 from perfkit.lab.study.tuning import plot as plotting
 from perfkit.lab.study.tuning.measurer import ModelMeasurer
 from perfkit.lab.study.tuning.result import TimedPlacement, TuneResult
 from perfkit.lab.study.tuning.selection import TimedChoice, select_placement
 from perfkit.progress import Progress, reporting_to
+from perfkit.shipped.inputs import input_files, named_arrays
 
 MAX_INPUTS = 100
 _RECORDED = ("engine", "cpu", "bf16_path", "threads", "max_error", "error", "ratio")
@@ -47,14 +50,15 @@ def tune(
     engine: str = DEFAULT_ENGINE,
 ) -> TuneResult:
     """Write the placement to `out`, and time against error to `plot`, by default `out` + .svg."""
-    files = [inputs] if isinstance(inputs, str | Path) else list(inputs)
+    files = input_files(inputs)
     out = output_path(out)
-    plot = output_path(plot or f"{out}.svg", sparing=[out, *files])
+    plot = output_path(plot or f"{out}.svg", sparing=[model, out, *files])
     _check(max_error, files, out, plot)
     runner = load_engine(engine)
     runner.means(Variant(placement=Placement("", {})))
     with reporting_to(progress), using_threads(threads):
-        loaded = load_model(model, shapes)
+        with sparing_reads(out, plot):
+            loaded = load_model(model, shapes, named_arrays(files[0]) if files else None)
         if not loaded.graph.nodes:
             raise PerfkitError(f"{model} has no op to place; give a model that computes something")
         samples = _samples(loaded, files)
@@ -64,6 +68,10 @@ def tune(
         notes = engine_notes(runner, [measurer.program(chosen.choice)])
     if not runner.has_bf16:
         notes = [f"{runner.bf16_caveat}, so every node stays in fp32"]
+    notes += model_notes(str(model), loaded)
+    for fp32 in (each for each in selection.candidates if not each.choice):
+        if is_wrong(loaded, fp32.error):
+            notes.append(wrong_note(runner.name, runner.version, fp32.error))
     placements = {
         candidate: _described(candidate, measurer, candidate is chosen)
         for candidate in selection.candidates
@@ -98,7 +106,7 @@ def tune(
     return result
 
 
-def _check(max_error: float, files: list[str | Path], out: Path, plot: Path) -> None:
+def _check(max_error: float, files: list[Path], out: Path, plot: Path) -> None:
     """Whatever can be refused is refused before the search, and not after it."""
     if not 0 < max_error < math.inf:
         raise PerfkitError(f"{max_error} is no error budget; give a number above 0, such as 0.01")
@@ -116,7 +124,7 @@ def _check(max_error: float, files: list[str | Path], out: Path, plot: Path) -> 
             ) from None
 
 
-def _samples(model: Model, files: list[str | Path]) -> dict[str, Model]:
+def _samples(model: Model, files: list[Path]) -> dict[str, Model]:
     """Load the inputs without repeats, which could pass for inputs that the search never saw."""
     if not files:
         logger.warning("without --input, the error is that on seeded data, not on yours")

@@ -111,7 +111,7 @@ def _cells(tradeoff: Tradeoff, row: VariantRow) -> list[str]:
     against = ""
     if found := tradeoff.against_first.get(row.variant):
         against = format_ratio(found.ratio) if found.is_clear else found.verdict
-    return [row.model, row.engine, row.variant, time, against, *rest]
+    return [row.model, row.engine, row.variant + " (WRONG)" * row.is_wrong, time, against, *rest]
 
 
 def _some(names: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from perfkit.shipped.accuracy import tolerance
 from perfkit.tracker.history.series import Series
 
 # In the order of VariantRow's fields.
@@ -15,6 +16,8 @@ _FIGURES = {
     "track_nms_candidates": "candidates",
     "peakmem_inference": "memory",
 }
+# Any of these shows that a model rounds to fewer bits than fp32's.
+_ROUNDING = {"track_bf16_kernels": "bf16_kernels", "track_int8_kernels": "int8_kernels"}
 # A suite without `engines` has no such parameter, and runs on this one.
 _UNNAMED_ENGINE = "compiled"
 
@@ -35,12 +38,18 @@ class VariantRow:
     candidates: float | None
     memory: float | None
 
+    @property
+    def is_wrong(self) -> bool:
+        """An fp32 that has always been far from its reference would never raise an alert."""
+        counts = [self.conversions, *(_newest(self.series.get(n)) for n in _ROUNDING.values())]
+        return self.variant == "fp32" and (self.error or 0) > tolerance(rounds=any(counts))
+
 
 def variant_rows(all_series: Iterable[Series]) -> list[VariantRow]:
     """Sort the rows by machine, model and engine, fp32 first. A failed figure is None."""
     found: dict[tuple[str, str, str, str, str], dict[str, Series]] = defaultdict(dict)
     for series in all_series:
-        figure = _FIGURES.get(series.name.rpartition(".")[2])
+        figure = (_FIGURES | _ROUNDING).get(series.name.rpartition(".")[2])
         params = {"engine": _UNNAMED_ENGINE, **series.params}
         if figure and not series.retired and params.keys() == {"model", "engine", "variant"}:
             model, engine, variant = (

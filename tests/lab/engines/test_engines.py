@@ -10,7 +10,6 @@ from hypothesis import given, settings
 
 import perfkit
 from perfkit.lab.engines import engine_names
-from perfkit.lab.engines._libraries import calling, import_extra
 from perfkit.lab.models.loader import builtin_names, load_model
 from perfkit.lab.models.model import with_seeded_inputs
 from perfkit.lab.passes.placement_file import write_placement
@@ -19,6 +18,7 @@ from perfkit.lab.study.accuracy import Reference
 from perfkit.lab.study.description import describe
 from perfkit.lab.tracking.description import Description
 from perfkit.lab.tracking.graph_difference import graph_difference
+from perfkit.shipped.libraries import calling, import_extra
 from tests.support.commands import perfkit as command
 from tests.support.commands import refusal
 from tests.support.engines import built, installed, small_model, with_bf16

@@ -9,7 +9,6 @@ import pytest
 import perfkit
 from perfkit.lab.engines import InexpressibleVariant
 from perfkit.lab.engines._external import exposing
-from perfkit.lab.engines._libraries import captured_output
 from perfkit.lab.engines.paddle import PaddleEngine, predictor
 from perfkit.lab.models.loader import builtin_names
 from perfkit.lab.models.model import with_seeded_inputs
@@ -17,6 +16,7 @@ from perfkit.lab.runtime.reference import run_reference
 from perfkit.lab.study.accuracy import Reference
 from perfkit.lab.study.description import describe
 from perfkit.lab.study.notes import engine_notes
+from perfkit.shipped.libraries import captured_output
 from tests.support.engines import built, installed, small_model, with_bf16
 from tests.support.graphs import graph_of
 from tests.support.threads import one_thread  # noqa: F401

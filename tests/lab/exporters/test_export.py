@@ -14,7 +14,7 @@ from perfkit.lab.exporters.onnx_model import to_onnx
 from perfkit.lab.ir.spec import all_specs
 from perfkit.lab.models.model import Model
 from perfkit.lab.runtime.reference import run_reference
-from perfkit.lab.study.accuracy import relative_error
+from perfkit.shipped.accuracy import relative_error
 from tests.support.engines import built, installed, small_model
 from tests.support.graphs import document, first_output, graph_of, placed, random_graphs, seeded
 from tests.support.threads import one_thread  # noqa: F401

@@ -60,7 +60,8 @@ def check_reads_its_weight(path):
 
 
 def test_a_missing_file(tmp_path):
-    assert "No such file" in failure(tmp_path / "absent.onnx")
+    with pytest.raises(PerfkitError, match=r"no model file .*absent\.onnx; check the path"):
+        load_onnx(tmp_path / "absent.onnx", {})
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from perfkit.lab.passes.placement_file import Placement, read_placement, write_p
 from perfkit.lab.passes.variant import FP32, Variant, parse_variant
 from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.reference import run_reference
-from perfkit.lab.study.accuracy import relative_error
+from perfkit.shipped.accuracy import relative_error
 from tests.support.graphs import graph_of, random_graphs, seeded, sequence
 from tests.support.threads import one_thread  # noqa: F401
 

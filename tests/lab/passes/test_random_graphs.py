@@ -11,7 +11,7 @@ from perfkit.lab.passes.variant import FP32
 from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.reference import run_node, run_reference
 from perfkit.lab.runtime.tensors import to_array, to_tensor
-from perfkit.lab.study.accuracy import relative_error
+from perfkit.shipped.accuracy import relative_error
 from tests.support.graphs import random_graphs, seeded, variants
 
 

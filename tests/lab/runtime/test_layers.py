@@ -11,7 +11,7 @@ from perfkit.lab.runtime import onednn, tuned_kernel
 from perfkit.lab.runtime.executable import Executable
 from perfkit.lab.runtime.native.target import target_for
 from perfkit.lab.runtime.reference import run_reference
-from perfkit.lab.study.accuracy import relative_error
+from perfkit.shipped.accuracy import relative_error
 from tests.support.graphs import first_output, graph_of, placed, seeded
 
 ACTIVATIONS = [

@@ -16,7 +16,7 @@ from perfkit.lab.runtime.native import layer, parallel
 from perfkit.lab.runtime.native.target import Target, target_for
 from perfkit.lab.runtime.reference import run_reference
 from perfkit.lab.runtime.threads import using_threads
-from perfkit.lab.study.accuracy import relative_error
+from perfkit.shipped.accuracy import relative_error
 from tests.support.graphs import graph_of, placed, seeded
 
 HOST = target_for(onednn.bf16_path())

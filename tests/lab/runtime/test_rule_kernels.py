@@ -10,7 +10,7 @@ import torch
 from perfkit.lab.ir.tensor_type import DTYPES
 from perfkit.lab.passes.variant import Rule
 from perfkit.lab.runtime.executable import Executable
-from perfkit.lab.study.accuracy import relative_error
+from perfkit.shipped.accuracy import relative_error
 from tests.support.graphs import first_output, graph_of, placed, seeded, sequence
 
 PRECISIONS = [("fp32", 1e-5), ("bf16-wide", 2e-2)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import perfkit
-from perfkit.lab.study.accuracy import relative_error
+from perfkit.shipped.accuracy import relative_error
 from tests.support.graphs import document
 
 

@@ -133,3 +133,18 @@ def test_alternated_times_from_before_a_step_are_not_used(project):
     fresh, stale = ratio_from(project.commits[-1]), ratio_from(project.commits[CULPRIT - 1])
     assert (fresh.ratio, fresh.is_alternated) == (pytest.approx(2), True)
     assert stale.ratio < 1 and not stale.is_alternated
+
+
+@pytest.mark.parametrize(
+    ("error", "int8_kernels", "is_wrong"),
+    [(2e-6, 0, False), (0.06, 0, True), (0.06, 9, False), (0.85, 9, True)],
+)
+def test_fp32_that_was_always_far_from_its_reference_is_wrong(
+    error, int8_kernels, is_wrong, tmp_path
+):
+    params, results = [["'net'"], ["'fp32'"]], Results(tmp_path)
+    values = {"s.S.track_error": [error], "s.S.track_int8_kernels": [int8_kernels]}
+    for name in values:
+        results.describe(name, params=params, param_names=["model", "variant"])
+    results.write(0, values, params=params)
+    assert [row.is_wrong for row in variant_rows(results.history().series)] == [is_wrong]

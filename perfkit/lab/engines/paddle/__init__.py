@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from perfkit.cpu import this_cpu
 from perfkit.errors import PerfkitError
 from perfkit.lab.engines import (
     Engine,
@@ -19,7 +18,6 @@ from perfkit.lab.engines.paddle.matching import MatchedProgram, match
 from perfkit.lab.engines.paddle.predictor import (
     Predictor,
     PredictorSettings,
-    library,
     paddle_model,
     squash_pass,
 )
@@ -30,6 +28,7 @@ from perfkit.lab.passes.pinning import origins
 from perfkit.lab.passes.pipeline import place
 from perfkit.lab.passes.rewrite import Rewrite, apply_rewrite
 from perfkit.lab.passes.variant import Rule, Variant
+from perfkit.shipped.engines import paddle as shipped
 
 
 class PaddleProgram(ExternalProgram):
@@ -93,12 +92,11 @@ class PaddleEngine(Engine):
 
     @property
     def version(self) -> str:
-        return str(library().__version__)
+        return shipped.ENGINE.version
 
     @property
     def has_bf16(self) -> bool:
-        """Paddle asks only the CPU, and would then fail under a cap on oneDNN."""
-        return library().base.core.supports_bfloat16() and this_cpu().bf16_path != "widened"
+        return not shipped.ENGINE.lacks_bf16
 
     @property
     def bf16_caveat(self) -> str | None:

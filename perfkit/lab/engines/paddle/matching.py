@@ -20,6 +20,7 @@ _ADDED_OPS |= dict.fromkeys(("onednn_to_paddle_layout", "transfer_layout"), "reo
 _OUR_OPS = {
     **dict.fromkeys(("fc", "matmul"), ("matmul",)),
     "depthwise_conv2d": ("conv2d",),
+    "conv2d_transpose_bias": ("conv2d_transpose",),
     "pool2d": ("max_pool2d", "avg_pool2d", "global_avg_pool2d"),
     "sub": ("subtract",),
     "mul": ("multiply",),
@@ -35,6 +36,7 @@ _OUR_OPS = {
 # Paddle folds none of these into a neighbour.
 _ANCHOR_OPS = {"conv2d", "matmul", "softmax", "concat", "split", "gather", "multiclass_nms"}
 _ANCHOR_OPS |= {"max_pool2d", "avg_pool2d", "global_avg_pool2d", "layer_norm", "nearest_interp"}
+_ANCHOR_OPS |= {"conv2d_transpose"}
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,27 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from perfkit.errors import PerfkitError
 from perfkit.lab.engines import Inputs
-from perfkit.lab.engines._libraries import calling, import_extra
 from perfkit.lab.engines.paddle.readback import OptimizedProgram, read_dump, read_old_ir
 from perfkit.lab.exporters.paddle_model import PaddleModel, to_paddle
 from perfkit.lab.ir.builder import GraphBuilder
 from perfkit.lab.ir.graph import Array, Graph, Node
+from perfkit.shipped.engines import Settings
+from perfkit.shipped.engines.paddle import configure, fetched, has_new_ir, library
+from perfkit.shipped.libraries import calling
 
 # The last pass. Earlier dumps still list the conversions that nothing reads.
 _LAST_PASS = "inplace_pass"
 # From 3.0.0rc0 on, it makes ops that the bf16 passes then fail on.
 _BREAKS_BF16 = "operator_reshape_onednn_fuse_pass"
+
+# Its fused product reads the operand as if it were in plain order, which an image in oneDNN is not.
+_IGNORES_LAYOUTS = "reshape_transpose_matmul_fuse_pass"
 
 
 @dataclass(frozen=True)
@@ -29,18 +33,6 @@ class PredictorSettings:
     threads: int
     bf16: bool = False
     squash: bool = True
-
-
-@cache
-def library() -> ModuleType:
-    paddle = import_extra("paddle", "paddle")
-    # Its handlers would answer Ctrl-C and SIGTERM with a page of C++ frames.
-    paddle.disable_signal_handler()
-    return paddle
-
-
-def has_new_ir() -> bool:
-    return hasattr(library().inference.Config, "enable_new_ir")
 
 
 def squash_pass() -> str:
@@ -71,22 +63,26 @@ def configuration(model: PaddleModel, settings: PredictorSettings) -> Any:
     config.set_model_buffer(
         model.program, len(model.program), model.parameters, len(model.parameters)
     )
-    config.disable_gpu()
     config.disable_glog_info()
-    config.set_cpu_math_library_num_threads(settings.threads)
-    config.enable_mkldnn()
+    deleted = {_BREAKS_BF16} if settings.bf16 else set()
+    deleted |= set() if settings.squash else {squash_pass()}
+    deleted |= {_IGNORES_LAYOUTS} if _multiplies_a_reshaped_image(model.source.graph) else set()
+    options = {"new_ir": str(has_new_ir())}
+    configure(config, Settings(settings.threads, settings.bf16, True, frozenset(deleted), options))
     if has_new_ir():
-        config.enable_new_ir()
-        config.enable_new_executor()
-        # At its default level, 3.0.0b2 silently runs no bf16 pass.
-        config.set_optimization_level(3)
         config.switch_ir_debug(True, [_LAST_PASS])
-    if settings.bf16:
-        config.enable_mkldnn_bfloat16()
-        config.delete_pass(_BREAKS_BF16)
-    if not settings.squash:
-        config.delete_pass(squash_pass())
     return config
+
+
+def _multiplies_a_reshaped_image(graph: Graph) -> bool:
+    return any(
+        product.op == "matmul"
+        for reshape in graph.nodes_of("reshape")
+        if graph.types[reshape.inputs[0]].rank >= 4
+        for transpose in graph.consumers(reshape.outputs[0])
+        if transpose.op == "transpose"
+        for product in graph.consumers(transpose.outputs[0])
+    )
 
 
 class Predictor:
@@ -123,10 +119,7 @@ class Predictor:
         graph, values = self._graph, {}
         with calling("Paddle", "give its outputs"):
             for value in self._model.fetched:
-                handle = self._predictor.get_output_handle(self._model.variables[value])
-                values[value] = handle.copy_to_cpu()
-                if values[value].dtype == np.uint16:  # That is how Paddle hands over bf16.
-                    values[value] = (values[value].astype(np.uint32) << 16).view(np.float32)
+                values[value] = fetched(self._predictor, self._model.variables[value])
         for node in graph.nodes_of("multiclass_nms"):
             values.update(zip(node.outputs, _padded(node, values), strict=False))
         types = graph.types
@@ -194,5 +187,10 @@ def _padded(node: Node, values: dict[str, Array]) -> tuple[Array, Array]:
     for image, end in enumerate(np.cumsum(counts)):
         if count := counts[image]:
             own = rows[end - count : end]
-            padded[image, :count] = own[np.argsort(-own[:, 1], kind="stable")]
-    return padded, counts
+            # Paddle has no limit on the boxes that one class keeps.
+            own = own[np.lexsort((-own[:, 1], own[:, 0]))]
+            ranks = np.arange(count) - np.searchsorted(own[:, 0], own[:, 0])
+            own = own[ranks < (node.attrs["per_class"] or count)]
+            own = own[np.argsort(-own[:, 1], kind="stable")][: node.attrs["keep"]]
+            padded[image, : len(own)] = own
+    return padded, (padded[..., 0] >= 0).sum(axis=1)

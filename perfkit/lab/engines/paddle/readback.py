@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 from perfkit.lab.ir.tensor_type import DType, TensorType
+from perfkit.shipped.paddle_file import MAIN_SLOTS, protobuf
 
 _OP = re.compile(r'^\s*\((.*?)\) = "(.*?)"[^(]*\((.*?)\) \{(.*)\} : \(.*\) -> ?(.*)$', re.MULTILINE)
 _ATTRIBUTE = re.compile(r'(\w+):("[^"]*"|\[[^\]]*\]|<[^>]*>|[^,]*)')
@@ -21,7 +21,6 @@ _DUMPED_DTYPES: dict[str, DType] = {
     "i64": "int64",
     "i32": "int32",
 }
-_MAIN_SLOTS = ("Out", "Output", "Y")
 
 
 @dataclass
@@ -110,11 +109,11 @@ def _tensor_types(text: str) -> list[TensorType]:
 def read_old_ir(serialized: bytes, types: Mapping[str, TensorType]) -> OptimizedProgram:
     """Parse Paddle 2's optimized program. `types` covers the variables that we wrote."""
     program, varying = OptimizedProgram(types=dict(types)), set()
-    described = import_module("paddle.base.proto.framework_pb2").ProgramDesc.FromString(serialized)
+    described = protobuf().ProgramDesc.FromString(serialized)
     for op in described.blocks[0].ops:
         operands = [value for slot in op.inputs for value in slot.arguments]
         # An op's main result comes first, whatever the order of its slots.
-        slots = sorted(op.outputs, key=lambda slot: slot.parameter not in _MAIN_SLOTS)
+        slots = sorted(op.outputs, key=lambda slot: slot.parameter not in MAIN_SLOTS)
         results = [value for slot in slots for value in slot.arguments]
         inputs = [value for value in operands if value in varying]
         attrs = {attr.name: attr.ListFields()[-1][1] for attr in op.attrs}

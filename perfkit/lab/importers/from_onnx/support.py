@@ -12,7 +12,6 @@ from perfkit.lab.importers.from_onnx.registry import translators
 
 OLDEST_OPSET = 11
 _STANDARD_DOMAINS = ("", "ai.onnx")
-_DATA_DEPENDENT_OPS = {"NonMaxSuppression", "Unique", "Compress"}
 
 
 @cache
@@ -45,10 +44,10 @@ def check_supported(model: ModelProto) -> None:
     )
     if unsupported:
         listed = ", ".join(f"{name} (×{count})" for name, count in sorted(unsupported.items()))
-        remedy = "export the model without them, or import it as module:callable"
-        if _DATA_DEPENDENT_OPS.intersection(unsupported):
-            remedy = "shapes cannot depend on the data, so export it without its post-processing"
-        raise PerfkitError(f"it uses ops that perfkit does not support: {listed}; {remedy}")
+        raise PerfkitError(
+            f"it uses ops that perfkit does not support: {listed}; pass --as-is to run it on its "
+            "engine, or export the model without them"
+        )
 
 
 def _reachable_nodes(model: ModelProto) -> Iterator[NodeProto]:

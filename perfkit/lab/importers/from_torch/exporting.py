@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, fx
 
 from perfkit.errors import PerfkitError
-from perfkit.lab.importers.from_torch.examples import Examples
-from perfkit.lab.importers.from_torch.nesting import named_tensors
-from perfkit.lab.importers.from_torch.user_code import explaining
+from perfkit.shipped.torch_modules.examples import Examples
+from perfkit.shipped.torch_modules.nesting import named_outputs
+from perfkit.shipped.torch_modules.user_code import explaining
 
 # The attribute under which the exported wrapper holds the user's module.
 _ROOT = "wrapped"
@@ -46,8 +46,7 @@ def export(module: torch.nn.Module, examples: Examples) -> ExportedModule:
         def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
             bound = examples.arguments_with(tensors)
             result = self.get_submodule(_ROOT)(*bound.args, **bound.kwargs)
-            is_unnamed = isinstance(result, Tensor) or type(result) in (tuple, list)
-            outputs = named_tensors(result, "output" if is_unnamed else "")
+            outputs = named_outputs(result)
             output_names[:] = outputs
             return tuple(outputs.values())
 

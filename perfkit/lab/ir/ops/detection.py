@@ -18,11 +18,13 @@ def multiclass_nms(
     iou_threshold: Annotated[float, Field(ge=0, le=1)] = 0.6,
     top_k: PositiveInt = 1000,
     keep: PositiveInt = 100,
+    per_class: PositiveInt | None = None,
 ) -> list[TensorType]:
     """It takes boxes [batch, points, (x1, y1, x2, y2)] and scores [batch, classes, points].
 
     Gives, for each image: `keep` rows of (class, score, x1, y1, x2, y2), best first and padded
-    with -1; how many rows are real; and how many candidates passed the score threshold.
+    with -1; how many rows are real; and how many candidates passed the score threshold. A class
+    enters with its `top_k` best candidates, and keeps at most `per_class`.
     """
     require(boxes.dtype == scores.dtype == "float32", "takes float32; cast its inputs first")
     require(scores.rank == 3, f"takes scores of [batch, classes, points], not {scores}")

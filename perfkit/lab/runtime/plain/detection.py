@@ -15,6 +15,7 @@ def multiclass_nms(
     iou_threshold: float,
     top_k: int,
     keep: int,
+    per_class: int | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     detections = torch.full((len(boxes), keep, 6), -1.0)
     counts = torch.zeros(len(boxes), dtype=torch.int64)
@@ -23,7 +24,7 @@ def multiclass_nms(
         for label, class_scores in enumerate(scores[image]):
             passing = torch.nonzero(class_scores > score_threshold).flatten()
             ranked = passing[class_scores[passing].argsort(descending=True, stable=True)][:top_k]
-            for point in _survivors(boxes[image], ranked, iou_threshold, keep):
+            for point in _survivors(boxes[image], ranked, iou_threshold, per_class or keep):
                 rows.append([label, class_scores[point].item(), *boxes[image, point].tolist()])
         best = sorted(rows, key=lambda row: -row[1])[:keep]
         detections[image, : len(best)] = torch.tensor(best).reshape(-1, 6)

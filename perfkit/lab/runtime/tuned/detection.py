@@ -30,6 +30,7 @@ def _nms(
     suppress: Microkernel,
     top_k: int,
     keep: int,
+    per_class: int | None,
 ) -> list[Tensor]:
     detections = np.full((len(boxes), keep, ROW), -1, np.float32)
     counts, candidates = np.zeros((2, len(boxes)), np.int64)
@@ -42,14 +43,28 @@ def _nms(
             values = its_scores[labels, points]
             columns = [labels.astype(np.float32), values, its_boxes[points]]
             rows = np.column_stack(columns)[_ranked(labels, values, top_k)]
-            suppress.run(
-                rows=np.ascontiguousarray(rows, np.float32),
-                count=len(rows),
-                kept=detections[image],
-                keep=keep,
-                kept_count=counts[image:],
-            )
+            if per_class:
+                best = _kept_by_class(rows, suppress, per_class)[:keep]
+                detections[image, : len(best)], counts[image] = best, len(best)
+            else:
+                counts[image] = _suppress(rows, suppress, detections[image])
     return [torch.from_numpy(result) for result in (detections, counts, candidates)]
+
+
+def _suppress(rows: Array, suppress: Microkernel, kept: Array) -> int:
+    """Fill `kept` with the rows that survive, and count them."""
+    count = np.zeros(1, np.int64)
+    rows = np.ascontiguousarray(rows, np.float32)
+    suppress.run(rows=rows, count=len(rows), kept=kept, keep=len(kept), kept_count=count)
+    return int(count[0])
+
+
+def _kept_by_class(rows: Array, suppress: Microkernel, most: int) -> Array:
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    kept, total = np.empty((len(rows), ROW), np.float32), 0
+    for own in np.split(rows, np.flatnonzero(np.diff(rows[:, 0])) + 1):
+        total += _suppress(own, suppress, kept[total : total + min(most, len(own))])
+    return kept[np.argsort(-kept[:total, 1], kind="stable")]
 
 
 def _passing(scores: Array, threshold: float) -> Array:

@@ -16,8 +16,8 @@ from perfkit.lab.passes.pipeline import apply_variant
 from perfkit.lab.passes.placement_file import Placement
 from perfkit.lab.passes.variant import BF16, FP32, Rule, Variant
 from perfkit.lab.study.accuracy import Reference
-from perfkit.lab.study.timing import interleaved_seconds
 from perfkit.lab.study.tuning.costs import ALL_FP32, Choice, ConversionCost, PlacementCosts
+from perfkit.shipped.timing import interleaved_seconds
 
 _PROFILE_SECONDS, _TIMING_SECONDS = 6.0, 15.0
 # An engine may time its nodes in whole microseconds, and so give 0 for a tiny model.

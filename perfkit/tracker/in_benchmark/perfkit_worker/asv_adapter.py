@@ -25,6 +25,7 @@ from typing import Any
 from .adapter import Skipped, TimedBenchmark
 from .asv_import import import_asv_runner, import_pympler
 from .clocks import Clock
+from .lending import lend_perfkit
 
 import_asv_runner()
 from asv_runner import discovery  # noqa: E402
@@ -40,6 +41,7 @@ class AsvAdapter:
     def __init__(self, suite: str) -> None:
         self.suite = suite
         discovery.update_sys_path(suite)
+        lend_perfkit()
 
     def discover(self) -> list[dict[str, Any]]:
         errors = dict(import_errors(os.path.basename(self.suite)))

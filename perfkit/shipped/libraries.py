@@ -19,6 +19,10 @@ _LONGEST_CAUSE = 300
 _REDIRECTING = threading.RLock()
 
 
+class EngineFailure(PerfkitError):
+    """An engine's library raised an error."""
+
+
 @contextmanager
 def captured_output() -> Iterator[Callable[[], str]]:
     """Collect all that the process prints. Each call of the result gives what is new."""
@@ -52,18 +56,18 @@ def captured_output() -> Iterator[Callable[[], str]]:
 
 
 @contextmanager
-def calling(library: str, task: str) -> Iterator[Callable[[], str]]:
+def calling(
+    library: str, task: str, remedy: str = "try another release of it, or another engine"
+) -> Iterator[Callable[[], str]]:
     """Capture the output, and turn whatever the library raises into a `PerfkitError`."""
     try:
-        with captured_output() as read, warnings.catch_warnings(action="ignore"):
+        with captured_output() as read, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             yield read
     except (PerfkitError, MemoryError):
         raise
     except Exception as error:
-        raise PerfkitError(
-            f"{library} failed to {task}: {_cause(error)}; try another release of it, "
-            "or another engine"
-        ) from error
+        raise EngineFailure(f"{library} failed to {task}: {_cause(error)}; {remedy}") from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
@@ -76,7 +80,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
             if error.name != module:
                 raise
             raise PerfkitError(
-                f"{module} is not installed; run `pip install 'perfkit[{extra}]'`"
+                f"{module} is not installed; run `pip install 'perfkit[{extra}]'`, or for a suite "
+                "add the engine to the matrix in asv.conf.json"
             ) from None
         finally:
             for name in os.environ.keys() - environment.keys():

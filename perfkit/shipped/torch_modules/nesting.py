@@ -5,7 +5,10 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
+
+from perfkit.shipped.arrays import Array
 
 
 def map_tensors(item: Any, name: str, change: Callable[[str, Tensor], Tensor]) -> Any:
@@ -36,3 +39,13 @@ def named_tensors(item: Any, name: str = "") -> dict[str, Tensor]:
     found: dict[str, Tensor] = {}
     map_tensors(item, name, found.setdefault)
     return found
+
+
+def named_outputs(result: Any) -> dict[str, Tensor]:
+    is_unnamed = isinstance(result, Tensor) or type(result) in (tuple, list)
+    return named_tensors(result, "output" if is_unnamed else "")
+
+
+def to_array(tensor: Tensor) -> Array:
+    """numpy has no bfloat16, so that comes as float32."""
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)

@@ -1,17 +1,18 @@
 """Counts how many of fp32's final boxes a variant still finds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from perfkit.lab.ir.graph import Array
+from perfkit.shipped.arrays import Array
 
 SAME_BOX_IOU = 0.9
 
 
 @dataclass(frozen=True)
 class Survival:
-    """This counts how many of the reference's `total` boxes a variant also finds."""
+    """This counts how many of the reference's `total` boxes, or answers, a variant also gives."""
 
     survived: int
     total: int
@@ -20,7 +21,7 @@ class Survival:
         return Survival(self.survived + other.survived, self.total + other.total)
 
 
-def survival(expected: Array, actual: Array) -> Survival:
+def survival(expected: Iterable[Array], actual: Iterable[Array]) -> Survival:
     """A box survives if one of its class overlaps it by SAME_BOX_IOU. No box is matched twice."""
     survived = total = 0
     for wanted, found in zip(expected, actual, strict=True):
