@@ -37,8 +37,9 @@ from perfkit.tracker.alerts.triage import (
 )
 from perfkit.tracker.budget import parse_budget
 from perfkit.tracker.health import Notice, notices
+from perfkit.tracker.history.series import Silent
 from perfkit.tracker.history.source import find_source, load_history
-from perfkit.tracker.project import Project
+from perfkit.tracker.project import Project, find_config
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Bisection, SeriesKey
 from perfkit.tracker.storage.store import Store, store_path
@@ -73,6 +74,8 @@ class AlertsResult:
     """What is wrong with each machine's measuring."""
     tags: dict[str, str]
     """The tag of each of the alerts' commits that has one."""
+    silent: list[Silent]
+    """The benchmarks that have never given a value, or that skip themselves."""
 
 
 @dataclass(frozen=True)
@@ -107,8 +110,16 @@ def nightly(
 ) -> NightResult:
     """Measure the commits of a range, or else those since the last night, and judge them."""
     from perfkit.tracker.night.run import NightPlan, run_night
+    from perfkit.tracker.night.unstarted import record_unstarted
 
-    machine, project = machine_name(machine), open_project(config, suite)
+    machine = machine_name(machine)
+    try:
+        project = open_project(config, suite)
+    except PerfkitError as error:
+        # Options that name a suite are typed by someone who reads the error.
+        if not any(suite.values()):
+            record_unstarted(find_config(config), machine, error)
+        raise
     plan = NightPlan(machine, git_range, Selection(bench), tags, again, parse_budget(budget))
     project.save()
     with reporting_to(progress):
@@ -309,6 +320,7 @@ def alerts(
         warnings=[*loaded.warnings, *(str(each) for each in health if not each.shown_after)],
         health=health,
         tags={commit: tag for commit, tag in tags.items() if commit in named},
+        silent=loaded.silent,
     )
 
 

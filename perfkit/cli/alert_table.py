@@ -4,7 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from perfkit.cli.output import print_table
 from perfkit.tracker.alerts.alert import Alert
-from perfkit.tracker.alerts.text import format_caveat, format_change, format_values
+from perfkit.tracker.alerts.text import (
+    format_caveat,
+    format_change,
+    format_remaining,
+    format_values,
+)
 from perfkit.tracker.formatting import format_blame, format_commit, format_packages
 
 
@@ -31,13 +36,23 @@ def _cells(alert: Alert, tags: Mapping[str, str]) -> dict[str, str]:
         "machine": alert.machine,
         "environment": alert.latest_environment,
         "event": format_packages(alert.packages, 3) or alert.event or "",
-        "note": alert.note or "",
+        "note": alert.note or alert.unpaired or "",
     }
 
 
 def _status(alert: Alert, tags: Mapping[str, str]) -> str:
     status: str = alert.status if alert.kind == "regression" else alert.kind
+    if alert.kind == "improvement" and not alert.is_undecided:
+        status = f"{alert.status} improvement"
     if alert.fixed_by:
         status = f"fixed by {tags.get(alert.fixed_by) or format_commit(alert.fixed_by)}"
-    words = [status, format_caveat(alert), "muted" * alert.muted, "retired" * alert.retired]
+    unpaired = "unpaired" * alert.is_unpaired_gain
+    words = [
+        status,
+        unpaired,
+        format_remaining(alert),
+        format_caveat(alert),
+        "muted" * alert.muted,
+        "retired" * alert.retired,
+    ]
     return ", ".join(filter(None, words))

@@ -7,6 +7,7 @@ import typer
 from perfkit.cli.exit_status import ExitStatus
 from perfkit.cli.options import Bench, Config, Csv, Json, Results
 from perfkit.cli.output import print_json, say, warn
+from perfkit.errors import PerfkitError
 
 if TYPE_CHECKING:
     from perfkit.api import AlertsResult
@@ -33,6 +34,7 @@ def alerts(
 ) -> None:
     """List the regressions and improvements in the history, worst first."""
     from perfkit import api
+    from perfkit.tracker.alerts.text import format_silent
 
     found = api.alerts(git_range, config=config, results=results, csv=csv, bench=bench)
     notices = [str(each) for each in found.health]
@@ -48,8 +50,10 @@ def alerts(
     else:
         _print(found, None if every else _MOST_ROWS)
         # These come last, where a long table cannot push them off the screen.
-        for notice in notices:
+        for notice in [*format_silent(found.silent), *notices]:
             say(notice)
+    if fail and not found.series and found.warnings:
+        raise PerfkitError("no result could be judged, for the reasons above; mend that first")
     if fail and any(alert.is_open for alert in found.alerts):
         raise typer.Exit(ExitStatus.REGRESSION)
 

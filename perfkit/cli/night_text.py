@@ -4,6 +4,7 @@ from perfkit.cli.alert_table import print_alerts
 from perfkit.cli.bisection_text import print_bisection
 from perfkit.cli.output import print_table, say
 from perfkit.tracker.alerts.review import review
+from perfkit.tracker.alerts.text import format_silent
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_count
 from perfkit.tracker.history.source import Source, load_history
@@ -33,6 +34,8 @@ def print_night(result: NightResult, project: Project) -> None:
         count, names = format_count(len(result.unreached), "benchmark"), result.unreached[:5]
         more = ", …" * (len(result.unreached) > len(names))
         say(f"\nthe budget left {count} for the next night to pair: {', '.join(names)}{more}")
+    for line in format_silent(judged.history.silent):
+        say(f"\n{line}")
     for bisection in {each.culprit: each for each in reversed(result.bisections)}.values():
         say()
         print_bisection(bisection)

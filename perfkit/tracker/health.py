@@ -75,7 +75,13 @@ def _notices(machine: Machine) -> Iterator[Notice]:
     name, last = machine.name, machine.nights[-1] if machine.nights else None
     if machine.retired:
         return
-    if streak := failed_nights(machine):
+    broken = (last.failed_environments if last else {}) or machine.failing_environments
+    streak = failed_nights(machine)
+    if broken and (not streak or streak[-1].failed_environments):
+        reasons = "; ".join(f"{at}: {last_line(why)}" for at, why in broken.items())
+        headline = f"On {name}, {format_count(len(broken), 'environment')} could not be measured."
+        yield Notice(name, headline, reasons, False)
+    elif streak:
         since = format_moment(streak[0].started_at)
         what = f"The last {len(streak)} nightlies" if len(streak) > 1 else "The last nightly"
         verb = "failed" if len(streak) > 1 or streak[-1].ended_at else "was killed"
@@ -98,6 +104,10 @@ def _notices(machine: Machine) -> Iterator[Notice]:
         yield Notice(
             name, f"The last nightly on {name} had no time to pair {count}.", advice, False
         )
+    if last and last.unpaired:
+        count = format_count(len(last.unpaired), "benchmark")
+        headline = f"The last nightly on {name} could not judge {count} by pairs."
+        yield Notice(name, headline, format_unpaired(last.unpaired), False)
     if last and outcome(last) == "running":
         yield unfinished(last, name)
     elif machine.last_run:
@@ -117,6 +127,19 @@ def unfinished(night: Night, name: str) -> Notice:
         "It was killed, or it hangs.",
         shown_after=given_up_at(night),
     )
+
+
+def failure(night: Night) -> Notice:
+    headline = (
+        f"The last nightly on {night.machine} failed (started {format_moment(night.started_at)})."
+    )
+    return Notice(night.machine, headline, last_line(night.problem or ""))
+
+
+def format_unpaired(reasons: dict[str, str]) -> str:
+    """Each of the first few reasons once, with the first benchmark that it holds for."""
+    first = {last_line(why): name for name, why in reversed(reasons.items())}
+    return "; ".join(f"{name}: {why}" for why, name in [*first.items()][:-4:-1])
 
 
 def _reason(night: Night, machine: Machine) -> str:

@@ -14,12 +14,12 @@ from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.evidence import add_evidence
 from perfkit.tracker.alerts.review import Review, record, remember, review
 from perfkit.tracker.formatting import format_moment
-from perfkit.tracker.health import unfinished
+from perfkit.tracker.health import failure, unfinished
 from perfkit.tracker.history.series import with_nights
 from perfkit.tracker.history.source import Source, load_history
 from perfkit.tracker.notify import notify
 from perfkit.tracker.project import Project
-from perfkit.tracker.report.directory import mark_outdated, read_manifest
+from perfkit.tracker.report.directory import mark_stopped, read_manifest
 from perfkit.tracker.report.site import write_report
 from perfkit.tracker.storage.records import Bisection, SeriesKey
 from perfkit.tracker.storage.store import Store
@@ -42,7 +42,7 @@ def recorded_night(project: Project, store: Store, machine: str, budget: float) 
     # A night that is killed cannot write its report, so the last one is told of it now.
     notice = unfinished(night, machine)
     started = f"A nightly started at {format_moment(night.started_at)}, and has not ended."
-    mark_outdated(project.reports_dir, str(notice), started, notice.shown_after)
+    mark_stopped(project.reports_dir, notice, started)
     try:
         yield night
     except BaseException as error:
@@ -51,7 +51,8 @@ def recorded_night(project: Project, store: Store, machine: str, budget: float) 
         with suppress(PerfkitError, OSError):
             night = store.get(NIGHTS, machine=machine, started_at=night.started_at) or night
             ended = {"problem": problem.encode(errors="replace").decode(), "ended_at": time.time()}
-            store.put(NIGHTS, night.model_copy(update=ended))
+            store.put(NIGHTS, night := night.model_copy(update=ended))
+            mark_stopped(project.reports_dir, failure(night))
             if isinstance(error, Exception):
                 now = review(load_history(Source.of(project)), store)
                 remember(store, now)

@@ -126,7 +126,7 @@ def _read_in_child(source: Source) -> Review:
 def _take(source: Source, detected: Review, previous: ReportData | None) -> Snapshot:
     # Noted first, so that a write during the reading leaves the snapshot marked as behind.
     begun_at, stamp = time.monotonic(), _stamp(source.store_path)
-    links = previous.links if previous else read_manifest(source.reports_dir).incidents
+    links = previous.manifest if previous else read_manifest(source.reports_dir)
     with Store(source.store_path) as store:
         now = review(with_nights(detected.history, store.all(NIGHTS)), store, previous=detected)
         contents = ReportData(source, now, store, links, previous)

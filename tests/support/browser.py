@@ -52,8 +52,8 @@ def watched_page(browser, home, **options):
 def reloaded_without(page, script):
     """Reload as over a slow link: the page is shown, and `script` comes when the block ends."""
     held = []
-    page.route(f"**/{script}", lambda route: held.append(route), times=1)
-    with page.expect_request(f"**/{script}"):
+    page.route(f"**/{script}*", lambda route: held.append(route), times=1)
+    with page.expect_request(f"**/{script}*"):
         page.reload(wait_until="commit")
     expect(page.locator("footer")).to_be_visible()
     yield

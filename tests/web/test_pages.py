@@ -4,6 +4,7 @@ import pytest
 from filelock import FileLock
 from playwright.sync_api import expect
 
+import perfkit
 from perfkit.tracker.publish import record_bisection
 from perfkit.web.jobs import JobQueue
 from tests.support.browser import chromium, reloaded_without, usable_controls
@@ -114,3 +115,30 @@ def test_the_page_says_what_is_wrong_with_the_project_a_proxy_or_the_server(
     expect(page.locator("#job-state")).to_have_text("Waiting to bisect…")
     server.process.kill()
     expect(page.locator("#job-state")).to_contain_text("The server does not answer")
+
+
+def test_a_stale_page_overrides_no_colleague_and_its_note_goes_to_no_other_incident(
+    tracked, server, page
+):
+    page.get_by_label("Note").fill("Only noise")
+    incident = page.locator("#triage").get_attribute("data-incident")
+    perfkit.triage("accept", incident, by="Bo", config=tracked.config)
+    page.locator("#triage").get_by_role("button", name="Dismiss").click()
+    expect(page.locator("#refusal")).to_contain_text("Bo has accepted this since")
+    assert {each.status for each in tracked.regressions()} == {"accepted", "suspected"}
+    page.goto(server.url)
+    page.locator(".incident").first.click()
+    expect(page.get_by_label("Note")).to_be_enabled()
+    expect(page.get_by_label("Note")).to_have_value("")
+
+
+def test_a_failed_job_is_no_news_after_a_later_bisection(tracked, jobs, page):
+    page.locator("#bisect").click()
+    expect(page.locator("#job-state")).to_contain_text("Waiting")
+    jobs.change(jobs.all()[0], state="failed", problem="no disk")
+    expect(page.locator("#job-state")).to_contain_text("The bisection failed")
+    tracked.bisect(19, 20, 20, 1.9)
+    with page.expect_response("**/jobs"):
+        page.reload()
+    expect(page.locator("#trail, .diff").first).to_be_visible()
+    expect(page.locator("#job")).to_be_hidden()

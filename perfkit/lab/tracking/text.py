@@ -37,7 +37,9 @@ def findings(graph: GraphDifference, *, is_regression: bool) -> list[str]:
     if graph.divergences:
         found.append(f"values first diverge at {graph.divergences[0].node}")
     if net := len(graph.conversions_gained) - len(graph.conversions_lost):
-        found.append(f"{format_count(abs(net), 'conversion')} {'gained' if net > 0 else 'lost'}")
+        found.append(
+            f"{format_count(abs(net), 'conversion')} {'more' if net > 0 else 'fewer'} in all"
+        )
     # An op that got faster explains no regression.
     times = graph.time_changes
     if change := next((c for c in times if (c.after > c.before) == is_regression), None):

@@ -68,6 +68,8 @@ class Tradeoff:
     rows: list[VariantRow]
     against_first: dict[str, TimeRatio | None]
     rules: list[RuleComparison]
+    fastest: str | None
+    """The variant that clearly beats every other, if one does."""
 
     @property
     def points(self) -> list[tuple[str, float, float]]:
@@ -77,11 +79,6 @@ class Tradeoff:
             for row in self.rows
             if row.error is not None and row.time is not None
         ]
-
-    @property
-    def fastest(self) -> str | None:
-        times = {row.variant: row.time for row in self.rows if row.time}
-        return min(times, key=times.__getitem__) if len(times) > 1 else None
 
 
 def tradeoffs(
@@ -105,7 +102,19 @@ def tradeoffs(
             if on.variant == "bf16" and row.variant.startswith("bf16-no-")
         ]
         cpu = cpu_of_kind(machine) or cpu_of_kind(cpu_kinds.get(machine, ""))
-        found.append(Tradeoff(model, engine, machine, environment, cpu, rows, against_first, rules))
+        found.append(
+            Tradeoff(
+                model,
+                engine,
+                machine,
+                environment,
+                cpu,
+                rows,
+                against_first,
+                rules,
+                times.fastest(rows),
+            )
+        )
     return sorted(found, key=lambda each: -len(each.rows))
 
 
@@ -127,6 +136,14 @@ class _PairedTimes:
             replace(row, time=typical * ratio.ratio) if ratio else row
             for row, ratio in zip(rows, ratios, strict=True)
         ]
+
+    def fastest(self, rows: list[VariantRow]) -> str | None:
+        best, *others = (
+            sorted((row for row in rows if row.time), key=lambda row: row.time or 0) or rows
+        )
+        ratios = [self.ratio(row, best) for row in others]
+        is_clear = ratios and all(each and each.verdict == "slower" for each in ratios)
+        return best.variant if is_clear else None
 
     def ratio(self, row: VariantRow, base: VariantRow) -> TimeRatio | None:
         # scipy is slow to import, and only a report with variants needs it.

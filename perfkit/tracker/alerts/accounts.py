@@ -82,7 +82,9 @@ def account_departures(moves: Iterable[Move]) -> list[Debt]:
 
 
 def _tolerance(debt: Debt, payment: Move) -> float:
-    return max(debt.move.threshold, min(payment.threshold, abs(debt.move.size) / 2))
+    """How little counts as nothing left. Rough sizes get some slack, until more pairs are taken."""
+    slack = min(math.hypot(debt.move.error, payment.error) / 3, 2 * debt.move.threshold)
+    return max(debt.move.threshold, min(max(payment.threshold, slack), abs(debt.move.size) / 2))
 
 
 class _Books:

@@ -71,6 +71,11 @@ class Alert(SeriesRecord):
         return self.kind == "regression" and self.is_undecided and not (self.muted or self.retired)
 
     @property
+    def is_unpaired_gain(self) -> bool:
+        """Whether it is an improvement that only recorded values show, as a faster host would."""
+        return self.kind == "improvement" and self.status == "suspected"
+
+    @property
     def size(self) -> float:
         return log_size(self.ratio)
 

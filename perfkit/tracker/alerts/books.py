@@ -89,10 +89,13 @@ class Books:
         changes = [each for each in detected.changes if each.shape != "failure"]
         failures = [each for each in detected.changes if each.shape == "failure"]
         self._run_of: dict[tuple[bool, int], Run] = {}
+        self.changes: dict[Move, Finding] = {}
+        """The findings that are on the books."""
         self.fit = self._fit_changes(changes)
         failing = {self.rank(each.bad) for each in failures}
         self.failures = self._fit(observed_failures(self.runs, failing), ROUNDING, is_failure=True)
         changes += () if self.is_anchored else self._returns()
+        self.suspected = {Span(self.rank(each.good), self.rank(each.bad)) for each in changes}
         self.findings = self._join(self.fit, changes)
         self._add_upgrades(evidence)
         self._clear_suspicions()
@@ -274,7 +277,7 @@ class Books:
         """Take the changes through the accounts."""
         better = self.series.declaration.better
         sign = -1 if better == "higher" else 1
-        booked: dict[Move, Finding] = {}
+        booked = self.changes
         paired = union(
             at.commits for at in self.fit.steps if at.size * sign > 0 and at.origin.culprit
         )
@@ -304,12 +307,10 @@ class Books:
         else:
             debts = account(moves, affinity, is_relative=not self.scale.unit)
         for debt in debts:
-            if (move := debt.move) not in booked:
-                before = self._level(move.span.low)
-                booked[move] = Finding(move.span, "creep", before, sign * move.size, move.error)
-                self.findings.append(booked[move])
-        for debt in debts:
-            found = booked[debt.move]
+            move, before = debt.move, self._level(debt.move.span.low)
+            if (found := booked.get(move)) is None:
+                found = Finding(move.span, "creep", before, sign * move.size, move.error)
+                self.findings.append(found)
             found.debt = debt
             for move in debt.payments:
                 drift = Finding(move.span, "creep", found.before, sign * move.size, move.error)
@@ -373,7 +374,7 @@ def _offsets(size: float, suspicions: list[Finding]) -> int:
 
 def _line(timeline: Timeline, series: Series, evidence: list[Evidence]) -> Line:
     """Without a repository, a culprit that was not measured lies just before its range's end."""
-    line = timeline.line(series.branch)
+    line = Line.of(series.line) if series.line else timeline.line(series.branch)
     unknown = {
         each.culprit: line.rank[each.bad] - 0.5
         for each in evidence

@@ -75,14 +75,11 @@ def entries(
     for found in books.findings:
         old = matched.get(found)
         writer = _Writer(books, records, found, old, muted)
-        if old and records.decisions.get(old.stored.id):
+        if old:
             yield writer.entry(old.stored.id)
-        elif not found.is_cleared or (found.kind == "regression" and (old or writer.was_suspect)):
+        elif not found.is_cleared or (found.kind == "regression" and writer.was_suspect):
             upgrade = sorted(releases(found.packages)) if found.span.low == found.span.high else []
-            alert_id = (
-                old.stored.id if old else fresh_id(taken, key, writer.bad, found.kind, *upgrade)
-            )
-            taken.add(alert_id)
+            taken.add(alert_id := fresh_id(taken, key, writer.bad, found.kind, *upgrade))
             yield writer.entry(alert_id)
     for old in sorted(set(known) - set(matched.values()), key=lambda each: each.stored.id):
         stored = old.stored
@@ -92,6 +89,7 @@ def entries(
             for each in books.findings
         )
         stays = stored.raised or (was_seen and stored.kind == "regression" and not is_part)
+        stays = stays or old.was.span in books.suspected
         if records.decisions.get(stored.id) or (
             stays and excluded.isdisjoint((stored.good, stored.bad))
         ):
@@ -160,7 +158,10 @@ class _Writer:
         fixed_by = None if status == "dismissed" else fixed_by
         blamed = explanation or (proof[0] if proof else None)
         is_upgrade = found.packages and (found.is_proven or not found.upgrade)
-        figures = self._figures()
+        figures, former = (
+            self._figures(),
+            self._old.culprit if self._old and self._is_ghost else None,
+        )
         alert = Alert(
             id=alert_id,
             **series.key._asdict(),
@@ -170,7 +171,7 @@ class _Writer:
             status="fixed" if fixed_by else status,
             shape=self._shape(),
             unit=series.unit,
-            culprit=found.culprit or (self._old.culprit if self._old and self._is_ghost else None),
+            culprit=found.culprit or (None if status == "dismissed" else former),
             fixed_by=fixed_by,
             note=decisions[-1].note if decisions else None,
             muted=self._muted,

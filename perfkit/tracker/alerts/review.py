@@ -22,9 +22,11 @@ from perfkit.tracker.storage.store import Store
 from perfkit.tracker.storage.tables import (
     ALERTS,
     DECISIONS,
+    ENVIRONMENT_NAMES,
     EVIDENCE,
     LINKS,
     Decision,
+    EnvironmentName,
     Evidence,
     EvidenceLink,
     StoredAlert,
@@ -173,6 +175,11 @@ def remember(store: Store, review: Review, *, by_nightly: bool = False) -> None:
     with store.transaction():
         known, now = {each.id: each for each in store.all(ALERTS)}, time.time()
         links = {(each.alert, each.evidence) for each in store.all(LINKS)}
+        names = {(at.key[1:], name) for at in review.history.series for name in at.environments}
+        for (machine, first), name in names:
+            if name != first:
+                kept = EnvironmentName(machine=machine, environment=name, first=first)
+                store.put(ENVIRONMENT_NAMES, kept)
         for alert in (*review.alerts, *review.masked):
             entry, old = review.entry(alert), known.get(alert.id)
             shared = StoredAlert.model_fields.keys() & Alert.model_fields.keys()

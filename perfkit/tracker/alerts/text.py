@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from perfkit.tracker.alerts.alert import Alert, Incident
 from perfkit.tracker.formatting import format_count, format_ratio, format_value
+from perfkit.tracker.history.series import Silent
 
+_MOST_NAMED = 5
 DECIDED = {
     "accept": "Accepted",
     "dismiss": "Dismissed",
@@ -58,3 +60,13 @@ def format_open(incidents: Sequence[Incident]) -> str:
     counts = [sum(alert.is_open for alert in each.alerts) for each in incidents if each.is_open]
     regressions = format_count(sum(counts), "open regression")
     return f"{regressions} in {format_count(len(counts), 'incident')}"
+
+
+def format_silent(silent: Sequence[Silent]) -> list[str]:
+    """A sentence for the benchmarks that have never given a value, and one for the skipped."""
+    lines = []
+    for state, words in (("failing", "Failing, with no value yet"), ("skipped", "Skipped")):
+        if names := list(dict.fromkeys(at.key.benchmark for at in silent if at.state == state)):
+            more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+            lines.append(f"{words}, and so not watched: {', '.join(names[:_MOST_NAMED])}{more}.")
+    return lines

@@ -13,6 +13,7 @@ from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.evidence import login_name
 from perfkit.tracker.alerts.review import Review, remember
+from perfkit.tracker.alerts.text import DECIDED
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.settings import Settings
 from perfkit.tracker.storage.records import SeriesKey
@@ -36,8 +37,12 @@ def decide(
     commit: str | None = None,
     note: str | None = None,
     by: str | None = None,
+    seen: int | None = None,
 ) -> None:
-    """Log a decision on alerts, on series, or on the series' points at a commit."""
+    """Log a decision on alerts, on series, or on the series' points at a commit.
+
+    `seen` is the id of the newest decision that the person knew of. A later one is a conflict.
+    """
     if bool(commit) != (action in ("exclude", "include")):
         raise PerfkitError("exclude and include need a commit, and no other action takes one")
     if len(note or "") + len(by or "") > MAX_NOTE_CHARACTERS:
@@ -63,6 +68,11 @@ def decide(
             last = latest.get(alert or key)
             # A double click or a retried request is one decision.
             if last is None or last.model_dump(include=set(what)) != what:
+                if last and alert and seen is not None and (last.id or 0) > seen:
+                    raise PerfkitError(
+                        f"{last.by} has {DECIDED[last.action].lower()} this since the page was "
+                        "loaded; reload it, and then decide"
+                    )
                 fields = {**key._asdict(), **what, "alert": alert, "at": now}
                 store.put(DECISIONS, Decision.model_validate(fields))
 

@@ -1,7 +1,7 @@
-"""The `perfkit` column of a downloaded CSV file: what detection needs beside the values."""
+"""The `perfkit` column of a downloaded CSV file: what its alerts need beside the values."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -10,7 +10,28 @@ from pydantic import BaseModel
 
 from perfkit.tracker.history.series import Event, EventKind, Series
 from perfkit.tracker.settings import Declaration
-from perfkit.tracker.storage.records import PackageChange
+from perfkit.tracker.storage.records import Bisection, Comparison, PackageChange
+from perfkit.tracker.storage.tables import Evidence, EvidenceSource
+
+
+class PairedRun(BaseModel):
+    """A run of the log, without its samples or its reasons."""
+
+    good: str
+    bad: str
+    source: EvidenceSource
+    result: Comparison
+    names_culprit: bool = False
+
+    def as_evidence(self, series: Series, number: int) -> Evidence:
+        ends: dict[str, Any] = {"good": self.good, "bad": self.bad}
+        found: dict[str, Any] = {"comparison": self.result}
+        if self.names_culprit:
+            figures = self.result.model_dump(include={"benchmark", "ratio", "interval"})
+            named = {"verdict": "found", "culprit": self.bad, "confirmation": self.result}
+            rest = {"candidates": [self.bad], "confidence": 1, "why": None}
+            found = {"bisection": Bisection.model_validate(figures | ends | named | rest)}
+        return Evidence(**series.key._asdict(), **ends, **found, id=number, source=self.source)
 
 
 class Annotation(BaseModel):
@@ -22,11 +43,17 @@ class Annotation(BaseModel):
     watched_from_here: bool = False
     declaration: Declaration | None = None
     """How the whole series is judged."""
+    runs: list[PairedRun] = []
+    """Those that end at this commit, or before the next."""
+    followed_by: list[str] = []
+    """The commits before the next at which runs begin or end, though they have no value."""
 
 
-def annotations(series: Series, excluded: Iterable[int]) -> dict[int, str]:
-    """The column's cells that are not empty, by position."""
-    fields: dict[int, dict[str, Any]] = defaultdict(dict)
+def annotations(
+    series: Series, excluded: Iterable[int], paired: Mapping[int, dict[str, Any]]
+) -> dict[int, str]:
+    """The column's cells that are not empty, by position. `paired` has their last two fields."""
+    fields: dict[int, dict[str, Any]] = defaultdict(dict, paired)
     for event in series.events:
         fields[event.position].setdefault("events", []).append(
             (event.kind, event.text, event.packages)
@@ -46,12 +73,15 @@ def annotations(series: Series, excluded: Iterable[int]) -> dict[int, str]:
     }
 
 
-def annotated(series: Series, cells: Mapping[int, Annotation]) -> Series:
-    """The series with what its cells say."""
+def annotated(series: Series, cells: Mapping[int, Annotation], commits: Sequence[str]) -> Series:
+    """The series with what its cells say. `commits` are those of the whole file."""
     shown = {at: cell for at, cell in sorted(cells.items()) if not cell.excluded}
     kept = ~np.isin(series.positions, list(cells.keys() - shown.keys()))
     declared = (cell.declaration for cell in cells.values() if cell.declaration)
     watched = (at for at, cell in cells.items() if cell.watched_from_here)
+    runs = [run for _, cell in sorted(cells.items()) for run in cell.runs]
+    own = sorted({*series.positions.tolist(), *cells}) if runs else []
+    line = (at for each in own for at in (commits[each], *cells.get(each, _EMPTY).followed_by))
     return replace(
         series,
         positions=series.positions[kept],
@@ -67,4 +97,10 @@ def annotated(series: Series, cells: Mapping[int, Annotation]) -> Series:
         ),
         declaration=next(declared, series.declaration),
         watched_from=max(watched, default=series.watched_from),
+        # The store numbers its own evidence from 1.
+        evidence=tuple(run.as_evidence(series, at - len(runs)) for at, run in enumerate(runs)),
+        line=tuple(dict.fromkeys(line)),
     )
+
+
+_EMPTY = Annotation()

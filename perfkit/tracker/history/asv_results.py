@@ -12,17 +12,18 @@ from pydantic import ValidationError
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.history.group_series import series_of
-from perfkit.tracker.history.grouping import CommitResult, find_groups
+from perfkit.tracker.history.grouping import CommitResult, ResultGroup, find_groups
 from perfkit.tracker.history.machines import add_nights, find_machines
 from perfkit.tracker.history.result_file import ResultFile, ResultReader, read_json
 from perfkit.tracker.history.saved_runs import SavedRuns, is_saved_run
-from perfkit.tracker.history.series import History
+from perfkit.tracker.history.series import History, Series, Silent
 from perfkit.tracker.history.suite import SuiteInfo
 from perfkit.tracker.history.timeline import arrange
 from perfkit.tracker.project import Project, project_around
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.settings import first_problem
-from perfkit.tracker.storage.tables import CommitRun, Night
+from perfkit.tracker.storage.records import SeriesKey
+from perfkit.tracker.storage.tables import CommitRun, EnvironmentName, Night
 
 _DAMAGE = (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
@@ -32,6 +33,7 @@ def read_results(
     project: Project | None,
     runs: list[CommitRun],
     nights: list[Night],
+    names: list[EnvironmentName],
     bench: Selection,
 ) -> History:
     warnings: list[str] = []
@@ -56,6 +58,7 @@ def read_results(
     ]
     latest = (each[-1] for each in runs_of.values() if each[-1].commit in position_of)
     groups = find_groups(results, [(position_of[run.commit], run) for run in latest if run.problem])
+    groups = _under_first_names(groups, names)
     machines = add_nights(find_machines(groups, list(position_of)), nights)
     groups = [
         replace(each, retired=True)
@@ -66,8 +69,32 @@ def read_results(
     entries = saved.entries | read_entries(directory, warnings)
     suite = SuiteInfo.of(entries, project, timeline, warnings)
     warnings += suite.alias_warnings(reader.cases)
-    series = [each for group in groups for each in series_of(group, reader.cases, suite, bench)]
-    return History(timeline, sorted(series, key=lambda each: each.key), warnings, machines)
+    found = [each for group in groups for each in series_of(group, reader.cases, suite, bench)]
+    series = sorted((each for each in found if isinstance(each, Series)), key=lambda at: at.key)
+    silent = [each for each in found if isinstance(each, Silent)]
+    silent += [
+        Silent(SeriesKey(module, group.machine, group.environment), "skipped")
+        for group in groups
+        for run in (() if group.retired else group.results[-1].runs[-1:])
+        for module in run.skipped
+    ]
+    return History(timeline, series, warnings, machines, silent)
+
+
+def _under_first_names(
+    groups: list[ResultGroup], names: list[EnvironmentName]
+) -> list[ResultGroup]:
+    """A series keeps its key when the results of its first environment are deleted."""
+    first = {(each.machine, each.environment): each.first for each in names}
+    taken = {(each.machine, each.environment) for each in groups}
+    renamed = []
+    for group in groups:
+        name = first.get((group.machine, group.environment), group.environment)
+        renamed.append(
+            group if (group.machine, name) in taken else replace(group, environment=name)
+        )
+        taken.add((group.machine, name))
+    return renamed
 
 
 def _read_files(

@@ -57,7 +57,7 @@ def read_csv(path: Path, project: Project | None, bench: Selection) -> History:
     points = by_point.agg(value=("value", "median"), unit=("unit", "last"))
     positions, values = points["position"].to_numpy(), points["value"].to_numpy()
     units = points["unit"].to_numpy()
-    series = []
+    series, hashes = [], [commit.hash for commit in commits]
     for names, rows in sorted(points.groupby(_KEY, observed=True).indices.items()):
         key = SeriesKey(*cast(tuple[str, str, str], names))
         if not bench.matches(key.benchmark):
@@ -79,7 +79,7 @@ def read_csv(path: Path, project: Project | None, bench: Selection) -> History:
             setups=frozenset([key[1:]]),
             former_benchmarks=tuple(old for old, new in present.items() if new == key.benchmark),
         )
-        series.append(annotated(plain, cells[key]) if key in cells else plain)
+        series.append(annotated(plain, cells[key], hashes) if key in cells else plain)
     series = [each for each in series if len(each.values)]
     return History(timeline, series, warnings)
 

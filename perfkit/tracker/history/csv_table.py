@@ -93,7 +93,9 @@ def _split(path: Path) -> tuple[int, str, list[str], bytes]:
 
 def _read_text(path: Path) -> str:
     with path.open("rb") as file:
-        content = b"".join(islice(iter(partial(file.read, 1024**2), b""), MAX_MEBIBYTES))
+        # A pipe has no size, and shows it only by being read.
+        most = 0 if path.stat().st_size > MAX_MEBIBYTES * 1024**2 else MAX_MEBIBYTES
+        content = b"".join(islice(iter(partial(file.read, 1024**2), b""), most))
         if file.read(1):
             raise PerfkitError(f"{path} is over {MAX_MEBIBYTES} MiB; split it by benchmark")
     try:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from perfkit.tracker.history import events
 from perfkit.tracker.history.grouping import CommitResult, ResultGroup
 from perfkit.tracker.history.result_file import Case
-from perfkit.tracker.history.series import Event, Series
+from perfkit.tracker.history.series import Event, Series, Silent
 from perfkit.tracker.history.suite import SuiteInfo, benchmark_type
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Fingerprint, SeriesKey
@@ -20,7 +20,7 @@ _RunEvents = tuple[list[Event], dict[str, list[Event]], list[int]]
 
 def series_of(
     group: ResultGroup, cases: Mapping[Case, int], suite: SuiteInfo, bench: Selection
-) -> Iterator[Series]:
+) -> Iterator[Series | Silent]:
     """`cases` gives the numbers by which the group's files know each case."""
     files = [each.file for each in group.results]
     all_cases, former = _under_present_names(
@@ -42,8 +42,9 @@ def series_of(
     # `perfkit bisect` knows its machine only by the kind of CPU.
     cpus = {run.fingerprint.cpu for each in group.results for run in each.runs if run.fingerprint}
     setups = frozenset(
-        (machine, file.environment)
+        (machine, environment)
         for file in files
+        for environment in (file.environment, group.environment)
         for machine in (
             file.machine,
             group.machine,
@@ -64,6 +65,14 @@ def series_of(
         run_events, not_run = runs.about(benchmark, case.name)
         positions, values, missing = all_positions[rows], all_values[rows], all_missing[rows]
         finite = np.isfinite(values)
+        key = SeriesKey(benchmark, group.machine, group.environment)
+        if not finite[-1] and not group.retired and suite.lists(case):
+            ran = np.flatnonzero(~np.isin(positions, [*not_run, *group.unmeasured]))
+            is_skip = len(ran) and np.isnan(values[ran[-1]]) and not missing[ran[-1]]
+            if len(ran) and not finite.any():
+                yield Silent(key, "skipped" if is_skip else "failing")
+            elif is_skip and benchmark_type(case.name) != "track" and not declaration.exact:
+                yield Silent(key, "skipped")
         if not finite.any():
             continue
         # asv writes NaN for a skipped benchmark, but a computed value may really be NaN.
@@ -89,7 +98,7 @@ def series_of(
         ]
         is_current = positions[-1] == all_positions[-1] or suite.lists(case)
         yield Series(
-            SeriesKey(benchmark, group.machine, group.environment),
+            key,
             positions[finite],
             values[finite],
             failed=positions[failed],

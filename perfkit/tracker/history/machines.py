@@ -30,6 +30,8 @@ class Machine:
     """When it last got a value."""
     failing: list[tuple[str, str]] = field(default_factory=list)
     """Its newest commits that gave nothing, oldest first, each with the reason."""
+    failing_environments: dict[str, str] = field(default_factory=dict)
+    """Why each environment's newest commit gave nothing, where another's did."""
     retired: bool = False
 
     @property
@@ -65,13 +67,19 @@ def find_machines(groups: list[ResultGroup], commits: list[str]) -> dict[str, Ma
     for name, own in own_groups.items():
         results = [each for group in own for each in group.results]
         values = [each.file.started_at for each in results if not each.problem]
-        failing = max((group.failing for group in own if not group.retired), key=len, default={})
+        live = [each for each in own if not each.retired and not each.results[0].branch]
+        stopped = {each.results[-1].file.environment: each.failing for each in live if each.failing}
+        is_whole = all(each.failing for each in live)
+        failing = max(stopped.values(), key=len, default={}) if is_whole else {}
         machines[name] = Machine(
             name,
             hosts=frozenset(each.file.machine for each in results),
             times=[each.file.started_at for each in results if each.file.started_at],
             last_measured=max(values, default=0) or None,
             failing=[(commits[position], reason) for position, reason in failing.items()],
+            failing_environments={}
+            if is_whole
+            else {at: [*why.values()][-1] for at, why in stopped.items()},
         )
     return machines
 

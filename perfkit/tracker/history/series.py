@@ -69,11 +69,22 @@ class Series:
     """Empty for the first configured branch."""
     evidence: tuple[Evidence, ...] = ()
     """The paired runs that came with its values, in a downloaded CSV file."""
+    line: tuple[str, ...] = ()
+    """With those runs, its commits and theirs in order."""
 
     @property
     def environment(self) -> str:
         """The name to show for its environment: the newest, where the key keeps the first."""
         return self.environments[-1] if self.environments else self.key.environment
+
+
+@dataclass(frozen=True)
+class Silent:
+    """A benchmark of the suite that nothing watches, and no alert tells of."""
+
+    key: SeriesKey
+    state: Literal["failing", "skipped"]
+    """`failing` if it has never given a value; `skipped` if its newest run skipped itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +93,7 @@ class History:
     series: list[Series]
     warnings: list[str] = field(default_factory=list)
     machines: dict[str, Machine] = field(default_factory=dict)
+    silent: list[Silent] = field(default_factory=list)
 
     @property
     def commits(self) -> list[Commit]:

@@ -10,7 +10,7 @@ from perfkit.tracker.history.series import History
 from perfkit.tracker.project import Project, find_config, load_project
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.store import Store, store_path
-from perfkit.tracker.storage.tables import NIGHTS, RUNS
+from perfkit.tracker.storage.tables import ENVIRONMENT_NAMES, NIGHTS, RUNS
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ def load_history(source: Source, *, bench: str | None = None) -> History:
         history = read_csv(source.path, source.project, pattern)
     else:
         with Store(source.store_path) as store:
-            runs, nights = store.all(RUNS), store.all(NIGHTS)
-        history = read_results(source.path, source.project, runs, nights, pattern)
+            runs, nights, names = store.all(RUNS), store.all(NIGHTS), store.all(ENVIRONMENT_NAMES)
+        history = read_results(source.path, source.project, runs, nights, names, pattern)
     if bench and history.commits and not history.series:
         raise PerfkitError(f"no benchmark in {source.path} matches {bench!r}; loosen --bench")
     return history

@@ -21,7 +21,7 @@ def run_suite(
     first_seed: int,
     check: Callable[[Benchmark], None],
 ) -> tuple[dict[str, Measurement], dict[str, str]]:
-    """Return each benchmark's measurement, and why each function that failed did so.
+    """Return each benchmark's measurement, and why each that failed did so.
 
     `check` sees each benchmark once it is prepared, and may refuse it.
     """
@@ -41,17 +41,18 @@ def run_suite(
         if earlier and earlier.samples is None:
             continue
         try:
-            if benchmark.cache_key in cache_failures:
+            if benchmark.cache_key and benchmark.cache_key in cache_failures:
                 raise cache_failures[benchmark.cache_key]
             try:
                 harness.prepare(benchmark, Launch(seed))
             except Unmeasurable as error:
-                raise cache_failures.setdefault(benchmark.cache_key, error) from None
+                cache_failures[benchmark.cache_key] = error
+                raise
             if not earlier:
                 check(benchmark)
             result = harness.record(benchmark, Launch(seed), earlier.number if earlier else None)
         except Unmeasurable as error:
-            failures[benchmark.function], result = error.reason, None
+            failures[benchmark.name], result = error.reason, None
         seconds = time.monotonic() - started + (earlier.seconds if earlier else 0)
         if isinstance(result, dict):
             samples = [*((earlier and earlier.samples) or ()), *result["samples"]]

@@ -53,7 +53,7 @@ class SuiteRun(Record):
     measurements: dict[str, Measurement] = {}
     """By the benchmark's name with its parameters."""
     failures: dict[str, str] = {}
-    """Why each benchmark or module failed, by its name without parameters."""
+    """Why each benchmark or module failed, by its name."""
     skipped: dict[str, str] = {}
     """Why each module that skips itself as it is imported does so."""
     problem: str | None = None

@@ -18,11 +18,15 @@ def line_of_commits(
     if tags:
         within = _rev_list(repository, git_range, "--date-order") if git_range else None
         tagged = git(repository.path, "rev-list", "--tags", "--no-walk", "--").split()
-        kept = set(tagged).intersection(within or tagged)
+        # A range leaves out its older end, which is the release to compare with.
+        ends = [word for word in shlex.split(git_range or "") if ".." in word]
+        older = [repository.find(word.partition("..")[0]) or "" for word in ends]
+        kept = set(tagged).intersection([*older, *within] if within else tagged)
         if not kept:
             where = f"in {git_range!r}" if git_range else "in this repository"
             raise PerfkitError(f"there is no tag {where}; run `git fetch --tags`, or drop --tags")
-        return [commit for commit in repository.topological_order() if commit in kept]
+        ordered = [commit for commit in repository.topological_order() if commit in kept]
+        return sorted(ordered, key=lambda commit: commit not in older)
     if git_range:
         return commits_in_range(repository, git_range)
     if not (tip := repository.find(branch)):

@@ -29,7 +29,7 @@ from perfkit.tracker.verdicts.trial import Trial, start_trials
 
 log = logging.getLogger(__name__)
 
-# No turn takes more of the time that is left, so that a need which never ends starves no other.
+# No kind of need takes more of the time that is left at once, so that it starves no other.
 _TURN_SHARE = 0.5
 # Benchmarks are settled a few at a time, since one pair of each would settle none.
 _BATCH = 20
@@ -42,21 +42,24 @@ def work_through(
 ) -> list[Need]:
     """Meet needs as far as the time goes, and return those that are left.
 
-    `due` gives them, the most urgent first. `meet` takes the first, with any others that can share
-    its work, and returns those that are done. One that runs out of time waits for its next turn.
+    `due` gives them, the most urgent first. `meet` takes some that share their work, and returns
+    those that are done. When one kind of need has used up its turn, all of that kind wait for the
+    others, and the one that took the time waits longest.
     """
-    turns: Counter[Need] = Counter()
+    waits: Counter[Need] = Counter()
     done: set[Need] = set()
-    while (left := [at for at in due() if at not in done]) and not (turns and deadline.passed):
-        first = min(left, key=turns.__getitem__)
-        batch = [
-            at for at in left if (at.why, at.good, at.bad) == (first.why, first.good, first.bad)
-        ]
+    kind, turn = None, deadline
+    while (left := [at for at in due() if at not in done]) and not (waits and deadline.passed):
+        first = min(left, key=waits.__getitem__)
+        alike = [at for at in left if at.why == first.why]
+        batch = [at for at in alike if (at.good, at.bad) == (first.good, first.bad)]
         batch = [first] if first.is_search else batch
-        is_last = len(batch) == len(left) and turns[first]
-        turns.update(batch)
-        finished = meet(batch, deadline if is_last else deadline.share(_TURN_SHARE))
-        done.update(batch if is_last and not deadline.passed else finished)
+        is_last = len(batch) == len(left) and waits[first]
+        if is_last or first.why != kind or turn.passed:
+            kind, turn = first.why, deadline if is_last else deadline.share(_TURN_SHARE)
+        finished = meet(batch, turn)
+        done.update(batch if is_last and first.why == Why.COMMITS else finished)
+        waits.update([*batch, *(alike if turn.passed else ())])
     return left
 
 
@@ -74,8 +77,8 @@ class Investigator:
     def meet(self, needs: list[Need], deadline: Deadline) -> list[Need]:
         review, first = self.review_now(), needs[0]
         series = {need: review.history.series_by_key[need.series] for need in needs if need.series}
-        environment = series[first].latest_environment
-        series = {need: at for need, at in series.items() if at.latest_environment == environment}
+        environment = self._environment(series[first])
+        series = {need: at for need, at in series.items() if self._environment(at) == environment}
         if first.why == Why.PACKAGES:
             alerts = [review.entries[need.alert or ""].alert for need in series]
             check = UpgradeCheck(self.session, self.store, review, Selection())
@@ -100,7 +103,7 @@ class Investigator:
         for need in needs:
             if need.series and not deadline.passed:
                 series = review.history.series_by_key[need.series]
-                ends = (Revision(at, series.latest_environment) for at in (need.good, need.bad))
+                ends = (Revision(at, self._environment(series)) for at in (need.good, need.bad))
                 for trial in self._start(review, {need: series}, *ends).values():
                     if trial.exposure is None:
                         trial.add(self.session.executor.submit(trial.task))
@@ -114,6 +117,11 @@ class Investigator:
             if need.series and not review.series[need.series].books.is_anchored:
                 self._save(need, Comparison.without_pairs(need.series.benchmark, None))
 
+    def _environment(self, series: Series) -> str:
+        """The service may be asked about a series that was recorded in another environment."""
+        names = [each.name for each in self.session.matrix.available]
+        return series.latest_environment if series.latest_environment in names else names[0]
+
     def _start(
         self, review: Review, series: dict[Need, Series], good: Revision, bad: Revision
     ) -> dict[Need, Trial]:
@@ -125,7 +133,11 @@ class Investigator:
             reason = (
                 f"{format_commit(missing[0])} is not in this clone, which may be shallow; {remedy}"
             )
-            self.unpaired |= {each.key.benchmark: reason for each in series.values()}
+            for need, each in series.items():
+                self.unpaired[each.key.benchmark] = reason
+                # It is logged once, so that a later clone still has its attempts.
+                if all(at.result.note != reason for at in review.series[each.key].books.runs):
+                    self._save(need, Comparison.without_pairs(each.key.benchmark, reason))
             return {}
         if not repository.is_ancestor(good.commit, bad.commit):
             return {}

@@ -77,6 +77,7 @@ class ResultWriter:
             fingerprint=outcome.inventory.fingerprint if outcome.inventory else None,
             problem=outcome.problem,
             failures=outcome.failures,
+            skipped=outcome.skipped,
             selection=self.selection.pattern,
         )
         with self.store.transaction(), tempfile.TemporaryDirectory() as scratch:

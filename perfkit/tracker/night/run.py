@@ -11,6 +11,8 @@ from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.review import Review, review
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.git import DEEPEN
+from perfkit.tracker.health import format_unpaired
 from perfkit.tracker.history.source import Source, load_history
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.night.backlog import CommitBacklog
@@ -87,6 +89,7 @@ def run_night(
             "postponed": work.backlog.due,
             "unreached": work.unreached,
             "unpaired": work.investigator.unpaired,
+            "failed_environments": work.failed_environments(missing),
             "pythons": {at.name: at.asked_for for at in session.matrix.available if at.asked_for},
             "problem": describe_missing(missing) if missing else None,
         }
@@ -146,12 +149,29 @@ class _NightWork:
     def run(self) -> None:
         if not self.backlog.due:
             log.info("no commit is left to measure")
+        if (
+            self._earlier
+            and self._earlier.isdisjoint(self._trunk)
+            and self._session.repository.source.is_shallow()
+        ):
+            reason = f"this shallow clone has no earlier commit to pair with; {DEEPEN}"
+            self.investigator.unpaired["every benchmark"] = reason
         left = work_through(self._due, self._meet, self._deadline)
         suspicions = [need for need in left if need.why == Why.SUSPICION]
         self.investigator.trace(suspicions, Deadline.after(self._plan.seconds * _TRACING_SHARE))
         anchors = [need for need in left if need.why == Why.ANCHOR]
         self.investigator.postpone(anchors)
+        if unpaired := self.investigator.unpaired:
+            log.warning("pairs could not judge %s", format_unpaired(unpaired))
         self.unreached = sorted({need.series.benchmark for need in anchors if need.series})
+
+    def failed_environments(self, missing: dict[str, str]) -> dict[str, str]:
+        """Why each gave nothing at the newest commit, unless that goes for all of them."""
+        runs = self._store.all(RUNS, commit=self._line[-1], machine=self._session.machine)
+        problems = {run.environment: run.problem for run in runs}
+        names = [each.name for each in self._session.matrix.available]
+        failed = missing | {name: why for name in names if (why := problems.get(name))}
+        return failed if any(name in problems and name not in failed for name in names) else {}
 
     def review(self) -> Review:
         """Review the history as it stands. It is read again only after new runs."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import string
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from urllib.parse import quote
 
@@ -21,7 +22,12 @@ _SPARK_DIGITS = string.digits + string.ascii_lowercase
 class Catalog:
     """Ids are digests, so that no user's text reaches a file name or a URL."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, earlier: Iterable[tuple[str, str, str]] = ()) -> None:
+        self.environments = {
+            *earlier,
+            *((at.key.machine, at.key.environment, at.environment) for at in history.series),
+        }
+        """An old environment's results may be deleted, and the links to its series must hold."""
         self.ids: dict[SeriesKey, str] = {}
         self.files: dict[str, list[Series]] = defaultdict(list)
         """A benchmark's series share a data file, so that they can be overlaid."""
@@ -46,9 +52,14 @@ class Catalog:
                 *((old, old.partition("(")[0]) for old in series.former_benchmarks),
                 *((old, old) for old in series.former_benchmarks),
             ]
-            for environment in {key.environment, *series.environments}
+            for environment in self._former_names(series)
         }
         return {old: former[old] for old in former.keys() - self.ids.values()}
+
+    def _former_names(self, series: Series) -> set[str]:
+        names = {series.key.environment, *series.environments}
+        machine = series.key.machine
+        return names | {old for at, old, new in self.environments if at == machine and new in names}
 
     def find(self, series_id: str) -> Series | None:
         series_id = self.moved.get(series_id, series_id)

@@ -1,6 +1,7 @@
 """Commits as the pages show them."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -13,6 +14,8 @@ from perfkit.tracker.project import Project
 
 MAX_PATCH_LINES = 200
 _MAX_LINE_CHARACTERS = 300
+_MOST_FILES = 10
+_PROSE = re.compile(r"(?i)(^|/)(docs?/|change|news|history)|\.(md|rst|txt|lock)$")
 _FULL_HASH = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 
@@ -67,8 +70,11 @@ class CommitLookup:
         """False also where no repository is at hand to tell."""
         return self._first_parents.get(child) == parent
 
-    def patch(self, commit_hash: str) -> list[PatchLine]:
-        """The start of what a commit changed against its first parent."""
+    def patch(self, commit_hash: str, first: Collection[str] = ()) -> list[PatchLine]:
+        """What a commit changed against its first parent: the `first` files, code, then prose.
+
+        The files share the room, so that a long one pushes out no other.
+        """
         commit = self._repository and self._repository.find(commit_hash)
         if not self._repository or not commit:
             return []
@@ -78,10 +84,25 @@ class CommitLookup:
             text = git(self._repository.path, "diff-tree", *options, *ends, "--")
         except GitError:
             return []  # A partial clone lacks the files' contents.
-        *lines, rest = text.split("\n", MAX_PATCH_LINES)
-        shown = [patch_line(line) for line in lines if not line.startswith(("diff --", "index "))]
-        if rest:
-            shown.append(PatchLine("heading", f"… `git show {commit[:12]}` has the rest"))
+        files = [
+            part.removesuffix("\n").split("\n") for part in re.split(r"(?m)^diff --git ", text)[1:]
+        ]
+
+        def rank(lines: list[str]) -> tuple[bool, bool]:
+            name = lines[0].rpartition(" b/")[2]
+            return name not in first, bool(_PROSE.search(name))
+
+        kept, room = sorted(files, key=rank)[:_MOST_FILES], MAX_PATCH_LINES
+        shown: list[PatchLine] = []
+        is_cut = len(files) > len(kept)
+        for index, (_, *lines) in enumerate(kept):
+            lines = [line for line in lines if not line.startswith("index ")]
+            others = sum(min(len(at), MAX_PATCH_LINES // len(kept)) for at in kept[index + 1 :])
+            share = max(room - others, 0)
+            shown += map(patch_line, lines[:share] + ["…"] * (len(lines) > share))
+            room, is_cut = room - min(len(lines), share), is_cut or len(lines) > share
+        if is_cut:
+            shown.append(PatchLine("heading", f"`git show {commit[:12]}` has the rest"))
         return shown
 
     @cached_property

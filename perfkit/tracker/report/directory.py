@@ -13,7 +13,9 @@ from pydantic import BaseModel, ValidationError
 
 from perfkit.errors import PerfkitError
 from perfkit.files import ignored_directory, write_atomically
+from perfkit.tracker.health import Notice
 from perfkit.tracker.report.links import IncidentLink
+from perfkit.tracker.report.markdown_text import markdown_text
 
 INDEX = "index.html"
 OUTDATED = "data/outdated.js"
@@ -28,10 +30,12 @@ class Manifest(BaseModel):
     files: set[str] = set()
     incidents: dict[str, IncidentLink] = {}
     """What each incident's page was about, by which a later report keeps its link alive."""
+    environments: set[tuple[str, str, str]] = set()
+    """A machine, the environment that a series' id was made from, and a later name of that."""
 
 
 def replace_report(
-    out: Path, files: Iterable[tuple[str, bytes]], incidents: dict[str, IncidentLink] | None = None
+    out: Path, files: Iterable[tuple[str, bytes]], links: Manifest | None = None
 ) -> Path:
     """Build every file aside, then move each into place. A failed build changes nothing."""
     if out.exists() and not out.is_dir():
@@ -40,9 +44,8 @@ def replace_report(
     staging = bookkeeping / "staging"
     with FileLock(bookkeeping / "lock"):
         try:
-            _install(
-                Manifest(files=_stage(files, staging), incidents=incidents or {}), staging, out
-            )
+            staged = {"files": _stage(files, staging)}
+            _install((links or Manifest()).model_copy(update=staged), staging, out)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
     return out / INDEX
@@ -81,7 +84,7 @@ def read_manifest(out: Path) -> Manifest:
         return Manifest()
 
 
-def mark_outdated(out: Path, text: str, markdown: str, shown_after: float = 0) -> None:
+def _mark(out: Path, fields: dict[str, object], markdown: str) -> None:
     """Put a notice on the pages and the summary of a report, until it is next built.
 
     One that cannot be written is left as it is.
@@ -89,7 +92,7 @@ def mark_outdated(out: Path, text: str, markdown: str, shown_after: float = 0) -
     with suppress(OSError):
         if OUTDATED not in read_manifest(out).files:
             return
-        notice = json.dumps({"text": text, "after": shown_after}).replace("<", "\\u003c")
+        notice = json.dumps(fields).replace("<", "\\u003c")
         line = f"perfkitData.outdated.push({notice});\n"
         with FileLock(out / _BOOKKEEPING / "lock"):
             if line not in (script := (out / OUTDATED).read_text("utf-8")):
@@ -100,7 +103,17 @@ def mark_outdated(out: Path, text: str, markdown: str, shown_after: float = 0) -
 
 def mark_triaged(out: Path) -> None:
     text = "Decisions have been made since this report was built; run perfkit report."
-    mark_outdated(out, text, text)
+    _mark(out, {"text": text}, text)
+
+
+def mark_stopped(out: Path, notice: Notice, meanwhile: str = "") -> None:
+    """Say that a machine has stopped, from the notice's time on. `meanwhile` holds till then."""
+    times = {"after": notice.shown_after, "meanwhile": meanwhile}
+    _mark(
+        out,
+        {"text": str(notice), "machine": notice.machine, **times},
+        meanwhile or markdown_text(str(notice)),
+    )
 
 
 def _is_signed(page: Path) -> bool:

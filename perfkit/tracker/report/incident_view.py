@@ -12,7 +12,7 @@ from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_commit, format_count, format_packages
 from perfkit.tracker.history.source import Source
 from perfkit.tracker.project import CONFIG_NAMES
-from perfkit.tracker.report.commits import CommitLookup, ShownCommit
+from perfkit.tracker.report.commits import CommitLookup, PatchLine, ShownCommit
 from perfkit.tracker.report.incident_log import Entry, timeline
 from perfkit.tracker.storage.records import Bisection, Comparison, PackageChange, Why
 from perfkit.tracker.storage.tables import Evidence
@@ -26,6 +26,8 @@ class IncidentView:
     review: Review
     commits: CommitLookup
     source: Source
+    gains: list[Alert]
+    """What the same commit made better."""
 
     @property
     def path(self) -> str:
@@ -77,7 +79,10 @@ class IncidentView:
         if after is None:
             return "gives no value"
         rose, fell = _DIRECTIONS.get(self.worst.unit, ("higher", "lower"))
-        return rose if after > before else fell
+        word = rose if after > before else fell
+        return (
+            f"seems {word}" if self.worst.status == "suspected" and not self.worst.paired else word
+        )
 
     @property
     def state(self) -> str:
@@ -85,7 +90,7 @@ class IncidentView:
         if self.incident.is_open or not self.worst.is_undecided:
             return self.incident.status
         if self.incident.kind == "improvement":
-            return "improvement"
+            return "unpaired" if self.worst.is_unpaired_gain else "improvement"
         return "muted" if self.worst.muted else "retired"
 
     @cached_property
@@ -95,8 +100,22 @@ class IncidentView:
         if incident.culprit:
             return self.commits[incident.culprit]
         is_suspect = incident.cause == "commit" and self.worst.shape != "creep"
+        is_suspect = is_suspect and not self.worst.is_unpaired_gain
         is_alone = self.commits.is_parent(incident.good, incident.bad)
         return self.commits[incident.bad] if is_suspect and is_alone else None
+
+    @property
+    def last_decision(self) -> int:
+        entries = map(self.review.entry, (*self.incident.alerts, *self.gains))
+        return max((each.id or 0 for entry in entries for each in entry.decisions), default=0)
+
+    @property
+    def last_measured(self) -> float:
+        """When its alerts were last paired or bisected, other than in passing."""
+        runs = (
+            each for alert in self.incident.alerts for each in self.review.entry(alert).evidence
+        )
+        return max((each.at or 0 for each in runs if each.source != "anchor"), default=0)
 
     @cached_property
     def timeline(self) -> list[Entry]:
@@ -107,6 +126,8 @@ class IncidentView:
         """The one that says most: with details or a profile, with a culprit, or the newest."""
         found = (self.review.entry(alert).explanation for alert in self.incident.alerts)
         made = [each.bisection for each in found if each and each.bisection]
+        if self.worst.shape == "failure":
+            made = [each for each in made if each.benchmark == self.worst.benchmark]
         # What one benchmark's bisection failed to find says nothing of another's change.
         tried = [each.bisection for each in self.review.entry(self.worst).current if each.bisection]
         return max(made or tried[-1:], key=lambda each: _detail(each.why), default=None)
@@ -114,6 +135,12 @@ class IncidentView:
     @property
     def why(self) -> Why | None:
         return self.bisection.why if self.bisection else None
+
+    @property
+    def patch(self) -> list[PatchLine]:
+        """The blamed commit's changes, with the files that its profile names first."""
+        named = [each.file for each in self.why.functions if each.edited] if self.why else []
+        return self.commits.patch(self.blamed.hash, named) if self.blamed else []
 
     @property
     def packages(self) -> list[PackageChange]:
@@ -233,6 +260,8 @@ class IncidentView:
         worst, log = self.worst, self.review.entry(self.worst)
         if caveat := format_caveat(worst, in_full=True):
             return caveat
+        if worst.is_unpaired_gain:
+            return "Only recorded values show it, as they would a faster machine."
         if worst.kind != "regression" or any(
             each.step and each.step.verdict != "inconclusive" for each in log.evidence
         ):

@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from perfkit.tracker.alerts.alert import Alert
 from perfkit.tracker.alerts.review import Review
-from perfkit.tracker.alerts.text import format_change, format_values
+from perfkit.tracker.alerts.text import format_change, format_remaining, format_values
 from perfkit.tracker.formatting import last_line
 from perfkit.tracker.history.series import Series
 from perfkit.tracker.storage.records import SeriesKey
@@ -16,7 +16,8 @@ from perfkit.tracker.storage.records import SeriesKey
 
 @dataclass(frozen=True)
 class Mark:
-    at: int
+    at: float
+    """A position in the history. A culprit that was not measured lies between two."""
     type: Literal["step", "event", "failure", "excluded"]
     sign: str
     tone: Literal["regression", "improvement", "neutral"]
@@ -24,21 +25,24 @@ class Mark:
     status: str | None = None
     incident: str | None = None
     start: int | None = None
-    """For a step, the position before it."""
+    """For a step without a culprit, the position before it."""
     values: str | None = None
+    culprit: str | None = None
 
 
 class ChartMarks:
-    def __init__(self, review: Review, reasons: Mapping[tuple[str, str, str | None], str]) -> None:
-        """`reasons` says why a benchmark failed, by commit, machine and name."""
+    def __init__(
+        self, review: Review, reason: Callable[[Series, str], str | None], pages: Mapping[str, str]
+    ) -> None:
+        """`reason` says why a series failed at a commit, and `pages` has each incident's page."""
         self._review = review
-        self._reasons = reasons
+        self._reason, self._pages = reason, pages
         self._alerts: dict[SeriesKey, list[Alert]] = defaultdict(list)
         for alert in review.alerts:
             self._alerts[alert.series].append(alert)
 
     def of(self, series: Series) -> list[Mark]:
-        """A series' marks, oldest first. `at` is a position in the history."""
+        """A series' marks, oldest first."""
         marks = [
             *self._steps(series),
             *(Mark(each.position, "event", "◆", "neutral", each.text) for each in series.events),
@@ -50,18 +54,23 @@ class ChartMarks:
     def _steps(self, series: Series) -> Iterator[Mark]:
         review, last = self._review, len(self._review.history.commits) - 1
         for alert in self._alerts.get(series.key, ()):
-            is_regression, at = alert.kind == "regression", review.position(alert)
-            start = at - 1 if alert.culprit else review.history.place(alert.good, alert.bad)
+            is_regression = alert.kind == "regression"
+            is_doubtful = alert.status == "dismissed" or alert.is_unpaired_gain
+            at = review.history.locate(alert.culprit or "")
+            at = at if at is not None and 0 <= at <= last else None
+            start = math.floor(review.history.place(alert.good, alert.bad))
+            facts = [format_values(alert), "paired" * bool(alert.paired), format_remaining(alert)]
             yield Mark(
-                at=min(math.ceil(at), last),
+                at=min(math.ceil(review.position(alert)), last) if at is None else at,
                 type="step",
                 sign="▲" if is_regression else "▽",
-                tone="neutral" if alert.status == "dismissed" else alert.kind,
+                tone="neutral" if is_doubtful else alert.kind,
                 text=f"{alert.kind.capitalize()}: {format_change(alert)}",
-                status=alert.status if is_regression else None,
-                incident=review.incident_of[alert.id].id,
-                start=max(math.ceil(start) if alert.culprit else math.floor(start), 0),
-                values=format_values(alert) + (", paired" if alert.paired else ""),
+                status=alert.status if is_regression or alert.is_unpaired_gain else None,
+                incident=self._pages[review.incident_of[alert.id].id],
+                start=start if at is None else None,
+                values=", ".join(filter(None, facts)),
+                culprit=None if at is None else alert.culprit,
             )
 
     def _failures(self, series: Series) -> Iterator[Mark]:
@@ -71,8 +80,7 @@ class ChartMarks:
             unknown = (
                 "the value was not finite" if position in series.invalid else "no reason was kept"
             )
-            run = commits[position].hash, series.latest_machine, series.name
-            reasons[position] = self._reasons.get(run, unknown)
+            reasons[position] = self._reason(series, commits[position].hash) or unknown
         if series.unmeasured:
             end = (
                 max(series.positions[-1], series.failed.max(initial=0))

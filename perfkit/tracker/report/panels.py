@@ -9,6 +9,7 @@ from perfkit.tracker.formatting import format_commit, format_tick
 from perfkit.tracker.history.series import Series
 from perfkit.tracker.report.axis import LARGEST, linear_axis
 from perfkit.tracker.report.contents import ReportData
+from perfkit.tracker.report.fitted import fitted_levels
 
 MOST_PANELS = 4
 _TONES = {"regression": RED, "improvement": GREEN, "neutral": GREY}
@@ -40,11 +41,13 @@ def _history_panel(axes: Axes, series: Series, contents: ReportData) -> None:
     title_panel(axes, series.key.benchmark, contents.catalog.place(series.key), pad=16)
     marker = "." if len(series.values) <= 100 else ""
     values = series.values.clip(-LARGEST, LARGEST)
-    axes.plot(series.positions, values, color=BLUE, linewidth=1, marker=marker)
-    for level in contents.review.series[series.key].levels:
-        span = (level.start - 0.5, level.end + 0.5)
-        low, high = np.clip([level.low, level.high], -LARGEST, LARGEST)
-        axes.fill_between(span, low, high, color=BLUE, alpha=0.13, linewidth=0)
+    axes.plot(series.positions, values, color=BLUE, alpha=0.35, linewidth=0.6, marker=marker)
+    levels = fitted_levels(contents.review.series[series.key])
+    along = [at for each in levels for at in (each.start - 0.25, each.end + 0.25)]
+    heights = np.repeat([(at.level, at.low, at.high) for at in levels], 2, axis=0).reshape(-1, 3)
+    level, low, high = heights.clip(-LARGEST, LARGEST).T
+    axes.fill_between(along, low, high, color=BLUE, alpha=0.13, linewidth=0)
+    axes.plot(along, level, color=BLUE, linewidth=1.6)
     marks = contents.marks.of(series)
     for mark in marks:
         colour, along_x = _TONES[mark.tone], axes.get_xaxis_transform()

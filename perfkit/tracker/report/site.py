@@ -29,15 +29,17 @@ Maker = Callable[[], bytes]
 
 def write_report(source: Source, review: Review, store: Store, out: Path) -> Path:
     """Write the whole site into `out`, and return the path of its front page."""
-    contents = ReportData(source, review, store, read_manifest(out).incidents)
+    contents = ReportData(source, review, store, read_manifest(out))
     files = ((path, make()) for path, make in ReportFiles(contents).files.items())
-    return replace_report(out, files, contents.links)
+    return replace_report(out, files, contents.manifest)
 
 
 class ReportFiles:
     def __init__(self, contents: ReportData, *, live: bool = False) -> None:
         self.contents = contents
         self._live = live
+        # A browser may keep a static report's files, and must not mix those of two builds.
+        self._build = "" if live else f"{time.time_ns():x}"
         self._navigation = {"index.html": "Overview", "incidents.html": "Incidents"}
         self._navigation.update({page.path: page.title for page in contents.extra_pages})
         self._navigation["runs.html"] = "Runs"
@@ -58,8 +60,8 @@ class ReportFiles:
         for name in contents.links.keys() - contents.incidents.keys():
             path = f"incidents/{name}.html"
             yield path, partial(self.moved_page, path, contents.links[name])
-        yield OUTDATED, partial(_script, "outdated", [])
-        yield "data/moved.js", lambda: _script("moved", contents.catalog.moved)
+        yield OUTDATED, partial(self._script, "outdated", [])
+        yield "data/moved.js", lambda: self._script("moved", contents.catalog.moved)
         yield "data/catalog.js", self._table
         yield "data/commits.js", self._commits
         for file in contents.catalog.files:
@@ -76,7 +78,7 @@ class ReportFiles:
             "moved.html",
             path,
             link=link,
-            successor=link and successor(review, link),
+            successor=link and self.contents.pages.get(successor(review, link) or ""),
             series=link and review.history.find_series(link.series),
         )
 
@@ -86,6 +88,7 @@ class ReportFiles:
             page.render(
                 report=self.contents,
                 live=self._live,
+                build=self._build,
                 navigation=self._navigation,
                 figures=self._figures,
                 path=path,
@@ -102,17 +105,27 @@ class ReportFiles:
         return panels.history(self.contents)
 
     def _table(self) -> bytes:
-        return _script("catalog", table_entries(self.contents.review, self.contents.catalog))
+        return self._script("catalog", table_entries(self.contents.review, self.contents.catalog))
 
     def _commits(self) -> bytes:
-        shown = (self.contents.commits[commit.hash] for commit in self.contents.history.commits)
-        return _script("commits", [{"key": commit_key(each.hash), **vars(each)} for each in shown])
+        contents = self.contents
+        culprits = (each.culprit for each in contents.review.alerts if each.culprit)
+        shown = map(
+            contents.commits.__getitem__, dict.fromkeys([*contents.history.position_of, *culprits])
+        )
+        return self._script(
+            "commits", [{"key": commit_key(each.hash), **vars(each)} for each in shown]
+        )
 
     def _benchmark(self, file: str) -> bytes:
         contents = self.contents
-        return _script(
+        return self._script(
             file, benchmark_data(file, contents.review, contents.catalog, contents.marks)
         )
+
+    def _script(self, name: str, data: object) -> bytes:
+        text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+        return f'perfkitData["{name}"]={text};\nperfkitData.build="{self._build}";\n'.encode()
 
 
 @cache
@@ -120,11 +133,6 @@ def _assets() -> dict[str, Maker]:
     here = Path(__file__).parent
     paths = (path for path in (here / "assets").rglob("*") if path.is_file())
     return {path.relative_to(here).as_posix(): path.read_bytes for path in paths}
-
-
-def _script(name: str, data: object) -> bytes:
-    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    return f'perfkitData["{name}"]={text};\n'.encode()
 
 
 def _encoded(text: str) -> bytes:

@@ -1,27 +1,27 @@
 """A short summary in Markdown, for mail and pull requests."""
 
-import html
-import re
 import time
 from urllib.parse import quote
 
-from perfkit.tracker.alerts.text import format_change
-from perfkit.tracker.formatting import format_blame, format_moment, format_range, printable
+from perfkit.tracker.alerts.text import format_change, format_remaining
+from perfkit.tracker.formatting import format_blame, format_moment, format_range
 from perfkit.tracker.report.contents import ReportData
 from perfkit.tracker.report.incident_view import IncidentView
+from perfkit.tracker.report.markdown_text import markdown_text
 
 _MOST_INCIDENTS = 10
-# An underscore within a word is inert, and benchmarks' names are full of them.
-_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
-_MENTION = re.compile(r"[@#](?=\w)")
 
 
 def summary(contents: ReportData) -> str:
     site = _published_at(contents)
-    blocks = [f"## {_text(contents.title)}: {_text(contents.headline)}"]
+    blocks = [f"## {markdown_text(contents.title)}: {markdown_text(contents.headline)}"]
     due = (notice for notice in contents.notices if notice.shown_after <= time.time())
-    blocks += [f"> **{_text(each.headline)}** {_text(each.advice)}".rstrip() for each in due]
-    facts = [_text(contents.finding)] * (contents.finding != contents.headline)
+    blocks += [
+        f"> **{markdown_text(each.headline)}** {markdown_text(each.advice)}".rstrip()
+        for each in due
+    ]
+    blocks += [f"> {markdown_text(line)}" for line in contents.silence]
+    facts = [markdown_text(contents.finding)] * (contents.finding != contents.headline)
     facts += filter(None, [contents.certainty])
     if contents.last_measured:
         facts.append(f"Last measured {format_moment(contents.last_measured)}")
@@ -57,16 +57,12 @@ def _row(view: IncidentView, site: str) -> str:
     )
     others = f" and {len(view.standing) - 1} more" if len(view.standing) > 1 else ""
     cells = [
-        f"[{format_change(worst)}]({site}{view.path}){interval}",
+        f"[{format_change(worst)}]({site}{view.path}){interval} {format_remaining(worst)}".rstrip(),
         incident.status,
-        _text(f"{commit} {view.title if blamed or incident.cause == 'environment' else ''}"),
-        _text(worst.benchmark) + others,
-        _text(view.why_line),
+        markdown_text(
+            f"{commit} {view.title if blamed or incident.cause == 'environment' else ''}"
+        ),
+        markdown_text(worst.benchmark) + others,
+        markdown_text(view.why_line),
     ]
     return f"| {' | '.join(cells)} |"
-
-
-def _text(text: str) -> str:
-    """Users' text on one line, where it can neither format, link nor mention anyone."""
-    escaped = _MARKUP.sub(r"\\\g<0>", html.escape(printable(" ".join(text.split())), quote=False))
-    return _MENTION.sub(r"\g<0>&#8203;", escaped)

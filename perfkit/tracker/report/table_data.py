@@ -24,10 +24,15 @@ def table_entries(review: Review, catalog: Catalog) -> list[dict[str, Any]]:
             return False, rank[worst_open[key].id]
         return True, review.series[key].series.retired
 
-    return [
-        _entry(review.series[key], shown.get(key), worst_open.get(key), catalog)
+    silent = {each.key: each.state for each in review.history.silent}
+    entries = [
+        _entry(review.series[key], shown.get(key), worst_open.get(key), catalog, silent.get(key))
         for key in sorted(review.series, key=urgency)
     ]
+    valueless = [
+        _valueless(key, state) for key, state in silent.items() if key not in review.series
+    ]
+    return [*entries[: len(worst_open)], *valueless, *entries[len(worst_open) :]]
 
 
 def noise(reviewed: SeriesReview) -> float | None:
@@ -45,13 +50,18 @@ def _last_of_each(alerts: Iterable[Alert]) -> dict[SeriesKey, Alert]:
 
 
 def _entry(
-    reviewed: SeriesReview, step: Alert | None, open_alert: Alert | None, catalog: Catalog
+    reviewed: SeriesReview,
+    step: Alert | None,
+    open_alert: Alert | None,
+    catalog: Catalog,
+    silence: str | None,
 ) -> dict[str, Any]:
     series = reviewed.series
     latest = float(series.values[-1]) if len(series.values) else None
     spread = noise(reviewed)
     unknown_noise = "exact" if series.declaration.exact else "–"
     state, tone = _state(reviewed, open_alert)
+    state, tone = (state, tone) if state or not silence else (silence, "neutral")
     return {
         "id": catalog.ids[series.key],
         "benchmark": series.key.benchmark,
@@ -68,13 +78,27 @@ def _entry(
         "latest": latest,
         "latest_text": format_value(latest, series.unit),
         "change": step and (step.size if step.kind == "regression" else -step.size),
-        "change_text": step and format_change(step),
-        "kind": step and step.kind,
+        "change_text": step and format_change(step) + "?" * step.is_unpaired_gain,
+        "kind": step.kind if step and not step.is_unpaired_gain else None,
         "noise": spread,
         "noise_text": unknown_noise if spread is None else f"±{spread:.1%}",
         "state": state,
         "tone": tone,
         "retired": series.retired,
+    }
+
+
+def _valueless(key: SeriesKey, state: str) -> dict[str, Any]:
+    """It has no series, and so no page."""
+    place = f"{key.machine} · {key.environment}"
+    empty = dict.fromkeys(("title", "spark", "latest_text", "noise_text"), "")
+    tone = "failed" if state == "failing" else "neutral"
+    return empty | {
+        "benchmark": key.benchmark,
+        "keywords": place,
+        "place": place,
+        "state": state,
+        "tone": tone,
     }
 
 

@@ -6,7 +6,12 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from perfkit.tracker import formatting
-from perfkit.tracker.alerts.text import format_caveat, format_change, format_values
+from perfkit.tracker.alerts.text import (
+    format_caveat,
+    format_change,
+    format_remaining,
+    format_values,
+)
 from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_moment, format_range, format_tick, utc
 from perfkit.tracker.health import format_days, outcome
@@ -33,6 +38,7 @@ def templates() -> Environment:
     environment.filters.update(
         before_and_after=format_values,
         caveat=format_caveat,
+        remaining=format_remaining,
         outcome=outcome,
         days=format_days,
         count=formatting.format_count,

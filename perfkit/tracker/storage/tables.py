@@ -41,7 +41,9 @@ class CommitRun(Record):
     problem: str | None = None
     """Why nothing could be measured."""
     failures: dict[str, str] = {}
-    """Why each failed benchmark failed, by its name without parameters."""
+    """Why each benchmark or module failed, by its name. Older records leave out parameters."""
+    skipped: dict[str, str] = {}
+    """Why each module of the suite skipped itself."""
     selection: str | None = None
     """The `--bench` pattern, where only part of the suite ran."""
 
@@ -60,6 +62,8 @@ class Night(Record):
     """The benchmarks that the budget left unsettled against their anchors."""
     unpaired: dict[str, str] = {}
     """Why pairs of a benchmark could not be taken, or cannot clear it, by its name."""
+    failed_environments: dict[str, str] = {}
+    """Why each environment gave nothing, where others did."""
     pythons: dict[str, str] = {}
     """The `--python` that each environment came from, if any did."""
     problem: str | None = None
@@ -86,6 +90,14 @@ class PackageLock(Record):
     commit: str
     packages: dict[str, str]
     """Each package's version, by its name."""
+
+
+class EnvironmentName(Record):
+    """An environment that continued another's series, whose key outlives the older results."""
+
+    machine: str
+    environment: str
+    first: str
 
 
 class SeriesRecord(Record):
@@ -250,6 +262,7 @@ RUNS = Table("runs", CommitRun, ("commit", "machine", "environment", "started_at
 NIGHTS = Table("nights", Night, ("machine", "started_at"))
 BACKLOGS = Table("backlogs", Backlog, ("name",))
 PACKAGE_LOCKS = Table("package_locks", PackageLock, ("machine", "environment"))
+ENVIRONMENT_NAMES = Table("environment_names", EnvironmentName, ("machine", "environment"))
 GROUP_TIMINGS = Table("group_timings", GroupTiming, ("benchmark", "machine", "environment"))
 ALERTS = Table("alerts", StoredAlert, ("id",))
 EVIDENCE = Table("evidence", Evidence, ("id",), append_only=True)
@@ -262,6 +275,7 @@ TABLES = (
     NIGHTS,
     BACKLOGS,
     PACKAGE_LOCKS,
+    ENVIRONMENT_NAMES,
     GROUP_TIMINGS,
     ALERTS,
     EVIDENCE,

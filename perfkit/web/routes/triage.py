@@ -1,6 +1,7 @@
 """`/triage`."""
 
 import threading
+from typing import Any
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
@@ -23,6 +24,12 @@ class Triage(Body):
     commit: str | None = Field(None, max_length=200, description="To exclude or include.")
     note: str | None = Field(None, max_length=MAX_NOTE_CHARACTERS)
     by: str | None = Field(None, max_length=100, description="Who decides.")
+    seen: int | None = Field(
+        None,
+        ge=0,
+        description="The id of the newest decision on it that you know of, or 0. "
+        "If somebody has decided since, the answer is 409.",
+    )
 
 
 class Triaged(BaseModel):
@@ -52,10 +59,19 @@ def triage_routes(live: LiveReport) -> APIRouter:
 def _carry_out(request: Triage, contents: ReportData, store: Store) -> set[str]:
     """Returns the ids of the alerts concerned."""
     review, action = contents.review, request.action
-    options = {"commit": request.commit, "note": request.note, "by": request.by or "a web user"}
+    options: dict[str, Any] = {
+        "commit": request.commit,
+        "note": request.note,
+        "by": request.by or "a web user",
+    }
     if action in ALERT_ACTIONS:
         alerts = alerts_to_decide(review, action, request.id)
-        decide(store, review, action, alerts, **options)
+        if request.seen is not None:
+            # What a colleague has decided is no longer undecided, but the page still offered it.
+            newer = (review.entry(each) for each in find_alerts(review, request.id))
+            seen = request.seen
+            alerts += [at.alert for at in newer if any((d.id or 0) > seen for d in at.decisions)]
+        decide(store, review, action, dict.fromkeys(alerts), seen=request.seen, **options)
         return {alert.id for alert in alerts}
     series = contents.catalog.find(request.id)
     keys = {series.key} if series else {alert.series for alert in find_alerts(review, request.id)}

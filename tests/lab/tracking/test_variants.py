@@ -61,7 +61,7 @@ def test_the_page_says_that_bf16_is_not_expected_to_be_faster_off_native(project
     assert "bf16 path widened" in page and "not expected to be faster" in page
 
 
-def test_times_agree_with_their_ratio_and_the_fastest_is_marked(tmp_path):
+def test_times_agree_with_their_ratio_and_too_few_runs_have_no_winner(tmp_path):
     params = [["'net'"], ["'fp32'", "'bf16'"]]
     results = Results(tmp_path).describe(TIME, params=params, param_names=["model", "variant"])
     for commit, times in enumerate([[60.0, 77.0], [61.0, 78.0], [60.5, 77.5], [76.7, 63.4]]):
@@ -69,7 +69,10 @@ def test_times_agree_with_their_ratio_and_the_fastest_is_marked(tmp_path):
     [tradeoff] = tradeoffs(results.review(), [], [])
     fp32, bf16 = (row.time for row in tradeoff.rows)
     assert bf16 / fp32 == pytest.approx(tradeoff.against_first["bf16"].ratio)
-    assert tradeoff.fastest == ("fp32" if bf16 > fp32 else "bf16")
+    assert (tradeoff.fastest, tradeoff.against_first["bf16"].interval) == (None, None)
+    for commit in range(4, 12):
+        results.write(commit, {TIME: [76.7, 63.4]}, params=params)
+    assert tradeoffs(results.review(), [], [])[0].fastest == "bf16"
 
 
 def test_each_engine_has_rows_of_its_own(tmp_path):

@@ -90,7 +90,7 @@ class MemoryTracker:
         self._points, self._review = {}, None
         """Each measured commit's value, with the suite's version and the package's release."""
 
-    def night(self, seconds, tags=False):
+    def night(self, seconds=5000, tags=False):
         if tags:
             return self._review.alerts  # A release aside is a matter for the real night.
         world, trunk, self._history = self._world, self._world.trunk(), None

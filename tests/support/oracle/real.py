@@ -2,15 +2,16 @@
 
 import tempfile
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import perfkit
 from perfkit.tracker.builds.builder import BuildOptions
 from perfkit.tracker.git import git
+from perfkit.tracker.history.source import Source
 from perfkit.tracker.measuring.session import open_session
 from perfkit.tracker.night.run import NightPlan, run_night
+from perfkit.tracker.storage.store import Store
 from perfkit.tracker.suite_options import open_project
 from tests.support.oracle.machine import MACHINE, SimulatedMachine
 from tests.support.projects import Project
@@ -22,13 +23,29 @@ class RealTracker:
         self._hashes, self._names = {}, {}
         self.machine = SimulatedMachine(world, seed, self._names.__getitem__)
 
-    def night(self, seconds, tags=False):
+    def night(self, seconds=5000, **plan):
         self._push()
-        project = open_project(self._project.config, {})
-        opener = partial(
-            open_session, project, BuildOptions(), lambda *_: nullcontext(self.machine), MACHINE
-        )
-        return run_night(project, NightPlan(MACHINE, tags=tags, seconds=seconds), opener).alerts
+        plan = NightPlan(MACHINE, seconds=seconds, **plan)
+        self.result = run_night(self.source.project, plan, self._session)
+        return self.result.alerts
+
+    def press_bisect(self, target):
+        # The release that the figures are compared with has no such module.
+        from perfkit.tracker.night.job import investigate
+
+        with self._session() as session, Store(self.source.store_path, write=True) as store:
+            return investigate(session, store, target, 600)
+
+    def alerts(self):
+        return perfkit.alerts(config=self._project.config)
+
+    @property
+    def source(self):
+        return Source.of(open_project(self._project.config, {}))
+
+    def _session(self):
+        machine = nullcontext(self.machine)
+        return open_session(self.source.project, BuildOptions(), lambda *_: machine, MACHINE)
 
     def accept(self, alert):
         perfkit.triage("accept", alert.id, config=self._project.config)

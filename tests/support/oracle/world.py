@@ -19,10 +19,6 @@ class Commit:
     factor: float = 1.0
     reverts: str | None = None
 
-    @property
-    def level(self):
-        return sum(map(math.log, self.files.values()))
-
 
 @dataclass
 class Debt:
@@ -44,7 +40,7 @@ class World:
         self.creeps = rng.random() < 0.2
         self.suite_version, self.suite_scale, self.host = 1, 1.0, 1.0
         self.release, self.release_factors = "1", {"1": 1.0}
-        self.added = [self.main]
+        self.has_other = False
         for _ in range(2):
             self.main = self._commit([self.main])
 
@@ -82,9 +78,29 @@ class World:
     def start_a_night(self):
         self.host = self.rng.lognormvariate(0, self.host_spread)
 
-    def cost(self, commit, release=None):
+    def change(self, factor=1.0, file=None, on=None):
+        """Add a commit by hand, to the main line or after the commit `on`."""
+        edit = file or (f"f{len(self.commits)}" if factor != 1 else None)
+        name = self._commit([on or self.main], edit=edit, factor=factor)
+        self.main = self.main if on else name
+        return name
+
+    def revert(self, commit):
+        undone = self.commits[commit]
+        return self.change(1 / undone.factor, undone.edit)
+
+    def merge(self, tip, into=None):
+        files = self.commits[into or self.main].files | self.commits[tip].files
+        name = self._commit([into or self.main, tip], files)
+        self.main = self.main if into else name
+        return name
+
+    def cost(self, commit, release=None, is_other=False):
+        """The files whose names begin with `other` weigh only on a second benchmark."""
+        files = self.commits[commit].files
+        own = [size for name, size in files.items() if name.startswith("other") == is_other]
         factor = self.release_factors[release or self.release] * self.suite_scale
-        return 100 * math.exp(self.commits[commit].level) * factor
+        return 100 * math.prod(own) * factor
 
     def trunk(self):
         line = [self.main]

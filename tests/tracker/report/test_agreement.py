@@ -136,6 +136,9 @@ class Life:
         for incident in found.incidents:
             path = f"incidents/{incident.id}.html"
             self.links.setdefault(path, set()).update(each.benchmark for each in incident.alerts)
+            if joined := re.search(r'url=(\w+\.html)"', (out / path).read_text()):
+                assert incident.kind == "improvement"
+                path = f"incidents/{joined[1]}"
             for page in ((out / path).read_text(), self.client.get(f"/{path}").text):
                 for alert in incident.alerts:
                     row = re.search(f'data-alert="{alert.id}".*?</tr>', page, re.DOTALL)[0]

@@ -3,6 +3,7 @@
 import csv
 import functools
 import http.server
+import os
 import re
 import tarfile
 import threading
@@ -14,10 +15,12 @@ from playwright.sync_api import expect
 
 import perfkit
 from perfkit.tracker.alerts.text import format_change
+from perfkit.tracker.health import Notice
+from perfkit.tracker.report.directory import mark_stopped
 from tests.support.browser import chromium, reloaded_without, usable_controls, watched_page
 from tests.support.evidence import Tracked, comparison
 from tests.support.outside_data import outside_data
-from tests.support.results import Results, commit, noisy
+from tests.support.results import DAY, START, Results, commit, noisy
 from tests.support.tracked_project import AWKWARD, COMMITS, CULPRIT, SLOWED
 
 
@@ -282,16 +285,17 @@ DOWNLOADS = """async (ids) => {
     const { series, commits } = await loadBenchmark(id);
     const own = series.find((each) => each.id === id);
     const steps = own.marks.filter(({ type }) => type === "step");
-    const shown = steps.map(({ start, at, text }) => [commits[start].hash, commits[at].hash, text]);
+    const hash = (index) => commits[index]?.hash ?? null;
+    const shown = steps.map(({ start, at, text }) => [hash(start), hash(at), text]);
     files.push([csvText([own], commits), shown]);
   }
   return files;
 }"""
 
 
-def assert_downloads_give_the_pages_steps(browser, results, folder, stride):
+def assert_downloads_give_the_pages_steps(browser, results, folder, stride, config=None):
     """Returns how many series were checked, and how many steps they have."""
-    index = perfkit.report(results=results, out=folder / "out").index
+    index = perfkit.report(results=results, config=config, out=folder / "out").index
     with watched_page(browser, index.parent.as_uri()) as page:
         page.goto(index.with_name("series.html").as_uri())
         ids = [each["id"] for each in page.evaluate("loadData('catalog')")][::stride]
@@ -299,8 +303,12 @@ def assert_downloads_give_the_pages_steps(browser, results, folder, stride):
     for text, shown in files:
         (folder / "download.csv").write_text(text, "utf-8-sig", newline="")
         found = perfkit.alerts(csv=folder / "download.csv").alerts
-        steps = [[a.good, a.bad, f"{a.kind.capitalize()}: {format_change(a)}"] for a in found]
-        assert sorted(steps) == sorted(shown), text[:300]
+        ends = [[None, a.culprit] if a.culprit else [a.good, a.bad] for a in found]
+        steps = [
+            [*at, f"{a.kind.capitalize()}: {format_change(a)}"]
+            for at, a in zip(ends, found, strict=True)
+        ]
+        assert sorted(steps, key=str) == sorted(shown, key=str), text[:300]
     return len(files), sum(len(shown) for _, shown in files)
 
 
@@ -320,3 +328,49 @@ def test_a_download_keeps_events_failures_and_excluded_points(browser, tmp_path)
     for index in (21, 22, 23):
         perfkit.triage("exclude", "a", commit=commit(index), results=results.path)
     assert assert_downloads_give_the_pages_steps(browser, results.path, tmp_path, 1) == (2, 2)
+
+
+def test_a_download_keeps_the_steps_that_only_pairs_show(browser, tmp_path):
+    tracked = Tracked(tmp_path).measure(noisy((1, 13), noise=0.1), step=3)
+    tracked.bisect(9, 10, 10, 1.05, "nightly")
+    tracked.bisect(10, 12, 11, 1.08, "nightly")
+    tracked.add(21, 30, comparison(1.06))
+    results, config = tracked.results.path, tracked.config
+    assert assert_downloads_give_the_pages_steps(browser, results, tmp_path, 1, config) == (1, 3)
+
+
+def test_a_rebuilt_report_shows_no_data_of_the_last_build(browser, tmp_path):
+    results, out = Results(tmp_path / "results").extend({"time_x": [1, 1]}), tmp_path / "out"
+    perfkit.report(results=results.path, out=out)
+    for path in out.rglob("*"):
+        os.utime(path, (1, 1))  # A browser keeps a file the longer, the older it is.
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=out)
+    with (
+        http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server,
+        browser.new_context() as context,
+    ):
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            page = context.new_page()
+            page.goto(f"http://127.0.0.1:{server.server_port}/index.html")
+            expect(page.locator("#catalog tbody")).to_contain_text("1 s")
+            perfkit.report(results=results.extend({"time_x": [7]}, start=2).path, out=out)
+            page.reload()
+            expect(page.locator("#catalog tbody")).to_contain_text("7 s")
+        finally:
+            server.shutdown()
+
+
+def test_a_night_that_never_ends_gives_one_account(browser, tmp_path):
+    results = Results(tmp_path / "results").extend(
+        {"time_x": [1]}, start=int(time.time() - START) // DAY
+    )
+    index = perfkit.report(results=results.path, out=tmp_path / "out").index
+    notice = Notice("box", "It has not ended.", "", shown_after=time.time() + 3600)
+    mark_stopped(index.parent, notice, "A nightly has started.")
+    for hours, headline, said in ((0, "No open", "has started"), (99, "has stopped", "not ended")):
+        with watched_page(browser, index.parent.as_uri()) as page:
+            page.clock.set_fixed_time(time.time() + 3600 * hours)
+            page.goto(index.as_uri())
+            expect(page.locator(".notice:visible")).to_have_text([re.compile(said)])
+            expect(page.locator("h1:visible")).to_have_text([re.compile(headline)])

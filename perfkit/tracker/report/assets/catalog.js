@@ -20,7 +20,7 @@ function sparkline(heights) {
 
 function catalogRow(entry) {
   const state = entry.state ? pill(entry.tone, entry.state) : "";
-  const link = element("a", { href: `series.html#id=${entry.id}` }, ...breakable(entry.benchmark));
+  const link = element(entry.id ? "a" : "span", entry.id && { href: `series.html#id=${entry.id}` }, ...breakable(entry.benchmark));
   const change = { class: `number ${entry.kind ? `toned ${entry.kind}` : "quiet"}` };
   return element(
     "tr",

@@ -40,6 +40,8 @@ function extentOf(shown) {
   return { first: Math.min(...ends), last: Math.max(...ends) };
 }
 
+const hasValues = ({ series, first, last }) => series.some(({ at }) => at.some((index) => first <= index && index <= last));
+
 function valueRange(scale, low, high) {
   if (low == null) return [1, 10];
   if (scale === "log") return [low / 1.15, high * 1.15];
@@ -89,7 +91,7 @@ class HistoryChart {
 
   options(view) {
     const [own] = view.series;
-    const [quiet, accent, line] = ["quiet", "accent", "line"].map(themeColour);
+    const [quiet, line] = ["quiet", "line"].map(themeColour);
     const tones = { regression: themeColour("bad"), improvement: themeColour("good"), neutral: quiet };
     const axis = { stroke: quiet, ticks: { show: false }, font: "12px sans-serif" };
     const roomy = this.size().width / (view.last - view.first + 1) > 6;
@@ -100,7 +102,7 @@ class HistoryChart {
       cursor: { show: Boolean(this.listeners.point), y: false, drag: { setScale: false, dist: 5 } },
       scales: {
         x: { time: false, range: () => [view.first - 0.5, view.last + 0.5] },
-        y: { distr: view.scale === "log" ? 3 : 1, range: (_, ...ends) => valueRange(view.scale, ...this.withAnchors(ends)) },
+        y: { distr: view.scale === "log" ? 3 : 1, range: (_, ...ends) => valueRange(view.scale, ...this.withFit(ends)) },
       },
       axes: [
         {
@@ -126,7 +128,9 @@ class HistoryChart {
           const colour = themeColour(`series-${slot}`);
           return {
             stroke: colour,
-            width: 1.5,
+            // The page's own values lie under its fitted level.
+            alpha: slot === 0 ? 0.4 : 1,
+            width: slot === 0 ? 1 : 1.5,
             dash: DASHES[slot].map((length) => length * uPlot.pxRatio),
             spanGaps: true,
             points: { show: roomy || series.at.length === 1, size: 5, fill: colour },
@@ -134,17 +138,24 @@ class HistoryChart {
         }),
       ],
       hooks: {
-        drawAxes: [(plot) => drawNoiseBand(plot, own, accent), (plot) => this.drawSelection(plot, quiet)],
-        draw: [(plot) => drawMarks(plot, own, tones), (plot) => drawAnchorRuns(plot, own, themeColour("series-1"))],
+        drawAxes: [(plot) => this.drawSelection(plot, quiet)],
+        draw: [
+          (plot) => (hasValues(view) ? drawFit(plot, own, themeColour("series-0")) : drawNoValues(plot, quiet)),
+          (plot) => drawMarks(plot, own, tones),
+          (plot) => drawAnchorRuns(plot, own, themeColour("series-1")),
+        ],
         setSelect: [(plot) => this.dragged(plot)],
         setCursor: [(plot) => this.listeners.point?.(plot.cursor.idx)],
       },
     };
   }
 
-  withAnchors([low, high]) {
+  withFit([low, high]) {
     const { series, first, last } = this.view;
-    const values = series[0].anchors.filter(({ at }) => first <= at && at <= last).map(({ heights }) => heights[0]);
+    const values = [
+      ...series[0].anchors.filter(({ at }) => first <= at && at <= last).map(({ heights }) => heights[0]),
+      ...series[0].levels.filter((level) => first <= level.last && level.first <= last).map(({ value }) => value),
+    ];
     return low == null ? [] : [Math.min(low, ...values.filter((value) => value > 0)), Math.max(high, ...values)];
   }
 

@@ -8,7 +8,7 @@ function csvCell(value) {
   return `"${text.replaceAll('"', '""')}"`;
 }
 
-// The last column carries the events, failures and exclusions, so that the file gives the same steps.
+// The last column carries the events, failures, exclusions and paired runs, so that the file gives the same steps.
 function csvText(shown, commits) {
   const header = ["benchmark", "machine", "environment", "commit", "date", "value", "unit", "subject", "perfkit"];
   const rows = commits.flatMap(({ hash, date = "", subject = "" }, index) =>

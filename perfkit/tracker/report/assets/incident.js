@@ -6,7 +6,8 @@ const COMMITS_EACH_SIDE = 40;
 async function showHistory(holder) {
   const { commits, series } = await loadBenchmark(holder.dataset.series);
   const own = series.find(({ id }) => id === holder.dataset.series);
-  const { start: good, at: bad } = own.marks.find(({ incident }) => incident === holder.dataset.incident) ?? {};
+  const { start, at: bad } = own.marks.find(({ incident }) => incident === holder.dataset.incident) ?? {};
+  const good = start ?? bad;
   const { first, last } = extentOf([own]);
   new HistoryChart(holder, commits).show({
     series: [own],

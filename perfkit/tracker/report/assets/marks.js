@@ -1,4 +1,4 @@
-// What the chart draws round its lines: the noise band, steps, events and failed commits.
+// What the chart draws round its lines: the fitted level, steps, events and failed commits.
 "use strict";
 
 // A canvas cannot read CSS variables, so the browser is asked to resolve each one.
@@ -10,22 +10,35 @@ function themeColour(name) {
   return colour;
 }
 
-function drawNoiseBand(plot, series, colour) {
+// The fitted level, and its interval as a band. A step or a slope joins each stretch to the next.
+function drawFit(plot, series, colour) {
   const { ctx, bbox } = plot;
   const x = (index) => plot.valToPos(index, "x", true);
   const y = (value) => plot.valToPos(Math.max(value, plot.scales.y.min), "y", true);
+  const corners = (side) => series.levels.flatMap((each) => [each.first - 0.25, each.last + 0.25].map((at) => [x(at), y(each[side])]));
+  const trace = (points) => (ctx.beginPath(), points.forEach((point) => ctx.lineTo(...point)));
   ctx.save();
   ctx.beginPath();
   ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
   ctx.clip();
-  ctx.fillStyle = colour;
-  for (const { first, last, value, low, high } of series.levels) {
-    const [left, width] = [x(first - 0.5), x(last + 0.5) - x(first - 0.5)];
-    ctx.globalAlpha = 0.13;
-    ctx.fillRect(left, y(high), width, y(low) - y(high));
-    ctx.globalAlpha = 0.45;
-    ctx.fillRect(left, y(value) - uPlot.pxRatio / 2, width, uPlot.pxRatio);
-  }
+  ctx.fillStyle = ctx.strokeStyle = colour;
+  ctx.globalAlpha = 0.13;
+  trace([...corners("high"), ...corners("low").reverse()]);
+  ctx.fill();
+  ctx.globalAlpha = 1;
+  ctx.lineWidth = 2.5 * uPlot.pxRatio;
+  ctx.lineJoin = "round";
+  ctx.setLineDash([]);
+  trace(corners("value"));
+  ctx.stroke();
+  ctx.restore();
+}
+
+function drawNoValues(plot, colour) {
+  const { ctx, bbox } = plot;
+  ctx.save();
+  Object.assign(ctx, { fillStyle: colour, font: `${14 * uPlot.pxRatio}px sans-serif`, textAlign: "center" });
+  ctx.fillText("No value at these commits", bbox.left + bbox.width / 2, bbox.top + bbox.height / 2);
   ctx.restore();
 }
 

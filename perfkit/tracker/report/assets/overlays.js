@@ -30,7 +30,8 @@ function overlayShortcuts(own, others, choose) {
   );
   groups.delete(null);
   return [...groups].map(([name, group]) => {
-    const button = element("button", { type: "button" }, `Every ${name}`);
+    const text = group.length > MAX_OVERLAYS ? `${name}: the first ${MAX_OVERLAYS} of ${group.length} others` : `Every ${name}`;
+    const button = element("button", { type: "button" }, text);
     button.addEventListener("click", () => choose(group.slice(0, MAX_OVERLAYS)));
     return button;
   });

@@ -2,6 +2,7 @@
 "use strict";
 
 const ROOT = document.body.dataset.root;
+const BUILD = document.body.dataset.build;
 const byId = (id) => document.getElementById(id);
 
 // A page is shown before its scripts run. Controls start disabled, or they would lose early input.
@@ -22,12 +23,23 @@ function element(tag, attributes = {}, ...children) {
   return node;
 }
 
+// The report was rebuilt since this page was. One reload must do, or a stale proxy would loop.
+function renew() {
+  const wasReloaded = performance.getEntriesByType("navigation")[0]?.type === "reload" && history.state === BUILD;
+  if (wasReloaded) return false;
+  history.replaceState(BUILD, "");
+  location.reload();
+  return true;
+}
+
 // Data comes as scripts that fill `perfkitData`, because fetch does not work from file://.
 window.perfkitData = {};
 function loadData(name) {
   return new Promise((resolve, reject) => {
-    const script = element("script", { src: `${ROOT}data/${name}.js` });
-    script.onload = () => resolve(perfkitData[name]);
+    // The notices change between builds, so no copy of them is ever fresh enough.
+    const stamp = BUILD && `?${name === "outdated" ? Date.now() : BUILD}`;
+    const script = element("script", { src: `${ROOT}data/${name}.js${stamp}` });
+    script.onload = () => (perfkitData.build === BUILD || !renew()) && resolve(perfkitData[name]);
     script.onerror = reject;
     document.head.append(script);
   });
@@ -37,7 +49,7 @@ function loadData(name) {
 const readView = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 function writeView(view) {
   const fields = Object.entries(view).filter(([, value]) => value);
-  history.replaceState(null, "", `#${new URLSearchParams(fields)}`);
+  history.replaceState(history.state, "", `#${new URLSearchParams(fields)}`);
 }
 
 function matchesWords(text, query) {
@@ -72,9 +84,22 @@ function showTimed() {
 
 // What has happened since a static report was built: a decision, or a night that has not ended.
 function showOutdated(notices) {
-  for (const { text, after } of notices) {
-    const tone = after ? "notice failed" : "notice";
-    byId("main").prepend(element("p", { class: tone, role: "note", "data-shown-after": after }, element("strong", {}, text)));
+  const newest = new Map(notices.map((notice) => [notice.machine ?? notice.text, notice]));
+  const note = (text, tone, times) => byId("main").prepend(element("p", { class: tone, role: "note", ...times }, element("strong", {}, text)));
+  for (const { text, machine, after, meanwhile } of newest.values()) {
+    if (!machine) {
+      note(text, "notice", {});
+      continue;
+    }
+    // What the page said of this machine was true before that night.
+    for (const old of document.querySelectorAll(".notice[data-machine]")) if (old.dataset.machine === machine) old.remove();
+    if (meanwhile) note(meanwhile, "notice", { "data-shown-until": after });
+    note(text, "notice failed", { "data-shown-after": after });
+    const [present, ...later] = document.querySelectorAll("h1.headline");
+    if (!present) continue;
+    for (const heading of later) heading.remove();
+    present.dataset.shownUntil = after;
+    present.after(element("h1", { class: "headline", "data-shown-after": after }, `Measuring has stopped on ${machine}`));
   }
   showTimed();
 }

@@ -20,6 +20,13 @@ function markText(mark) {
   ];
 }
 
+function fittedAt({ levels, unit, isExact }, index) {
+  const level = levels.find(({ first, last }) => first <= index && index <= last);
+  if (!level || isExact) return [];
+  const [value, low, high] = [level.value, level.low, level.high].map((each) => formatValue(each, unit, 3));
+  return [element("div", { class: "quiet" }, `Fitted level: ${value} (${low} to ${high})`)];
+}
+
 function showReadout(commit, index, shown) {
   const byline = [commit.author, commit.day].filter(Boolean).join(", ");
   const values = shown.map((series, slot) => {
@@ -33,6 +40,7 @@ function showReadout(commit, index, shown) {
   byId("readout").replaceChildren(
     element("p", {}, commitLink(commit), " ", commit.subject, " ", element("small", {}, byline)),
     ...values,
+    ...fittedAt(shown[0], index),
     ...marks.map((mark) => element("div", {}, ...markText(mark))),
     ...shown[0].anchors.filter(({ at }) => at === index).map(({ text }) => element("div", {}, `○ ${text}`)),
   );

@@ -41,11 +41,13 @@ class SeriesPage {
     if (overlaid.length < wanted.length) gone.push("an overlaid series");
     const series = [this.own, ...overlaid.slice(0, MAX_OVERLAYS)];
     const whole = extentOf(series);
-    const first = indexOf(fields.from, whole.first);
+    let [first, last] = [indexOf(fields.from, whole.first), indexOf(fields.to, whole.last)];
+    // A link may name commits at which only the benchmark's other series were measured.
+    if (last < whole.first || first > whole.last) [first, last] = [whole.first, whole.last];
     this.view = {
       series,
       first,
-      last: Math.max(first, indexOf(fields.to, whole.last)),
+      last: Math.max(first, last),
       selected: indexOf(fields.at, null),
       scale: ["log", "zero"].includes(fields.scale) ? fields.scale : "",
     };
@@ -74,7 +76,8 @@ class SeriesPage {
 
   overlay(chosen) {
     const series = [this.own, ...chosen];
-    this.change({ series, ...(this.isZoomed ? {} : extentOf(series)) });
+    const keepsZoom = this.isZoomed && hasValues({ ...this.view, series });
+    this.change({ series, ...(keepsZoom ? {} : extentOf(series)) });
   }
 
   draw() {

@@ -8,10 +8,10 @@ const ALERTS = byId("triage").dataset.alerts.split(" ");
 let isReloading = false;
 
 // A field outlives the reload that ends a job. Storage throws where the browser blocks it.
-function keep(field, storage, key) {
+function keep(field, storage, keys) {
   try {
-    field.value = window[storage].getItem(key) ?? "";
-    field.addEventListener("input", () => window[storage].setItem(key, field.value));
+    field.value = keys.map((key) => window[storage].getItem(key)).find(Boolean) ?? "";
+    field.addEventListener("input", () => keys.forEach((key) => window[storage].setItem(key, field.value)));
   } catch {}
 }
 
@@ -70,16 +70,19 @@ async function follow(job) {
 async function followNewest() {
   const { jobs } = await call("GET", "jobs");
   const newest = jobs.findLast((job) => ALERTS.includes(job.alert));
-  if (newest && newest.state !== "done") await follow(newest);
+  // How a job ended is old news once anything has measured these alerts since.
+  const isOld = newest?.ended_at && newest.ended_at < Number(byId("triage").dataset.measured);
+  if (newest && newest.state !== "done" && !isOld) await follow(newest);
 }
 
-// A bisection may merge this incident into another, so the note is kept for the tab, not the page.
-keep(byId("note"), "sessionStorage", "perfkit-note");
-keep(byId("by"), "localStorage", "perfkit-name");
+// A bisection may merge this incident into another, so the note is kept with its worst alerts.
+keep(byId("note"), "sessionStorage", ALERTS.slice(0, 20).map((id) => `perfkit-note-${id}`));
+keep(byId("by"), "localStorage", ["perfkit-name"]);
 for (const button of document.querySelectorAll("[data-triage]")) {
   onClick(button, async () => {
     const { id, triage: action } = button.dataset;
-    await call("POST", "triage", { id, action, note: byId("note").value || null, by: byId("by").value || null });
+    const seen = Number(byId("triage").dataset.seen);
+    await call("POST", "triage", { id, action, seen, note: byId("note").value || null, by: byId("by").value || null });
     byId("note").value = "";
     byId("note").dispatchEvent(new Event("input"));
     reload();
