@@ -25,7 +25,7 @@ _OUTPUT_TAIL_BYTES = 1 << 16
 # This finds a Python exception, a compiler's error, or pip's or uv's reason, and not their advice.
 _ERROR_LINE = re.compile(
     r"^[\w.]+(Error|Exception)\b|:\d+: (fatal )?error: |^ERROR: (No matching|Cannot install)"
-    r"|^cause: "
+    r"|^cause: (?!The build backend|Call to)"
 )
 _PLACE = re.compile(r'File "(.+)", line (\d+)')
 

@@ -265,8 +265,8 @@ class Builder:
         return build
 
     def _make(self, revision: Revision, directory: Path, *, is_cached: bool) -> dict[str, Any]:
-        shelf.unseal(directory)
-        shelf.remove(directory / "env")
+        # uv would take a checkout's unchanged files as a sign that its own last build still holds.
+        (shelf.remove if self._installs(revision) else shelf.unseal)(directory)
         self._staging.check_out(revision.commit, directory / "project")
         if not self._installs(revision):
             return {"packages": {}, "watched": []}
@@ -347,7 +347,6 @@ class Builder:
             self._recipe(environment),
             self._layout.name,
         )
-        shelf.remove(directory / "wheels")
         return Installation(
             project.config,
             self._layout,

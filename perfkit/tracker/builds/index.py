@@ -2,13 +2,14 @@
 
 import email
 import logging
-import ssl
+import os
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_version, parse_wheel_filename
 from packaging.version import Version
@@ -23,13 +24,19 @@ logging.getLogger("unearth").setLevel(logging.CRITICAL)
 Packages = Iterable[tuple[str, str]]
 
 
+class _Listing(NamedTuple):
+    links: dict[str, list[Any]]
+    """The files of each version, in the order in which uv prefers their sources."""
+    digest: str
+
+
 class Index:
     def __init__(self, settings: PipSettings) -> None:
         self.settings = settings
         self.held_back: list[str] = []
         """Constraints against the releases that appeared while this command ran."""
         self._late: set[str] = set()
-        self._seen: dict[str, list[Any]] = {}
+        self._seen: dict[str, _Listing] = {}
         self._command = uuid.uuid4().hex
         """This stands for a package that no index lists, and that may be another next time."""
 
@@ -43,14 +50,9 @@ class Index:
         packages = sorted(packages)
         unseen = sorted({name for name, at in packages if not is_direct(at)} - self._seen.keys())
         with ThreadPoolExecutor(8) as pool:
-            self._seen |= zip(unseen, pool.map(self._find, unseen), strict=True)
+            self._seen |= zip(unseen, pool.map(self._list, unseen), strict=True)
         return digest(
-            [
-                sorted(_describe(each.link) for each in self._seen[name])
-                if _files_of(package, self._seen.get(name, []))
-                else self._command
-                for name, package in packages
-            ]
+            [self._seen[at[0]].digest if self._links(*at) else self._command for at in packages]
         )
 
     def hold_back(self, packages: Packages) -> list[str]:
@@ -58,8 +60,8 @@ class Index:
         late = {
             f"{name}!={package}"
             for name, package in packages
-            if self._seen.get(name) and not _files_of(package, self._seen[name])
-            if not is_direct(package) and _files_of(package, self._find(name))
+            if not is_direct(package) and self._seen[name].links and not self._links(name, package)
+            if canonicalize_version(package) in self._list(name).links
         } - self._late
         self._late |= late
         self.held_back += sorted(late)
@@ -70,23 +72,28 @@ class Index:
 
     def identify(self, name: str, installed: metadata.Distribution) -> str:
         """Add the hash of the file that a package came from, which installers do not record."""
-        package, about = (
-            identify(installed),
-            email.message_from_string(installed.read_text("WHEEL") or ""),
-        )
-        links = [each.link for each in _files_of(package, self._seen.get(name, []))]
-
-        def is_installed(filename: str) -> bool:
-            *_, build, tags = parse_wheel_filename(filename)
-            has_tag = not set(map(str, tags)).isdisjoint(about.get_all("Tag", []))
-            return has_tag and (not build or "".join(map(str, build)) == about.get("Build"))
-
-        wheels = [each for each in links if each.is_wheel and is_installed(each.filename)]
-        for link in (wheels or [each for each in links if not each.is_wheel])[:1]:
+        package = identify(installed)
+        tags = email.message_from_string(installed.read_text("WHEEL") or "").get_all("Tag", [])
+        links = self._links(name, package)
+        wheels = (each for each in links if each.is_wheel)
+        fitting = [
+            at for at in wheels if set(map(str, parse_wheel_filename(at.filename)[3])) & {*tags}
+        ]
+        for link in (fitting or [each for each in links if not each.is_wheel])[:1]:
             stated = (link.hash_option or {}).get("sha256")
             if stated or link.is_file:
                 return f"{package} sha256:{stated[0] if stated else sha256(link.file_path)}"
         return package
+
+    def _links(self, name: str, version: str) -> list[Any]:
+        links = self._seen[name].links if name in self._seen else {}
+        return links.get(canonicalize_version(version), [])
+
+    def _list(self, name: str) -> _Listing:
+        links, files = defaultdict(list), self._find(name)
+        for each in files:
+            links[canonicalize_version(each.version)].append(each.link)
+        return _Listing(dict(links), digest(sorted(_describe(each.link) for each in files)))
 
     def _find(self, name: str, python: tuple[int, ...] | None = None) -> list[Any]:
         import httpx2
@@ -108,12 +115,13 @@ class Index:
 
     @cached_property
     def _session(self) -> Any:
+        import httpx2
         from unearth.auth import MultiDomainBasicAuth
         from unearth.fetchers import PyPIClient
 
-        given, trust = self.settings, ssl.create_default_context()
+        given, trust = self.settings, httpx2.create_ssl_context()
         for path in given["cert"]:
-            trust.load_verify_locations(path)
+            trust.load_verify_locations(**{"capath" if os.path.isdir(path) else "cafile": path})
         for path in given["client-cert"]:
             trust.load_cert_chain(path)
         return PyPIClient(
@@ -124,11 +132,6 @@ class Index:
             follow_redirects=True,
             auth=MultiDomainBasicAuth(prompting=False, index_urls=given.indexes),
         )
-
-
-def _files_of(package: str, files: list[Any]) -> list[Any]:
-    version = canonicalize_version(package)
-    return [each for each in files if canonicalize_version(each.version) == version]
 
 
 def _describe(link: Any) -> str:

@@ -88,6 +88,7 @@ class Installation:
         self.watched |= {each for each in env.packages().items() if each[0] in installed}
         env.index.offers(self.watched)
         identified = {name: env.index.identify(name, each) for name, each in installed.items()}
+        identified |= {name: at for name, at in self.revision.pins if at and " " in at}
         return identified | dict.fromkeys(own, "")
 
     def _create(self) -> None:
@@ -120,10 +121,8 @@ class Installation:
 
     def _build_and_install(self) -> None:
         config, env = self.config, self.env
-        key = shelf.digest(
-            self.revision.commit, env.recipe, env.key, sorted(env.packages().items())
-        )
-        kept = self.wheels / key
+        inputs = self.revision.commit, env.recipe, env.key, sorted(env.packages().items())
+        kept = self.wheels / shelf.digest(inputs)
         self._output = kept / "output"
         if config.uninstall_command:
             self._run_commands(config.uninstall_command, self._directory)
@@ -133,15 +132,18 @@ class Installation:
         else:
             shelf.remove(kept)
             self._output.mkdir(parents=True)
+            key, files = env.key, shelf.listing(env.prefix)
             self._build()
             if any(self._output.iterdir()):
                 keep(kept, env.index, self.watched)
-                if env.key is None:
+                env.key = key
+                if shelf.listing(env.prefix) != files:
                     self._create()  # What the build installed would be absent when it is cached.
         if wheel := self._wheel():
             env.uninstall(wheel.name.split("-")[0])
         if config.install_command is not None:
             self._run_commands(config.install_command)
+            self._watch_used()
         elif wheel:
             self._install_wheel(wheel)
         else:
@@ -155,8 +157,6 @@ class Installation:
         else:
             self._run_commands(self.config.build_command)
         self._watch_build_requirements()
-        own = project_distributions(self.layout, self._checkout, [str(self.env.site_packages)])
-        self.watched |= {each for each in self.env.packages().items() if each[0] not in own}
 
     def _install_wheel(self, wheel: Path) -> None:
         with zipfile.ZipFile(wheel) as archive:
@@ -169,21 +169,30 @@ class Installation:
                 self.env.install(required)
         self.env.key = None
         self.env.uv("pip", "install", "--no-deps", "--no-index", "--reinstall", wheel)
+        self.env.count_releases([(_name(wheel.name.replace("-", " ")), self.revision.commit)])
 
     def _watch_build_requirements(self) -> None:
-        """An isolated build leaves no trace of these, so they are resolved again."""
+        """Add those that the commit declares, since a tool other than pip or uv reports none."""
         file, required = self._source / "pyproject.toml", []
         if file.exists() or (self._source / "setup.py").exists():
             required = ["setuptools"]
         with suppress(OSError, ValueError, KeyError):
             required = tomllib.loads(file.read_text())["build-system"]["requires"]
         try:
-            lock = self.env.resolve(required, "--no-annotate", "--no-header") if required else ""
+            lock = self.env.resolve(required) if required else []
         except ProcessError:
-            lock = "\n".join(required)  # No index lists these, so the build will not be reused.
-        resolved = {(_name(each), each.partition("==")[2]) for each in lock.splitlines()}
-        self.env.count_releases(resolved)
-        self.watched |= resolved
+            lock = [{"name": _name(each)} for each in required]
+        # Without a version from an index, a package keeps the build from being reused.
+        resolved = {(at["name"], "" if "vcs" in at else at.get("version", "")) for at in lock}
+        self.env.used |= resolved
+        self._watch_used()
+
+    def _watch_used(self) -> None:
+        env = self.env
+        own = project_distributions(self.layout, self._checkout, [str(env.site_packages)])
+        used = {each for each in env.used if each[0] not in own}
+        env.count_releases(used)
+        self.watched |= used | {each for each in env.packages().items() if each[0] not in own}
 
     def _apply_overrides(self, *, only_installed: bool) -> None:
         env, release = self.env, self.revision.release
@@ -212,13 +221,10 @@ class Installation:
 
     def _day_after(self, name: str, version: str) -> str:
         # With a limit, uv passes over the mirrors that give no dates.
-        options = ("--no-deps", "--format=pylock.toml", "--exclude-newer=9000-01-01")
-        (package,) = tomllib.loads(self.env.resolve([requirement(name, version)], *options))[
-            "packages"
-        ]
-        uploaded: datetime | None = (package.get("wheels") or [package["sdist"]])[0].get(
-            "upload-time"
-        )
+        options = ("--no-deps", "--exclude-newer=9000-01-01")
+        (package,) = self.env.resolve([requirement(name, version)], *options)
+        files = package.get("wheels") or [package["sdist"]]
+        uploaded: datetime | None = files[0].get("upload-time")
         if uploaded is None:
             raise ProcessError(f"no index says when {name} {version} was released")
         return (uploaded + timedelta(days=1)).isoformat()
@@ -292,7 +298,7 @@ class Installation:
         env.key = None
         own = {"UV_PYTHON": str(env.python), "UV_PROJECT_ENVIRONMENT": str(env.prefix)}
         given = env.variables | UV_DEFAULTS | own | env.constraints("PIP") | env.constraints("UV")
-        env.run_process(command, given | (variables or {}), directory=directory, statuses=statuses)
+        env.run(command, given | (variables or {}), directory=directory, statuses=statuses)
 
 
 def _name(line: str) -> str:

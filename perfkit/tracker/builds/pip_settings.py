@@ -42,6 +42,13 @@ class PipSettings:
             for name, text in given
             if text.strip()
         }
+        for key in self._values.keys() & {"cert", "client-cert"}:
+            path = root / os.path.expanduser(" ".join(self[key]))
+            if not path.exists():
+                raise PerfkitError(f"pip's {key}, {path}, does not exist; correct that setting")
+            self._values[key] = [str(path)]
+        for key in ("constraint", "build-constraint"):
+            self._values[key] = [at if "://" in at else str(root / at) for at in self[key]]
         indexes = [*self["extra-index-url"], *(self["index-url"] or ["https://pypi.org/simple"])]
         self.indexes = [] if self._says("no-index", _YES) else _existing(indexes, root)
         # asv's virtualenv brings pip and setuptools, so that no index has to offer them.
@@ -61,6 +68,8 @@ class PipSettings:
         found = {name: " ".join(self[key]) for key, name in _UV_VARIABLES.items()}
         if found["UV_KEYRING_PROVIDER"] not in ("", "disabled"):
             found["UV_KEYRING_PROVIDER"] = "subprocess"
+        if os.path.isdir(found["SSL_CERT_FILE"]):
+            found["SSL_CERT_DIR"] = found.pop("SSL_CERT_FILE")
         found |= {
             "UV_HTTP_TIMEOUT": found["UV_HTTP_TIMEOUT"].partition(".")[0],
             "UV_INDEX": " ".join(self.indexes[:-1]),
@@ -68,12 +77,13 @@ class PipSettings:
             "UV_FIND_LINKS": ",".join(self.links),
             # pip takes the best release of all the indexes, which is how torch's +cpu build wins.
             "UV_INDEX_STRATEGY": "unsafe-best-match",
+            "UV_TLS_CA_STORE": "system,bundled",
             "UV_PRERELEASE": "allow" * self._says("pre", _YES),
             "UV_NO_BUILD_ISOLATION": "1" * self._says("no-build-isolation", _NO),
         } | dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], found["ALL_PROXY"])
         return {name: text for name, text in found.items() if text}
 
-    def uv_options(self, *, for_install: bool) -> list[str]:
+    def uv_options(self, *, for_install: bool = True) -> list[str]:
         formats = ("no-binary", "only-binary") if for_install else ()
         options = [f"--{key}={at}" for key in formats for at in self[key]]
         options += [f"--config-setting={each}" for each in self["config-settings"]]

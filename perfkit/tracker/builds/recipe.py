@@ -11,7 +11,7 @@ from perfkit.tracker.builds.interpreter import Interpreter
 from perfkit.tracker.project import Project
 
 _COMMANDS = {"build_command", "install_command", "uninstall_command", "repo_subdir", "project"}
-_COMPILERS = "cc c++ gcc g++ clang clang++ gfortran ld rustc nvcc javac node"
+_COMPILERS = "cc c++ gcc g++ clang clang++ gfortran ld rustc nvcc"
 _ASK_VERSIONS = 'for tool in "$@"; do "$tool" --version </dev/null 2>&1; done'
 # A build may read any variable. These name only a terminal, a login or one run of a CI job.
 _PASSING_VARIABLES = re.compile(
@@ -44,7 +44,7 @@ def describe_recipe(
         activity="asking the compilers for their versions",
         statuses=None,
     )
-    programs = [at for at in (*compilers, *find(f"go {commands}")) if os.path.isabs(at)]
+    programs = [at for at in (*compilers, *find(f"go javac node {commands}")) if os.path.isabs(at)]
     return [
         commands,
         environment.model_dump(include={"name", "pip_requirements", "built"}),

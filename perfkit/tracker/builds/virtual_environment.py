@@ -3,12 +3,16 @@
 import os
 import re
 import shutil
+import tomllib
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from packaging.utils import canonicalize_name
 from packaging.version import VERSION_PATTERN
@@ -23,6 +27,8 @@ from perfkit.tracker.builds.packages import identify, requirement
 # where the file system can. Without bytecode, a first import would be measured with its compiling.
 UV_DEFAULTS = {"UV_LINK_MODE": "copy", "UV_COMPILE_BYTECODE": "1", "UV_NO_WRAP": "1"}
 _CACHED_RELEASES = 4
+_PIP_INSTALLED = re.compile(r'"name": "([^"]+)",\s+"version": "([^"]+)"')
+_UV_INSTALLED = re.compile(r"Installing build requirement: ([\w.-]+)(?:==(\S+))?")
 
 
 @dataclass
@@ -46,6 +52,8 @@ class VirtualEnvironment:
     """It is never taken from an index, though a package may depend on it."""
     key: str | None = None
     """This sums up the installations so far. It is None once anything else may have written."""
+    used: set[tuple[str, str]] = field(default_factory=set)
+    """The packages that were seen to be installed anywhere."""
 
     @property
     def python(self) -> Path:
@@ -96,20 +104,31 @@ class VirtualEnvironment:
             self.uv("pip", "uninstall", *present)
             self.key = self.key and shelf.digest(self.key, sorted(present))
 
-    def resolve(self, requirements: Sequence[str], *options: str) -> str:
-        """Say what uv would install today, and install nothing."""
-        output = self._file("pylock.toml" if "--format=pylock.toml" in options else "lock.txt", [])
-        output.unlink()
-        self._pip("compile", self._file("wanted.txt", requirements), "-qo", output, *options)
-        return output.read_text()
+    def run(self, command: Sequence[str | Path], variables: dict[str, str], **options: Any) -> None:
+        """Run a command, and note what any pip or uv under it installs, even to build with."""
+        reports = Path(self.variables["TMPDIR"], f"reports-{uuid.uuid4().hex}")
+        os.mkfifo(reports)  # Each pip would overwrite a file.
+        asked = {"PIP_REPORT": str(reports), "RUST_LOG": "uv_dispatch=debug"}
+        # The pipe ends when the last writer closes it, so it is held open here until then.
+        with ThreadPoolExecutor(1) as pool, reports.open("r+b", buffering=0):
+            reading = pool.submit(_read_all, reports.open("rb"))
+            output = self.run_process(command, variables | asked, **options)
+        for pattern, text in [(_PIP_INSTALLED, reading.result()), (_UV_INSTALLED, output)]:
+            self.used.update((canonicalize_name(name), at) for name, at in pattern.findall(text))
 
-    def uv(self, *arguments: str | Path) -> str:
+    def resolve(self, requirements: Sequence[str], *options: str) -> list[dict[str, Any]]:
+        """Give what uv would install today, as the packages of a pylock.toml."""
+        output = Path(self.variables["TMPDIR"], f"pylock.{uuid.uuid4().hex}.toml")
+        self._pip("compile", self._file("wanted.txt", requirements), "-qo", output, *options)
+        return list(tomllib.loads(output.read_text()).get("packages", []))
+
+    def uv(self, *arguments: str | Path) -> None:
         """Run uv with pip's configuration alone, so that it sees the indexes that we watch."""
         variables = {name: at for name, at in self.variables.items() if not name.startswith("UV_")}
         variables |= UV_DEFAULTS | self.index.settings.uv_variables() | self.constraints("UV")
         cache = f"--cache-dir={self.cache}" if self.cache else "--no-cache"
         variables |= {"UV_PYTHON": str(self.python), "UV_NO_CONFIG": "1"}
-        return self.run_process([find_uv_bin(), cache, *arguments], variables)
+        self.run([find_uv_bin(), cache, *arguments], variables)
 
     def constraints(self, tool: str) -> dict[str, str]:
         """Give the variables that keep PIP or UV from the releases that are held back."""
@@ -144,7 +163,7 @@ class VirtualEnvironment:
         self.count_releases(packages.items())
 
     def _pip(self, *arguments: str | Path) -> None:
-        options = self.index.settings.uv_options(for_install=True)
+        options = self.index.settings.uv_options()
         self.uv("pip", *arguments, *options, "--refresh", "--no-sources")
 
     @contextmanager
@@ -199,6 +218,11 @@ def _overlapping(installed: dict[str, metadata.Distribution]) -> list[str]:
         return len(names.intersection(map(canonicalize_name, required)))
 
     return sorted(sorted(names), key=needed)
+
+
+def _read_all(stream: BinaryIO) -> str:
+    with stream:
+        return stream.read().decode(errors="replace")
 
 
 def _replace(target: Path, source: Path, copy: Callable[[str, str], object]) -> None:

@@ -1,27 +1,15 @@
 import logging
 import sys
-from contextlib import contextmanager
 
 import pytest
 
 import perfkit
-from perfkit.tracker.builds.builder import Builder, BuildOptions
-from perfkit.tracker.builds.revision import Revision
-from perfkit.tracker.builds.staging import open_staging
-from perfkit.tracker.processes import run, scratch_directory
+from perfkit.tracker.processes import run
 from perfkit.tracker.project import load_project
 from tests.support.commands import perfkit_json
-from tests.support.wheels import built_project, requiring
+from tests.support.wheels import building, built_project, requiring
 
 pytestmark = pytest.mark.slow
-
-
-@contextmanager
-def building(project):
-    loaded = load_project(project.config)
-    with scratch_directory() as scratch:
-        builder = Builder(loaded, open_staging(loaded), BuildOptions(), scratch)
-        yield lambda commit: builder.build(Revision(commit, builder.matrix.find().name))
 
 
 def changes(packages):
@@ -41,11 +29,13 @@ def test_every_commit_has_the_same_packages_in_any_order_of_builds(tmp_path, ind
     }
     commits = [(project.commit(requiring(*wanted)), got) for wanted, got in history.items()]
     for order in ((0, 1, 2, 3), (3, 2, 1, 0), (1, 3, 0, 2)):
-        with building(project) as build:
+        with building(project) as (builder, at):
             for commit, expected in (commits[each] for each in order):
-                built = build(commit)
+                built = builder.build(at(commit))
                 assert {
-                    n: at.split()[0] for n, at in built.packages.items() if n in ("dep", "extra")
+                    n: each.split()[0]
+                    for n, each in built.packages.items()
+                    if n in ("dep", "extra")
                 } == expected
     assert len(list(load_project(project.config).work_dir.glob("wheels/*"))) == 1
 
