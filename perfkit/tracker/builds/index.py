@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from packaging.utils import canonicalize_version, parse_wheel_filename
 from packaging.version import Version
 
-from perfkit.tracker.builds.packages import identify, is_direct, sha256
+from perfkit.tracker.builds.packages import identify, is_direct, requirement, sha256
 from perfkit.tracker.builds.pip_settings import PipSettings
 from perfkit.tracker.builds.shelf import digest
 
@@ -75,15 +75,22 @@ class Index:
         package = identify(installed)
         tags = email.message_from_string(installed.read_text("WHEEL") or "").get_all("Tag", [])
         links = self._links(name, package)
-        wheels = (each for each in links if each.is_wheel)
-        fitting = [
-            at for at in wheels if set(map(str, parse_wheel_filename(at.filename)[3])) & {*tags}
-        ]
-        for link in (fitting or [each for each in links if not each.is_wheel])[:1]:
-            stated = (link.hash_option or {}).get("sha256")
-            if stated or link.is_file:
-                return f"{package} sha256:{stated[0] if stated else sha256(link.file_path)}"
-        return package
+
+        def fits(link: Any) -> bool:
+            return any(str(each) in tags for each in parse_wheel_filename(link.filename)[3])
+
+        fitting = [each for each in links if each.is_wheel and fits(each)]
+        chosen = (fitting or [each for each in links if not each.is_wheel])[:1]
+        return " ".join([package, *filter(None, map(_origin, chosen))])
+
+    def requirement(self, name: str, package: str) -> str:
+        """Ask for a recorded file by its URL, since uv would take a later build of its version."""
+        version, _, origin = package.partition(" ")
+        self.offers([(name, version)] if origin.startswith("sha256:") else [])
+        for link in self._links(name, version):
+            if _origin(link) == origin:
+                return f"{name} @ {link.url_without_fragment}#{origin.replace(':', '=')}"
+        return requirement(name, package)
 
     def _links(self, name: str, version: str) -> list[Any]:
         links = self._seen[name].links if name in self._seen else {}
@@ -132,6 +139,12 @@ class Index:
             follow_redirects=True,
             auth=MultiDomainBasicAuth(prompting=False, index_urls=given.indexes),
         )
+
+
+def _origin(link: Any) -> str | None:
+    if stated := (link.hash_option or {}).get("sha256"):
+        return f"sha256:{stated[0]}"
+    return f"sha256:{sha256(link.file_path)}" if link.is_file and link.file_path.exists() else None
 
 
 def _describe(link: Any) -> str:

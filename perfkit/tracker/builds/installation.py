@@ -16,7 +16,12 @@ from perfkit.errors import PerfkitError
 from perfkit.tracker.builds import shelf
 from perfkit.tracker.builds.environments import Environment
 from perfkit.tracker.builds.guard import Layout, project_distributions
-from perfkit.tracker.builds.interpreter import distributions, inspect_python, installed_from
+from perfkit.tracker.builds.interpreter import (
+    distributions,
+    inspect_python,
+    installed_from,
+    version_of,
+)
 from perfkit.tracker.builds.packages import requirement
 from perfkit.tracker.builds.revision import Revision
 from perfkit.tracker.builds.virtual_environment import (
@@ -55,7 +60,8 @@ class Installation:
 
     def install(self) -> dict[str, str]:
         """Return the packages that were installed. Those of the commit itself are left blank."""
-        env, shared = self.env, shelf.listing(*self.env.base.site_packages)
+        env, at_risk = self.env, self.env.base.site_packages if self.environment.built else []
+        shared = shelf.listing(*at_risk)
         self._create()
         if build := self.config.perfkit.build:
             provided = env.packages().keys()
@@ -73,7 +79,7 @@ class Installation:
         elif self.environment.built:
             self._build_and_install()
         self._apply_overrides(only_installed=False)
-        if changed := shared.items() ^ shelf.listing(*env.base.site_packages).items():
+        if changed := shared.items() ^ shelf.listing(*at_risk).items():
             raise PerfkitError(
                 f"the build changed {max(changed)[0]} among the packages of {env.base.executable}, "
                 "which both sides share; make the build install its own copy first"
@@ -203,18 +209,18 @@ class Installation:
             options = []
             if self.is_backdated:
                 # A local build, such as torch's +cpu, was chosen with care and has no date.
-                dated = [name for name, each in found.items() if "+" not in each.version]
+                dated = sorted(name for name, at in found.items() if "+" not in version_of(at))
                 options = [f"--exclude-newer={self._day_after(*release)}"]
-                options += [f"--upgrade-package={name}" for name in sorted(dated)]
+                # What is installed has no date either, and would win for being newer.
+                options += [
+                    f"--{how}-package={at}" for how in ("upgrade", "reinstall") for at in dated
+                ]
             if release[0] in found and found[release[0]].read_text("direct_url.json"):
                 options.append(f"--reinstall-package={release[0]}")
             env.install([requirement(*release)], *options)
-        installed = distributions([env.site_packages])
+        installed = env.packages()
         pins = [each for each in self.revision.pins if each[0] in installed or not only_installed]
-        present = {
-            name: env.index.identify(name, installed[name]) for name, _ in pins if name in installed
-        }
-        if wanted := [requirement(name, at) for name, at in pins if at and at != present.get(name)]:
+        if wanted := [env.index.requirement(name, package) for name, package in pins if package]:
             env.install(wanted, "--no-deps", "--reinstall")
         if not only_installed:
             env.uninstall(*(name for name, package in pins if package is None))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -73,10 +74,18 @@ def distributions(path: Iterable[str | Path]) -> dict[str, metadata.Distribution
     # importlib trusts its last listing while a folder's mtime is the same, and a copy keeps that.
     infos = (at for folder in path for name in _INFO_NAMES for at in Path(folder).glob(name))
     found: dict[str, metadata.Distribution] = {}
-    for each in map(metadata.Distribution.at, infos):
-        if name := each.metadata["Name"]:
+    for info in infos:
+        each = metadata.Distribution.at(info)
+        # Parsing every package's metadata is slow, and a wheel's folder already gives the name.
+        is_named = info.suffix == ".dist-info" and (info / "METADATA").exists()
+        if name := info.stem.rpartition("-")[0] if is_named else each.metadata["Name"]:
             found.setdefault(canonicalize_name(name), each)
     return found
+
+
+def version_of(distribution: metadata.Distribution) -> str:
+    found = re.search(r"^Version: *(\S+)", distribution.read_text("METADATA") or "", re.MULTILINE)
+    return found[1] if found else distribution.version or "unknown"
 
 
 def installed_from(distribution: metadata.Distribution) -> Path | None:

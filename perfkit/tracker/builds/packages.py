@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
-from perfkit.tracker.builds.interpreter import installed_from
+from perfkit.tracker.builds.interpreter import installed_from, version_of
 from perfkit.tracker.storage.records import PackageChange
 
 # ssh's usual user is no secret, and git needs it.
@@ -21,7 +21,7 @@ def identify(installed: metadata.Distribution) -> str:
     """Give the version, and the URL if the package was installed from one."""
     direct = json.loads(installed.read_text("direct_url.json") or "{}")
     if "url" not in direct:
-        return installed.version
+        return version_of(installed)
     url, parts = _CREDENTIALS.sub("", direct["url"]), direct.get("archive_info", {}).get("hashes")
     if vcs := direct.get("vcs_info"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
@@ -29,7 +29,7 @@ def identify(installed: metadata.Distribution) -> str:
         parts = parts or {"sha256": sha256(path)}
     parts = {"sha256": (parts or {}).get("sha256"), "subdirectory": direct.get("subdirectory")}
     fragment = "&".join(f"{key}={text}" for key, text in parts.items() if text)
-    return f"{installed.version} {url}#{fragment}".removesuffix("#")
+    return f"{version_of(installed)} {url}#{fragment}".removesuffix("#")
 
 
 def is_direct(package: str | None) -> bool:

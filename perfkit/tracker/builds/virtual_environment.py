@@ -20,7 +20,7 @@ from uv import find_uv_bin
 
 from perfkit.tracker.builds import shelf
 from perfkit.tracker.builds.index import Index
-from perfkit.tracker.builds.interpreter import Interpreter, distributions
+from perfkit.tracker.builds.interpreter import Interpreter, distributions, version_of
 from perfkit.tracker.builds.packages import identify, requirement
 
 # uv's hard links would let an edit of an installed file reach its cache. Copies share their blocks
@@ -171,8 +171,9 @@ class VirtualEnvironment:
         """uv follows no `.pth` file, and would install again all that the base already has."""
         own, stubs = self.packages(), list[Path]()
         for name, found in distributions(self.base.site_packages).items():
-            if name not in own and re.fullmatch(VERSION_PATTERN, found.version, re.X | re.I):
-                stub = self.site_packages / f"{name.replace('-', '_')}-{found.version}.dist-info"
+            version = version_of(found)
+            if name not in own and re.fullmatch(VERSION_PATTERN, version, re.X | re.I):
+                stub = self.site_packages / f"{name.replace('-', '_')}-{version}.dist-info"
                 stub.mkdir()
                 about = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""
                 (stub / "METADATA").write_text(about)

@@ -1,5 +1,7 @@
 """With --package, a release may need the dependencies of its day, which may be the real cause."""
 
+import shutil
+
 import pytest
 
 import perfkit
@@ -17,7 +19,9 @@ def bisect(tmp_path, index, core_costs, releases, cost="dep.COST * core.COST"):
         source = f"import core\nassert core.VERSION in {works_with!r}\nCOST = {own}"
         date = f"202{year}-0{number + 1}-01T00:00:00Z"
         index.release("dep", f"{number}", requires=["core"], source=source, date=date)
-    kind = f"existing:{bare_python(tmp_path / 'bare')[0]}"
+    python, site = bare_python(tmp_path / "user")
+    shutil.unpack_archive(max(index.folder.glob("core-*")), site, "zip")
+    kind = f"existing:{python}"
     project = Project(tmp_path / "project", DEPENDENT_SUITE, environment_type=kind)
     files = costing(cost)
     project.commit({name: f"import dep, core\n{text}" for name, text in files.items()})
