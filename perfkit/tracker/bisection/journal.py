@@ -15,6 +15,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from perfkit.files import write_atomically
+from perfkit.tracker.builds.packages import package_changes
 from perfkit.tracker.builds.revision import Revision
 from perfkit.tracker.builds.suite_copy import suite_files
 from perfkit.tracker.measuring.executor import Executor, finished
@@ -45,7 +46,7 @@ class Journal:
         # A journal only saves time, so one that cannot be read is started afresh.
         with suppress(FileNotFoundError, ValidationError):
             entries = _Entries.model_validate_json(path.read_bytes())
-            if entries.packages in (None, packages):
+            if entries.packages is None or not package_changes(entries.packages, packages or {}):
                 for key, outcomes in entries.outcomes.items():
                     self._stored[key] = [each for each in outcomes if isinstance(each, Pair)]
         self._kept: dict[str, list[Any]] = {key: [*pairs] for key, pairs in self._stored.items()}

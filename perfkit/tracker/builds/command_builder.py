@@ -58,7 +58,6 @@ class CommandBuilder(Builder):
     def _describe(self, revision: Revision, directory: Path, identified: dict[str, str]) -> Build:
         settings, checkout = self._project.settings, directory / "project"
         variables = self._variables(revision, directory)
-        shelf.remove(directory / "libraries")
         description = settings.model_dump(
             include={"command", "build", "value", "better", "prepare"}
         ) | {

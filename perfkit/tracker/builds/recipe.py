@@ -52,5 +52,6 @@ def describe_recipe(
         sorted(each for each in variables.items() if not _PASSING_VARIABLES.fullmatch(each[0])),
         [(at, os.path.getsize(at), os.path.getmtime(at)) for at in programs],
         versions,
+        [each.read_bytes() for each in sorted(Path(__file__).parent.glob("*.py"))],
         project.config.build_cache_size or scratch,
     ]

@@ -116,7 +116,7 @@ class WorkerProcess:
 
 
 def _lend_libraries(build: Build) -> Path:
-    directory = build.directory / "libraries"
+    directory = build.scratch / "libraries"
     if not directory.exists():
         directory.mkdir()
         for spec in filter(None, map(find_spec, _LENT_LIBRARIES)):
