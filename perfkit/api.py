@@ -1,8 +1,8 @@
 """The tracker's public functions.
 
 Each reads `config`, by default ./asv.conf.json. `queue` defaults to $PERFKIT_QUEUE. `suite`
-names a command or a pytest suite to measure. Each function imports what it needs when it is called,
-so that no command pays for the libraries of another.
+names a statement, a command or a pytest suite to measure. Each function imports what it needs when
+it is called, so that no command pays for the libraries of another.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -154,7 +154,7 @@ def compare(
     request = _request(
         bench, threshold, budget, metric, measure_all, environment, python, package, at
     )
-    project, url = open_project(config, suite), queue_url(queue)
+    project, url = open_project(config, suite, package), queue_url(queue)
     check_routing(url, machine)
     machine = machine_name(machine)
     with Store(store_path(project.results_dir)) as store:
@@ -184,11 +184,13 @@ def bisect(
     queue: str | None = None,
     machine: str | None = None,
     progress: Progress | None = None,
+    update: Callable[[Bisection], None] | None = None,
     **suite: Unpack[SuiteOptions],
 ) -> Bisection:
     """Find the commit after `good`, up to `bad`, at which a benchmark changed most.
 
-    With `package`, the ends are versions of that package, and so is the culprit.
+    With `package`, the ends are versions of that package, and so is the culprit. `update` gets
+    what is known so far: once the culprit is, as more is learnt, and at a `KeyboardInterrupt`.
     """
     from perfkit.tracker.bisection.run import run_bisection
     from perfkit.tracker.night.job import investigate
@@ -197,7 +199,7 @@ def bisect(
     request = _request(
         bench, threshold, budget, metric, measure_all, environment, python, package, at
     )
-    project, url = open_project(config, suite), queue_url(queue)
+    project, url = open_project(config, suite, package), queue_url(queue)
     check_routing(url, machine)
     machine = machine_name(machine)
     with (
@@ -209,7 +211,7 @@ def bisect(
         if job and job.alert:
             with Store(store.path, write=True) as store:
                 return investigate(session, store, job.incident or job.alert, request.seconds)
-        bisection = run_bisection(session, good, bad, request)
+        bisection = run_bisection(session, good, bad, request, update or (lambda _: None))
         # The history holds no instruction counts, so those bear on no alert.
         if metric == "time":
             series = SeriesKey(bisection.benchmark, machine, request.environment_in(session.matrix))
@@ -245,7 +247,7 @@ def profile(
     from perfkit.tracker.why.on_demand import run_profile
 
     request = _request(bench, None, budget, "time", True, environment, python, package, at)
-    project, url = open_project(config, suite), queue_url(queue)
+    project, url = open_project(config, suite, package), queue_url(queue)
     page = output_path(html, sparing=[project.config_path, speedscope]) if html else None
     stacks = output_path(speedscope, sparing=[project.config_path]) if speedscope else None
     check_routing(url, machine)

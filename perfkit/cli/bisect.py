@@ -6,7 +6,7 @@ import typer
 
 from perfkit.cli import options
 from perfkit.cli.exit_status import ExitStatus
-from perfkit.cli.output import print_json, progress
+from perfkit.cli.output import progress
 
 
 @options.with_suite_options
@@ -36,31 +36,35 @@ def bisect(
 ) -> None:
     """Find the commit or the release that changed a benchmark, and say why."""
     from perfkit import api
-    from perfkit.cli.bisection_text import print_bisection
+    from perfkit.cli.bisection_text import BisectionPrinter
 
-    result = api.bisect(
-        good,
-        bad,
-        config=config,
-        bench=bench,
-        threshold=threshold,
-        budget=budget,
-        no_build=no_build,
-        python=python,
-        environment=environment,
-        package=package,
-        at=at,
-        metric=cast(Any, metric),
-        measure_all=measure_all,
-        queue=queue,
-        machine=machine,
-        progress=progress,
-        **suite,
-    )
-    if json:
-        print_json(result)
-    else:
-        print_bisection(result)
+    printer = BisectionPrinter(as_json=json)
+    try:
+        result = api.bisect(
+            good,
+            bad,
+            config=config,
+            bench=bench,
+            threshold=threshold,
+            budget=budget,
+            no_build=no_build,
+            python=python,
+            environment=environment,
+            package=package,
+            at=at,
+            metric=cast(Any, metric),
+            measure_all=measure_all,
+            queue=queue,
+            machine=machine,
+            progress=progress,
+            update=printer.update,
+            **suite,
+        )
+    except KeyboardInterrupt:
+        printer.finish()
+        raise
+    printer.update(result)
+    printer.finish()
     check = result.confirmation
     if result.verdict == "inconclusive" or (check and check.verdict == "inconclusive"):
         raise typer.Exit(ExitStatus.INCONCLUSIVE)

@@ -47,7 +47,7 @@ def compare(
         summary,
         tally,
     )
-    from perfkit.tracker.why.text import profile_lines
+    from perfkit.tracker.why.text import why_lines
 
     result = api.compare(
         base,
@@ -84,7 +84,7 @@ def compare(
             say(f"the packages differ: {format_packages(result.packages)}")
         for each in result.benchmarks:
             if each.why:
-                say("\n  ".join([f"\n{each.benchmark}:", *profile_lines(each.why)]))
+                say("\n  ".join([f"\n{each.benchmark}:", *why_lines(each.why)]))
         say(f"\n{tally(result)}. {summary(result)}".rstrip(". "))
         if result.verdict == "inconclusive" and any(
             each.verdict == "inconclusive" and not each.note for each in result.benchmarks

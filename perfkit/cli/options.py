@@ -88,10 +88,16 @@ def _text(metavar: str, help: str) -> Any:
     return Annotated[str | None, typer.Option(metavar=metavar, help=help)], None
 
 
+def _code(help: str) -> Any:
+    return Annotated[list[str] | None, typer.Option(metavar="CODE", help=help)], None
+
+
 _SUITE_OPTIONS = {
+    "statement": _code("Time this Python code, as timeit does. Repeat it for more lines."),
+    "setup": _code("Run this Python code first, once and untimed. Repeat it for more lines."),
     "command": _text("CMD", "Measure this shell command, run in a checkout of each commit."),
     "pytest": _text("PATH", "Measure the pytest benchmarks in this file or folder."),
-    "build": _text("CMD", "Build each commit with this; with --pytest, install it."),
+    "build": _text("CMD", "Build each commit with this; unless with --command, install it."),
     "prepare": _text("CMD", "Run this, untimed, before every run of the command."),
     "incremental": (
         Annotated[bool, typer.Option("--incremental", help="Build on an earlier build's files.")],

@@ -39,7 +39,7 @@ def profile(
     """Say which functions of a benchmark got slower or faster between two commits."""
     from perfkit import api
     from perfkit.tracker.gate.text import HEADER, comparison_cells
-    from perfkit.tracker.why.text import profile_lines
+    from perfkit.tracker.why.text import why_lines
 
     result = api.profile(
         base,
@@ -64,7 +64,7 @@ def profile(
         print_json(result)
     else:
         print_table(HEADER, [comparison_cells(result.comparison)], numeric=HEADER[2:])
-        say("\n".join(["", *profile_lines(result.why, _MOST_FUNCTIONS)]))
+        say("\n".join(["", *why_lines(result.why, _MOST_FUNCTIONS)]))
         if found and found.hunk:
             say("\n".join(["", *found.hunk]))
     if not (found and found.pairs):

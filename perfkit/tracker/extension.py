@@ -1,4 +1,4 @@
-"""What another package adds to the tracker: pages, explanations, a table and advice.
+"""What another package adds to the tracker: pages, explanations, kernels, a table and advice.
 
 The tracker works without an extension. It loads perfkit's lab by name, if that is installed.
 """
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
     from perfkit.tracker.alerts.review import Review
     from perfkit.tracker.history.series import Series
-    from perfkit.tracker.storage.records import Details
+    from perfkit.tracker.measuring.tasks import Pair
+    from perfkit.tracker.storage.records import Details, KernelChange
     from perfkit.tracker.storage.tables import CommitRun, GroupTiming
 
 _PROVIDER = "perfkit.lab.tracking.extension"
@@ -46,6 +47,13 @@ class Extension:
     template_folders: Sequence[Path] = ()
     details_template: str | None = None
     """An incident's extra section. It is included with `details` set to what `explain` gave."""
+    probe: Path | None = None
+    """A script whose class `Probe` watches engines in the benchmark's own Python.
+
+    It is made before the benchmark's imports. `start()` and `stop()` enclose one call, and the
+    latter says whether an engine ran. `report()` gives a list for each call, of what ran in it.
+    `read(output)` gives one such list from a command's output.
+    """
 
     def groups(self, series: "Sequence[Series]") -> "list[list[Series]]":
         """Choose what a nightly times in alternation. A group is of one benchmark function."""
@@ -56,9 +64,20 @@ class Extension:
     ) -> list[ExtraPage]:
         return []
 
-    def explain(self, before: object, after: object) -> "Details | None":
-        """Compare two results of `describe_benchmark`. Bad data raises a `ValidationError`."""
+    def explain(
+        self, before: object, after: object, seconds: "Pair | None" = None
+    ) -> "Details | None":
+        """Compare two results of `describe_benchmark`. Bad data raises a `ValidationError`.
+
+        `seconds` are the benchmark's own times, where it is timed.
+        """
         return None
+
+    def kernels(
+        self, before: Sequence[Any], after: Sequence[Any], seconds: "Pair"
+    ) -> "tuple[list[KernelChange], list[str]]":
+        """Compare what the probe saw in each call. Give the changes, and clauses that tell them."""
+        return [], []
 
     def findings(self, details: "Details", *, is_regression: bool) -> list[str]:
         """The main points of an explanation, as clauses for a one-line summary."""

@@ -80,6 +80,10 @@ class Project:
     @property
     def benchmark_dir(self) -> Path:
         """The suite's folder, which for pytest may be a single file."""
+        if self.settings.statement:
+            code = json.dumps([self.settings.statement, self.settings.setup]).encode()
+            name = f"statement_{hashlib.sha256(code).hexdigest()[:12]}"
+            return (self.root / OWN_FOLDER / name).resolve()
         return (self.root / (self.settings.pytest or self.config.benchmark_dir)).resolve()
 
     @property
@@ -171,7 +175,7 @@ def find_config(config: Path | str | None = None, *, or_saved: bool = True) -> P
 def load_project(config: Path | str | None = None) -> Project:
     path = find_config(config)
     if path is None:
-        remedy = "run this in an asv project, pass --config, or measure with --command or --pytest"
+        remedy = "run this in an asv project, or pass --config, --statement, --command or --pytest"
         if below := sorted(Path().glob("*/asv.conf.json")):
             remedy = f"pass --config {shlex.quote(str(below[0]))}, or run this in that folder"
         raise PerfkitError(f"no asv.conf.json here; {remedy}")

@@ -1,6 +1,9 @@
 """The `perfkit` section of asv.conf.json, and what a series may declare about itself."""
 
+import ast
 import re
+import textwrap
+import warnings
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -30,6 +33,31 @@ def _shell_line(text: str) -> str:
     return text
 
 
+def _python_code(given: Any) -> Any:
+    """Several pieces are so many lines, as in `timeit`."""
+    if isinstance(given, list | tuple) and all(isinstance(each, str) for each in given):
+        given = "\n".join(given)
+    if not isinstance(given, str):
+        return given
+    code = textwrap.dedent(given.replace("\r\n", "\n")).strip()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(code, "", "exec")
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        where = f", in line {line}" if (line := getattr(error, "lineno", 0)) else ""
+        raise ValueError(f"it is not Python: {getattr(error, 'msg', error)}{where}") from None
+    return code
+
+
+def _statement(code: str) -> str:
+    body = ast.parse(code).body
+    if not body:
+        raise ValueError("it is empty")
+    if any(isinstance(at, ast.alias) and at.name == "*" for at in ast.walk(ast.Module(body, []))):
+        raise ValueError("`import *` belongs in the setup")
+    return code
+
+
 def _value_pattern(text: str) -> str:
     try:
         groups = re.compile(text).groups
@@ -41,6 +69,7 @@ def _value_pattern(text: str) -> str:
 
 
 ShellLine = Annotated[str, AfterValidator(_shell_line)]
+PythonCode = Annotated[str, BeforeValidator(_python_code)]
 Direction = Annotated[Literal["lower", "higher", "neither"], BeforeValidator(_lower_case)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Threshold = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -92,6 +121,10 @@ class Settings(BaseModel):
     """The benchmark, in place of an asv suite."""
     pytest: Annotated[str, Field(pattern=r"^[^\x00]+$")] | None = None
     """A file or folder of pytest benchmarks, in place of an asv suite."""
+    statement: Annotated[PythonCode, AfterValidator(_statement)] | None = None
+    """Python code to time, in place of an asv suite."""
+    setup: PythonCode | None = None
+    """Python code that runs once in a process, untimed, before the statement."""
     build: ShellLine | None = None
     prepare: ShellLine | None = None
     """Runs, untimed, before every run of the command."""
@@ -103,11 +136,19 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _check_companions(self) -> Self:
-        if self.command and self.pytest:
-            raise ValueError("`command` and `pytest` each name a whole suite, so only one may stay")
-        if self.build and self.harness == "asv":
-            raise ValueError("`build` goes only with `command` or `pytest`")
-        needs = [("prepare", "command"), ("value", "command"), ("better", "value")]
+        suites = [f"`{key}`" for key in ("command", "pytest", "statement") if getattr(self, key)]
+        if len(suites) > 1:
+            raise ValueError(
+                f"{' and '.join(suites)} each name a whole suite, so only one may stay"
+            )
+        if self.build and not suites:
+            raise ValueError("`build` goes only with `command`, `pytest` or `statement`")
+        needs = [
+            ("setup", "statement"),
+            ("prepare", "command"),
+            ("value", "command"),
+            ("better", "value"),
+        ]
         for key, needed in [*needs, ("incremental", "command"), ("incremental", "build")]:
             if getattr(self, key) not in (None, False, "lower") and not getattr(self, needed):
                 raise ValueError(f"`{key}` goes only with `{needed}`")

@@ -4,18 +4,20 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from perfkit.cpu import this_cpu
 from perfkit.lab.tracking import text
 from perfkit.lab.tracking.description import Description
 from perfkit.lab.tracking.graph_difference import GraphDifference, graph_difference
+from perfkit.lab.tracking.kernels import kernel_changes, kernel_clauses
 from perfkit.lab.tracking.tradeoffs import Tradeoff, tradeoffs
 from perfkit.lab.tracking.variants import variant_groups
 from perfkit.tracker.alerts.review import Review
 from perfkit.tracker.extension import Extension, ExtraPage, TextTable
 from perfkit.tracker.history.series import Series
-from perfkit.tracker.storage.records import Details
+from perfkit.tracker.measuring.tasks import Pair
+from perfkit.tracker.storage.records import Details, KernelChange
 from perfkit.tracker.storage.tables import CommitRun, GroupTiming
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 class LabExtension(Extension):
     template_folders = (Path(__file__).parent / "templates",)
     details_template = "graph_difference.html"
+    probe = Path(__file__).parent / "kernel_probe.py"
 
     def groups(self, series: Sequence[Series]) -> list[list[Series]]:
         return variant_groups(series)
@@ -38,9 +41,15 @@ class LabExtension(Extension):
         figures = {"variants": partial(_draw, drawable)} if drawable else {}
         return [ExtraPage("variants.html", "Variants", {"tradeoffs": found}, figures)]
 
-    def explain(self, before: object, after: object) -> Details:
-        difference = graph_difference(*map(Description.model_validate, (before, after)))
-        return Details.model_validate(difference.model_dump())
+    def explain(self, before: object, after: object, seconds: Pair | None = None) -> Details:
+        old, new = map(Description.model_validate, (before, after))
+        return Details.model_validate(graph_difference(old, new, seconds).model_dump())
+
+    def kernels(
+        self, before: Sequence[Any], after: Sequence[Any], seconds: Pair
+    ) -> tuple[list[KernelChange], list[str]]:
+        changes = kernel_changes(before, after, seconds)
+        return changes, kernel_clauses(changes)
 
     def findings(self, details: Details, *, is_regression: bool) -> list[str]:
         return text.findings(_typed(details), is_regression=is_regression)

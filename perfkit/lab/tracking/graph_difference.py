@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from perfkit.lab.tracking.description import CONVERSION_OPS, Attribute, DescribedNode, Description
+from perfkit.lab.tracking.part_times import TIME_FACTOR, are_apart, fits_in
+from perfkit.tracker.measuring.tasks import Pair
 from perfkit.tracker.storage.records import Record
 
 # Rounding to bf16 moves values by up to 0.4%, and a chain of such nodes by a few times that.
 _BEYOND_ROUNDING = 0.05
 _BEYOND_REORDERING = 1e-5
-# A node's time counts as changed if it moved by this factor, and by this share of the whole.
-_TIME_FACTOR = 1.3
+# A node's time counts as changed only if it moved by this share of the whole.
 _TIME_SHARE = 0.015
 _MOST_LISTED = 12
 
@@ -60,7 +61,10 @@ class GraphDifference(Record):
     kernel_changes: list[AttributeChange] = []
 
 
-def graph_difference(before: Description, after: Description) -> GraphDifference:
+def graph_difference(
+    before: Description, after: Description, seconds: Pair | None = None
+) -> GraphDifference:
+    """`seconds` are the times of the whole, from paired runs."""
     old = {node.name: node for node in before.nodes}
     new = {node.name: node for node in after.nodes}
     common = [(old[name], node) for name, node in new.items() if name in old]
@@ -71,7 +75,7 @@ def graph_difference(before: Description, after: Description) -> GraphDifference
         ],
         conversions_gained=_conversions_only_in(new, old),
         conversions_lost=_conversions_only_in(old, new),
-        time_changes=_time_changes(before, after, computing),
+        time_changes=_borne_out(_time_changes(before, after, computing), seconds),
         divergences=_first_divergences(computing),
         attribute_changes=[
             _attribute_change(now, name, was.attrs[name], value)
@@ -138,16 +142,26 @@ def _time_changes(
     changes = [
         TimeChange(node=now.name, op=now.op, before=_typical(was), after=_typical(now) / pace)
         for was, now in timed
+        if are_apart(was.seconds, [each / pace for each in now.seconds])
     ]
-    changes += _unmatched_times(before, after, {change.node for change in changes}, pace)
+    changes += _unmatched_times(before, after, {now.name for _, now in timed}, pace)
     least = _TIME_SHARE * max(sum(map(_typical, each.nodes)) for each in (before, after))
     notable = [
         change
         for change in changes
         if abs(change.after - change.before) > least
-        and max(change.before, change.after) > _TIME_FACTOR * min(change.before, change.after)
+        and max(change.before, change.after) > TIME_FACTOR * min(change.before, change.after)
     ]
     return sorted(notable, key=lambda change: -abs(change.after - change.before))[:_MOST_LISTED]
+
+
+def _borne_out(changes: list[TimeChange], seconds: Pair | None) -> list[TimeChange]:
+    """Keep the changes that the paired runs leave room for. Nodes are timed once, and unpaired."""
+    if seconds is None:
+        return changes
+    fitting = [each for each in changes if fits_in((each.before, each.after), seconds)]
+    whole, net = seconds.after - seconds.before, sum(each.after - each.before for each in fitting)
+    return [each for each in fitting if net * whole > 0 or (each.after - each.before) * whole > 0]
 
 
 def _unmatched_times(
@@ -172,8 +186,8 @@ def _unmatched_times(
 
 
 def _typical(node: DescribedNode) -> float:
-    """Take the lower quartile, since interruptions only ever add time."""
-    return float(np.quantile(node.seconds, 0.25)) if node.seconds else 0.0
+    """Take the least, since interruptions only ever add time."""
+    return min(node.seconds, default=0.0)
 
 
 def _first_divergences(computing: list[tuple[DescribedNode, DescribedNode]]) -> list[Divergence]:

@@ -1,31 +1,41 @@
 """Checks that the two ends of a bisection are a range, and finds what differs between them."""
 
 import math
+from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.bisection.locate import Search
 from perfkit.tracker.builds.staging import StagingRepository
-from perfkit.tracker.git import DEEPEN
+from perfkit.tracker.git import DEEPEN, GitError, git
 from perfkit.tracker.verdicts.scheduling import run_trials
 from perfkit.tracker.verdicts.trial import Trial
 
 
-def resolve_range(repository: StagingRepository, good_ref: str, bad_ref: str) -> tuple[str, str]:
+class Range(NamedTuple):
+    good: str
+    bad: str
+    aside: str | None = None
+    """The good end as it was given, if that lies on another branch and `good` is the merge base."""
+
+
+def resolve_range(repository: StagingRepository, good_ref: str, bad_ref: str) -> Range:
     good, bad = repository.resolve(good_ref), repository.resolve(bad_ref)
     if good == bad:
         raise PerfkitError(f"{good_ref} and {bad_ref} are one commit; give an older one as GOOD")
     if repository.is_ancestor(good, bad):
-        return good, bad
+        return Range(good, bad)
     if repository.is_ancestor(bad, good):
         raise PerfkitError(
             f"{good_ref} is newer than {bad_ref}; swap them, since the older commit comes first"
         )
+    with suppress(GitError):
+        return Range(git(repository.path, "merge-base", good, bad).strip(), bad, good)
     if repository.is_shallow():
         raise PerfkitError(f"this shallow clone does not join {good_ref} to {bad_ref}; {DEEPEN}")
     raise PerfkitError(
-        f"{good_ref} is not an ancestor of {bad_ref}; "
-        f"as GOOD, give the commit that `git merge-base {good_ref} {bad_ref}` prints"
+        f"{good_ref} and {bad_ref} share no history; give two commits of one project"
     )
 
 

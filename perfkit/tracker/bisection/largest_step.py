@@ -1,6 +1,7 @@
-"""Finds the largest of the steps between two revisions, inside merges too."""
+"""Finds the largest of the steps between two revisions, inside merges too, and then the others."""
 
 import logging
+from collections.abc import Iterable, Iterator
 
 from perfkit.tracker.bisection.lineage import merged_lines
 from perfkit.tracker.bisection.locate import (
@@ -20,6 +21,8 @@ log = logging.getLogger(__name__)
 # What is left of a change is searched if it is this large beside the step found, since noise
 # may have shrunk it.
 _RIVAL_SHARE = 0.7
+# Smaller steps are listed while more than this share of the change is left.
+_LEAST_SHARE = 0.1
 # A part whose change lies right at the threshold would never settle.
 _MOST_PAIRS_A_PART = 60
 _GOOD_END_ASIDE = (
@@ -37,6 +40,8 @@ def largest_step(search: Search, ends: Trial) -> Step:
         return found
     else:
         best = _inside_merge(search, _against_own_parent(search, found, ends), ends.before)
+        if best.confirmation and not any(best is each for each in search.steps):
+            search.steps.append(best)
         if ends.failure or best.confirmation is None:
             return best
         searched = ClearedRange(found.confirmation.before, found.confirmation.after)
@@ -46,17 +51,42 @@ def largest_step(search: Search, ends: Trial) -> Step:
         to_beat = _size(best.confirmation, ends)
         if before == after or (before, after) == (ends.before, ends.after):
             continue
-        if left_over < _RIVAL_SHARE * to_beat:
-            break
-        log.info("looking for a further step in %s..%s", search.label(before), search.label(after))
-        part = _retrial(search, before, after, ends, least=to_beat)
-        if shows_the_step(part, ends):
+        part = ends.between(before, after)
+        if left_over >= _RIVAL_SHARE * to_beat:
+            _look_into(search, part, ends, least=to_beat)
+        if not shows_the_step(part, ends):
+            search.unsearched.append(part)
+        else:
             rival = largest_step(search, part)
             best = max(best, rival, key=lambda step: _size(step.confirmation, ends))
             left_over -= _size(part, ends)
     if best.confirmation is None and search.deadline.passed:
         return Step(best.candidates, 0.0, note=OUT_OF_TIME)
     return best
+
+
+def further_steps(search: Search, ends: Trial) -> Iterator[Step]:
+    """Search what is left of the range, the largest part first. Give each step as it is found."""
+    whole, parts = _size(ends, ends), search.unsearched
+    least = max(_LEAST_SHARE * whole, 0 if ends.rule.exact else ends.judgement.band)
+
+    def is_worth_it() -> bool:
+        left_over = whole - sum(_size(each.confirmation, ends) for each in search.steps)
+        return bool(parts) and left_over > least and not search.deadline.passed
+
+    while is_worth_it():
+        parts[:] = [at for at in parts if shows_the_step(_look_into(search, at, ends, least), ends)]
+        parts.sort(key=lambda each: _size(each, ends))
+        if parts and _size(parts[-1], ends) <= least:
+            return
+        if parts:
+            known = len(search.steps)
+            largest_step(search, parts.pop())
+            yield from search.steps[known:]
+
+
+def by_size(steps: Iterable[Step], ends: Trial) -> list[Step]:
+    return sorted(steps, key=lambda each: -_size(each.confirmation, ends))
 
 
 def _size(trial: Trial | None, ends: Trial) -> float:
@@ -107,14 +137,20 @@ def _after(search: Search, line: list[Revision], good: Revision) -> list[Revisio
     return line[-len(search.lineage.first_parents(line[-1], good)) - 1 :]
 
 
-def _retrial(
-    search: Search, before: Revision, after: Revision, like: Trial, least: float = 0.0
-) -> Trial:
-    """Compare other revisions as `like` did, until they differ, or surely by less than `least`."""
+def _retrial(search: Search, before: Revision, after: Revision, like: Trial) -> Trial:
+    """Compare other revisions as `like` did."""
     trial = like.between(before, after)
+    return search.settle(trial, lambda: trial.differs or len(trial.pairs) >= _MOST_PAIRS_A_PART)
+
+
+def _look_into(search: Search, part: Trial, ends: Trial, least: float) -> Trial:
+    """Compare the ends of a part until they differ, or surely by less than `least`."""
 
     def is_enough() -> bool:
-        is_too_small = like.is_relative and max(map(abs, trial.bounds)) < least
-        return trial.differs or is_too_small or len(trial.pairs) >= _MOST_PAIRS_A_PART
+        is_too_small = ends.is_relative and max(map(abs, part.bounds)) < least
+        return part.differs or is_too_small or len(part.pairs) >= _MOST_PAIRS_A_PART
 
-    return search.settle(trial, is_enough)
+    if not (part.pairs or search.deadline.passed):
+        labels = search.label(part.before), search.label(part.after)
+        log.info("looking for a further step in %s..%s", *labels)
+    return search.settle(part, is_enough)

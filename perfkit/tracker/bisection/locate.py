@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any
 
 from perfkit.tracker.bisection.confidence import confidence
@@ -31,6 +32,9 @@ _MOST_PAIRS_A_PROBE = 4
 _DOUBTFUL = 0.3
 # Where no single step fits, every check would give way. So after this many, one runs to its end.
 _MOST_DOUBTS = 2
+# A step is clear if it is this large as a log ratio, and this many times its pairs' spread.
+_CLEAR_CHANGE = 0.2
+_CLEAR_SPREADS = 5
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,12 @@ class Search:
     lineage: Lineage
     deadline: Deadline
     trail: list[Probe] = field(default_factory=list)
+    steps: list["Step"] = field(default_factory=list)
+    """Every step that has been confirmed."""
+    unsearched: list[Trial] = field(default_factory=list)
+    """The parts of the range that cannot hold the largest step, but may hold others."""
+    suspects: list[Revision] = field(default_factory=list)
+    """Where the step that is being looked for most likely is."""
 
     def settle(self, trial: Trial, enough: Callable[[], bool] = lambda: False) -> Trial:
         run_trials(self.executor, [trial], self.deadline, enough)
@@ -79,7 +89,7 @@ class Locator:
         self._search = search
         self._line = line
         self._ends = ends
-        self._posterior = Posterior(len(line) - 1)
+        self._posterior = Posterior(len(line) - 1, is_clear=_is_clear(ends))
         self._probes: dict[int, Trial] = {}
         self._checks: dict[tuple[int, int], Trial] = {}
         self._doubts = 0
@@ -146,6 +156,7 @@ class Locator:
         problem = trial.failure.reason if trial.failure else None
         name, pairs = search.lineage.name(trial.after), len(trial.pairs) - earlier
         search.trail.append(Probe(commit=name, ratio=ratio, pairs=pairs, problem=problem))
+        search.suspects[:] = [self._line[at] for at in self._posterior.credible()]
         _, likeliest, chance = self._posterior.likeliest()
         seen = problem or ("measured" if ratio is None else f"×{ratio:.3f}")
         labels = search.label(trial.after), search.label(self._line[likeliest])
@@ -204,6 +215,14 @@ class Locator:
         if self._is_certain or check.failure or not self._ends.is_relative:
             return shows_the_step(check, self._ends)
         return check.change * self._ends.change > 0 and check.judgement.least > self._too_little / 2
+
+
+def _is_clear(ends: Trial) -> bool:
+    if not ends.is_relative or len(ends.pairs) < 2:
+        return False
+    middle = median(ends.changes)
+    spread = 1.5 * median(abs(each - middle) for each in ends.changes)
+    return abs(ends.change) > max(_CLEAR_CHANGE, _CLEAR_SPREADS * spread)
 
 
 def _has_failed(trial: Trial) -> bool:

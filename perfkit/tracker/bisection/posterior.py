@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 # No one measurement is trusted further than this, so a wrong one can always be outvoted.
 _MOST_TRUST = 0.95
+# A step that is far beyond any noise, and any build's luck, is told by one pair a commit.
+_MOST_TRUST_IF_CLEAR = 0.999
 # A further probe at the same time must set this much of the probability apart,
 _LEAST_WORTH = 0.005
 # and is not waited for once the others have left its commit less in doubt than this.
@@ -26,12 +28,13 @@ _Likelihood = NDArray[np.float64] | float
 class Posterior:
     """Over commits 1 to `last`, where commit 0 is known to be good and `last` to be bad."""
 
-    def __init__(self, last: int) -> None:
+    def __init__(self, last: int, *, is_clear: bool = False) -> None:
         # The axes are commit, size and noise. Row 0 stands for a change that all commits share.
         self._joint = np.ones((last + 1, len(_SIZES), len(_NOISES)))
         self._joint[0] *= last * _ODDS_OF_CREEP
         self._normalise()
         self._last = last
+        self._trust = _MOST_TRUST_IF_CLEAR if is_clear else _MOST_TRUST
         self._unusable: set[int] = set()
         self._working = {0, last}
 
@@ -40,7 +43,7 @@ class Posterior:
         change = float(np.clip(change, -_WILDEST_CHANGE, _WILDEST_CHANGE))
         shares = 1, 0, (after - before) / self._last
         moved, unmoved, crept = (_density(change - share * _SIZES) for share in shares)
-        floor = (1 - _MOST_TRUST) / (2 * _MOST_TRUST - 1) * (moved + unmoved)
+        floor = (1 - self._trust) / (2 * self._trust - 1) * (moved + unmoved)
         self._weigh(before, after, moved + floor, unmoved + floor, crept + floor)
 
     def observe_exactly(self, index: int, *, is_bad: bool) -> None:

@@ -153,7 +153,7 @@ class Origins:
                 "build inside the checkout with --build, and name what it makes by a relative "
                 "path (for Python, put the checkout on PYTHONPATH)"
             )
-        if self._project.settings.pytest:
+        if self._project.settings.pytest or self._project.settings.statement:
             return "uninstall that copy, or pass --build 'pip install .'"
         return "uninstall that copy, or let asv.conf.json build each commit in a virtualenv"
 

@@ -123,7 +123,7 @@ class Changes:
 
     def _remedy(self, requirement_file: str | None) -> str:
         settings, name = self._project.settings, os.path.basename(requirement_file or "")
-        if settings.harness == "asv":
+        if settings.harness == "asv" and not settings.statement:
             if self._is_built:
                 return f'make "install_command" install what {name} asks for'
             if self._project.config.environment_type in ("existing", "source-tree"):

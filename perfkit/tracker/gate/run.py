@@ -14,7 +14,7 @@ from perfkit.tracker.storage.records import Comparison, PackageChange, Verdict
 from perfkit.tracker.verdicts.request import Request, caveats, sides_of
 from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
 from perfkit.tracker.verdicts.trial import Trial, start_trials
-from perfkit.tracker.why.comparison import explain_regressions
+from perfkit.tracker.why.explanation import explain_regressions
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ def run_gate(
         for module, reason in new.skipped.items()
         if module in old.skipped and request.selection.matches(module)
     }
-    whys = explain_regressions(session, heeded)
+    whys = explain_regressions(session, heeded, deadline)
     compared = [
         trial.comparison().model_copy(
             update={"packages": packages, "muted": name in muted, "why": whys.get(name)}

@@ -14,7 +14,7 @@ from perfkit.tracker.formatting import (
 from perfkit.tracker.gate.run import CompareResult
 from perfkit.tracker.markdown import code, code_block, table
 from perfkit.tracker.storage.records import Comparison
-from perfkit.tracker.why.text import profile_lines
+from perfkit.tracker.why.text import why_lines
 
 # GitHub refuses a comment of more than 65,536 characters.
 _MOST_ROWS = 60
@@ -82,7 +82,7 @@ def as_markdown(result: CompareResult) -> str:
         parts.append(_table(notable))
     for each in notable:
         if each.why:
-            parts += [f"Why {code(each.benchmark)} regressed:", code_block(profile_lines(each.why))]
+            parts += [f"Why {code(each.benchmark)} regressed:", code_block(why_lines(each.why))]
     notes = {each.benchmark: each.note for each in notable if each.note} | result.skipped
     if notes:
         listed = list(notes.items())[:_MOST_ROWS]

@@ -41,6 +41,8 @@ class Launch(NamedTuple):
     is_counted: bool = False
     is_watched: bool = False
     """Whether it runs under the tracer, and so gives a footprint and no timed sample."""
+    imports_late: bool = False
+    """Whether the job must begin before the suite is imported."""
 
 
 @dataclass
@@ -145,7 +147,9 @@ class Harness:
             if suite.import_errors and not suite.benchmarks:
                 raise Unmeasurable(revision, "build", next(iter(suite.import_errors.values())))
         except Unmeasurable as error:
-            reason = f"the suite cannot be imported: {error}; {self._advice(error.reason)}"
+            is_setup = self._project.settings.statement
+            what = "the setup fails" if is_setup else "the suite cannot be imported"
+            reason = f"{what}: {error}; {self._advice(error.reason)}"
             raise Unmeasurable(revision, "build", reason) from None
         for entry in listing:
             if key := entry.get("setup_cache_key"):  # It may hold the path of the suite's copy.
@@ -227,6 +231,7 @@ class Harness:
         **arguments: Any,
     ) -> WorkerProcess:
         method, preload, shared = self._project.config.launch_method, None, None
+        method = "spawn" if launch.imports_late else method
         if method == "forkserver":
             preload = shared = "suite"
         elif benchmark and method != "spawn" and not benchmark.needs_own_import:
@@ -257,10 +262,13 @@ class Harness:
         project, missing = self._project, _MISSING_MODULE.search(reason)
         top = missing[1].partition(".")[0] if missing else ""
         is_own = top and any((self.build.directory / "project").glob(f"**/{top}/__init__.py"))
-        if is_own and project.settings.pytest and not project.settings.build:
+        settings = project.settings
+        if is_own and (settings.pytest or settings.statement) and not settings.build:
             return "if a build makes that module, pass --build 'pip install .'"
         if missing and not is_own:
             return f"install what provides {top}, or pass --python with one that has it"
+        if settings.statement:
+            return "write a --setup that works at this commit too"
         return "the suite's files come from your working tree, so make them work at this commit"
 
     def _valgrind(self) -> tuple[str, ...]:

@@ -128,10 +128,10 @@ class LocalExecutor:
             case tasks.TraceBenchmark():
                 result = self._trace(task)
             case tasks.ProfilePair():
-                launch = Launch(random.getrandbits(32))
+                launch = Launch(random.getrandbits(32), imports_late=task.profiler == "census")
                 builds = self._builder.build_pair(task.before, task.after)
                 sides = [self._side(build, task.benchmark, launch) for build in builds]
-                result = profile_pair(sides, task.seconds, task.timeout)
+                result = profile_pair(sides, task)
             case tasks.DescribeBenchmark():
                 harness = self._harness(self._builder.build(task.revision))
                 benchmark = self._benchmark(harness, task.benchmark)

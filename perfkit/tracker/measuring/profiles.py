@@ -1,193 +1,158 @@
 """One pair of profiles: a benchmark's stacks in two fresh processes, with their frames named."""
 
-import heapq
 import math
 import random
-import re
+import shutil
+import sysconfig
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from perfkit.stats.alternation import alternate
-from perfkit.tracker import in_benchmark
 from perfkit.tracker.budget import Deadline
-from perfkit.tracker.builds.interpreter import distributions
-from perfkit.tracker.builds.revision import Build
+from perfkit.tracker.measuring.frame_names import FrameNamer
+from perfkit.tracker.measuring.harness import Sampler
 from perfkit.tracker.measuring.pairs import Side, most_rounds, prepared, shared_core
-from perfkit.tracker.measuring.tasks import Stacks
-from perfkit.tracker.outline import Outline
-from perfkit.tracker.storage.records import Frame, Origin
+from perfkit.tracker.measuring.tasks import ProfilePair, Stacks
+from perfkit.tracker.storage.records import Frame
 
 _TURN_SECONDS = 0.004
 # A timed span needs many samples, since the time after its last one is lost.
 _SAMPLES_A_SPAN = 40
 _INTERVAL_SECONDS = (1e-6, 5e-5)
-_HARNESS = ("perfkit_worker/", "asv_runner/")
-_MOST_STACKS = 3000
-_MOST_CHARACTERS = 200
-_INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
-_STANDARD = re.compile(r".*/lib(?:64)?/(?:python|pypy)[\d.]+t?/(.+)")
+# A long call needs no more samples than this, and deep stacks make each one costly.
+_SAMPLES_A_LONG_CALL = 400
+_LONG_CALL_INTERVAL = 1e-3
+_MOST_CENSUS_SPANS = 7
+# Beyond this, the installed sources stay where they are, and their edits go unseen.
+_MOST_SOURCE_CHARACTERS = 32 << 20
 
-RawStacks = list[tuple[list[tuple[str, str, int]], float]]
+Report = dict[str, Any]
 
 
-def profile_pair(sides: Sequence[Side], seconds: float, timeout: float) -> Stacks:
+def profile_pair(sides: Sequence[Side], task: ProfilePair) -> Stacks:
     is_timed = sides[0].benchmark.is_timed
     with prepared(sides):
-        found = _times(sides, seconds, timeout) if is_timed else _allocations(sides, timeout)
+        reports = _times(sides, task) if is_timed else _allocations(sides, task.timeout)
     builds = [side.harness.build for side in sides]
+    namers = [FrameNamer(*each, is_timed=is_timed) for each in (builds, builds[::-1])]
+    is_census = is_timed and task.profiler == "census"
     indices: dict[Frame, int] = {}
     before, after = (
         [
             ([indices.setdefault(frame, len(indices)) for frame in stack], cost)
-            for stack, cost in _FrameNamer(build, other, is_timed).stacks(raw).items()
+            for stack, cost in (namer.counts if is_census else namer.stacks)(at["stacks"]).items()
         ]
-        for build, other, raw in zip(builds, builds[::-1], found, strict=True)
+        for namer, at in zip(namers, reports, strict=True)
     )
-    return Stacks(frames=list(indices), sides=(before, after))
+    loaded = [
+        [namer.place(path) for path in report.get("loaded", ())]
+        for namer, report in zip(namers, reports, strict=True)
+    ]
+    # The files that ran come first. The others may hold the constants that those use.
+    ran = [each.file for each in indices if each.package and not each.library]
+    installed = [*ran, *(each.file for side in loaded for each in side if each.package)]
+    sources = dict(_installed_sources(installed, namers)) if is_census or not is_timed else {}
+    old, new = (each.get("generated", {}) for each in reports)
+    sources |= {file: (old[file], new[file]) for file in old.keys() & new.keys()}
+    return Stacks(
+        frames=list(indices),
+        sides=(before, after),
+        threads=(reports[0].get("threads", 0), reports[1].get("threads", 0)),
+        are_shares=reports[0].get("are_shares", False),
+        sources=sources,
+        loaded=sorted({each.file for each in loaded[1] if each.origin == "project"}),
+        probed=(reports[0].get("probed", []), reports[1].get("probed", [])),
+    )
 
 
-def _times(sides: Sequence[Side], seconds: float, timeout: float) -> list[RawStacks]:
-    spec = find_spec("pyinstrument")
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("pyinstrument is not installed; install it beside perfkit")
-    library = str(Path(spec.origin).parent)
+def _times(sides: Sequence[Side], task: ProfilePair) -> list[Report]:
+    settings = _settings(task.profiler, task.probe)
     samplers = [
-        side.harness.profiler("profile", side.benchmark, side.launch, timeout, library=library)
+        side.harness.profiler("profile", side.benchmark, side.launch, task.timeout, **settings)
         for side in sides
     ]
     replies = [sampler.ready() for sampler in samplers]
-    number, core = min(reply["number"] for reply in replies), shared_core()
-    left = most_rounds(replies)
-    end, (shortest, longest) = time.monotonic() + seconds, _INTERVAL_SECONDS
-    interval, turn = longest / 5, _TURN_SECONDS if math.isinf(left) else 0
+    number, left = min(reply["number"] for reply in replies), most_rounds(replies)
+    if task.profiler == "native":
+        # A native profiler is slow to start, so each side takes all its time in one turn.
+        _take_turns(samplers, number, task.seconds / 2 if math.isinf(left) else 0)
+    elif task.profiler == "census":
+        deadline = Deadline.after(task.seconds)
+        for _ in range(int(min(left, _MOST_CENSUS_SPANS))):
+            if not any(_take_turns(samplers, 1, 0)) or deadline.passed:
+                break
+    else:
+        _sample_python(samplers, number, left, task)
+    return [sampler.finish() for sampler in samplers]
+
+
+def _settings(profiler: str, probe: str | None) -> dict[str, Any]:
+    """The measured environment borrows perfkit's profilers, and installs nothing."""
+    if profiler == "census":
+        return {"kind": profiler, "probe": probe}
+    if profiler == "native":
+        spy = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
+        return {"kind": profiler, "spy": spy}
+    spec = find_spec("pyinstrument")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("pyinstrument is not installed; install it beside perfkit")
+    return {"kind": profiler, "library": str(Path(spec.origin).parent)}
+
+
+def _sample_python(
+    samplers: Sequence[Sampler], number: int, left: float, task: ProfilePair
+) -> None:
+    end, (shortest, longest) = time.monotonic() + task.seconds, _INTERVAL_SECONDS
+    if (sparse := min(task.call_seconds / _SAMPLES_A_LONG_CALL, _LONG_CALL_INTERVAL)) > longest:
+        shortest = longest = sparse
+    interval, turn = max(longest / 5, shortest), _TURN_SECONDS if math.isinf(left) else 0
+    core = shared_core()
     while True:
-        turns = [partial(each.profile, number, turn, interval, core) for each in samplers]
-        spans = next(alternate(turns))
+        spans = _take_turns(samplers, number, turn, interval, core)
         if not (left := left - 1) or time.monotonic() >= end:
-            return [sampler.finish() for sampler in samplers]
+            return
         # A fixed interval would keep step with the benchmark's loops.
         interval = min(max(min(spans) / _SAMPLES_A_SPAN, shortest), longest)
         interval *= random.uniform(0.5, 1.5)
 
 
-def _allocations(sides: Sequence[Side], timeout: float) -> list[RawStacks]:
-    deadline = Deadline.after(timeout)
+def _take_turns(
+    samplers: Sequence[Sampler],
+    number: int,
+    seconds: float,
+    interval: float = _INTERVAL_SECONDS[1],
+    core: int | None = None,
+) -> Sequence[float]:
+    turns = [partial(each.profile, number, seconds, interval, core) for each in samplers]
+    return next(alternate(turns))
 
+
+def _allocations(sides: Sequence[Side], timeout: float) -> list[Report]:
     def run(side: Side, peak: int | None) -> Any:
-        left = math.ceil(max(deadline.remaining, 1))
-        job = side.harness.profiler("allocations", side.benchmark, side.launch, left, peak=peak)
+        job = side.harness.profiler("allocations", side.benchmark, side.launch, timeout, peak=peak)
         return job.ready()["result"]
 
-    return [run(side, run(side, None)) for side in sides]
+    return [{"stacks": run(side, run(side, None))} for side in sides]
 
 
-class _FrameNamer:
-    """Names frames so that they do not depend on where a build lies, or on its Python."""
+def _installed_sources(
+    files: Sequence[str], namers: Sequence[FrameNamer]
+) -> Iterator[tuple[str, tuple[str | None, str | None]]]:
+    """Read the Python files of the changed packages, on both sides."""
 
-    def __init__(self, build: Build, other: Build, is_timed: bool) -> None:
-        self._build = build
-        self._other = other
-        self._is_timed = is_timed
-        self._frame = cache(self._name)
-        self._place = cache(self._locate)
+    def read(namer: FrameNamer, file: str) -> str | None:
+        with suppress(KeyError, OSError):
+            return (namer.folders[file.partition("/")[0]] / file).read_text("utf-8", "replace")
+        return None
 
-    def stacks(self, raw: RawStacks) -> dict[tuple[Frame, ...], float]:
-        """Merge the stacks that look alike. The least costly of too many count as the empty one."""
-        costs: Counter[tuple[Frame, ...]] = Counter()
-        for frames, cost in raw:
-            costs[self._stack(frames)] += cost  # type: ignore[assignment]
-        kept = dict(heapq.nlargest(_MOST_STACKS, costs.items(), key=lambda item: item[1]))
-        kept[()] = kept.get((), 0) + sum(cost for at, cost in costs.items() if at not in kept)
-        return {stack: cost for stack, cost in kept.items() if cost}
-
-    def _stack(self, raw: list[tuple[str, str, int]]) -> tuple[Frame, ...]:
-        """Leave out the framework that calls the benchmark, and fold direct recursion."""
-        frames = [self._frame(*each) for each in raw]
-        start = next((at for at, each in enumerate(frames) if each.origin != "library"), 0)
-        frames = [each for each in frames[start:] if not each.file.startswith(_HARNESS)]
-        following = [*frames[1:], None]
-        return tuple(
-            frame
-            for frame, callee in zip(frames, following, strict=False)
-            if callee is None or frame[:2] != callee[:2]
-        )
-
-    def _name(self, function: str, path: str, line: int) -> Frame:
-        file, origin, package = self._place(path)
-        function = function.replace("<locals>.", "")
-        is_module = function == "<module>"
-        # A comprehension or a lambda counts as the function round it, as from Python 3.12 on.
-        if (origin != "library" or package) and not is_module:
-            around = _outline(path, self._build.revision).function_at(line)
-            if around:
-                function, line = around.name, around.first if self._is_timed else line
-        function = function or ("<module>" if origin != "library" else Path(file).name)
-        return Frame(_bounded(function), _bounded(file), line, origin, package)
-
-    def _locate(self, path: str) -> tuple[str, Origin, str]:
-        """Give the file's short name, its origin, and its package if that differs by side."""
-        build, file = self._build, Path(path)
-        places: dict[Origin, Path] = {
-            "suite": build.directory / "suite",
-            "project": build.directory / "project",
-        }
-        for origin, folder in places.items():
-            if file.is_relative_to(folder):
-                return file.relative_to(folder).as_posix(), origin, ""
-        if file.is_relative_to(in_benchmark.DIRECTORY):
-            return file.relative_to(in_benchmark.DIRECTORY).as_posix(), "library", ""
-        if installed := _INSTALLED.fullmatch(path):
-            name = installed[2]
-            is_own = file.is_relative_to(build.directory / "env")
-            if is_own and (source := _source_of(name, places["project"], build.revision)):
-                return source, "project", ""
-            changed = _changed_files(installed[1], build, self._other)
-            return name, "library", changed.get(name, "")
-        if standard := _STANDARD.fullmatch(path):
-            return standard[1], "library", ""
-        return "/".join(file.parts[-2:]), "library", ""
-
-
-@lru_cache(256)
-def _outline(path: str, revision: object) -> Outline:
-    """The revision is part of the key, since builds take turns in a directory."""
-    with suppress(OSError, ValueError):
-        return Outline.of(Path(path).read_bytes())
-    return Outline()
-
-
-def _source_of(installed: str, checkout: Path, revision: object) -> str | None:
-    """Find the checkout's file that was installed under this name, and is no vendored copy."""
-    sources = _sources(checkout, revision)
-    roots = (
-        each.removesuffix(installed) for each in sources if f"/{each}".endswith(f"/{installed}")
-    )
-    usable = [root for root in roots if f"{root}__init__.py" not in sources or not root]
-    best = min(usable, key=lambda root: (root.startswith("build/"), len(root)), default=None)
-    return None if best is None else best + installed
-
-
-@lru_cache(2)
-def _sources(checkout: Path, revision: object) -> frozenset[str]:
-    return frozenset(each.relative_to(checkout).as_posix() for each in checkout.rglob("*.py"))
-
-
-@lru_cache(8)
-def _changed_files(folder: str, build: Build, other: Build) -> dict[str, str]:
-    """Name the package of each file in a folder, for the packages that differ by side."""
-    changed = {name for name, text in build.packages.items() if other.packages.get(name) != text}
-    found = distributions([folder]) if changed else {}
-    return {
-        file.as_posix(): name for name in changed & found.keys() for file in found[name].files or ()
-    }
-
-
-def _bounded(text: str) -> str:
-    """JSON cannot hold the surrogates that stand for a file name's stray bytes."""
-    return text[:_MOST_CHARACTERS].encode(errors="replace").decode()
+    room = _MOST_SOURCE_CHARACTERS
+    for file in dict.fromkeys(files):
+        if file.endswith(".py") and room > 0:
+            old, new = (read(namer, file) for namer in namers)
+            room -= len(old or "") + len(new or "")
+            yield file, (old, new)

@@ -12,6 +12,8 @@ from perfkit.tracker.storage.records import Fingerprint, Frame, Record
 
 R = TypeVar("R")
 Metric = Literal["time", "instructions"]
+Profiler = Literal["python", "native", "census"]
+"""The first two sample stacks. A census counts the calls of each function, and runs the probe."""
 
 
 class Pair(NamedTuple):
@@ -27,6 +29,16 @@ class Stacks(Record):
     frames: list[Frame]
     sides: tuple[list[tuple[list[int], float]], list[tuple[list[int], float]]]
     """Before and after. A stack lists indices of `frames`, outermost first."""
+    are_shares: bool = False
+    """Whether each side's costs are only shares of its time."""
+    threads: tuple[int, int] = (0, 0)
+    """How many threads were busy on each side, where that is known."""
+    sources: dict[str, tuple[str | None, str | None]] = {}
+    """The text of the files that no commit holds: changed packages' and generated ones."""
+    loaded: list[str] = []
+    """The project's files that the later side imported."""
+    probed: tuple[list[Any], list[Any]] = ([], [])
+    """What the extension's probe saw in each call of each side."""
 
 
 class Inventory(Record):
@@ -149,6 +161,11 @@ class ProfilePair(Task[Stacks]):
     before: Revision
     after: Revision
     benchmark: str
+    profiler: Profiler = "python"
+    probe: str | None = None
+    """For a census, the source of the extension's probe."""
+    call_seconds: float = 0.0
+    """How long a call takes on the faster side, which sets the time between samples."""
     seconds: float
     """How long to sample the two sides, in all."""
     timeout: float

@@ -12,7 +12,7 @@ GRADUAL = "no single step explains the change; it builds up slowly"
 Verdict = Literal["regression", "improvement", "same", "inconclusive"]
 Basis = Literal["timed", "counted", "unchanged"]
 Cause = Literal["commit", "environment"]
-Origin = Literal["project", "suite", "library"]
+Origin = Literal["project", "suite", "library", "generated"]
 Interval = tuple[float, float]
 
 
@@ -77,11 +77,14 @@ class Frame(NamedTuple):
 
     function: str
     file: str
-    """Empty for native code. A project's file is named as in its repository."""
+    """A project's file is named as in its repository. Native code without a line has its library
+    here, or nothing where only Python's call of it was seen."""
     line: int
     origin: Origin
     package: str = ""
     """The package that it belongs to, if that differs between the two sides."""
+    library: str = ""
+    """For a frame from a native profiler, the binary or the source that holds it."""
 
 
 class FunctionChange(Record):
@@ -95,6 +98,25 @@ class FunctionChange(Record):
     and an edited function also counts the unedited ones that it calls."""
     after: float
     edited: bool
+    calls: tuple[float, float] | None = None
+    """How often one call of the benchmark calls it, before and after. Only Python's are counted."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class KernelChange(Record):
+    """A kernel of an engine that runs more or less often, or that takes another time."""
+
+    engine: str
+    op: str
+    kernel: str
+    before: float
+    """Its calls in one call of the benchmark."""
+    after: float
+    seconds: tuple[float, float] | None = None
+    """What those calls took before and after, where that changed beyond its noise."""
 
 
 class FlameNode(NamedTuple):
@@ -133,6 +155,9 @@ class Why(Record):
     """The largest change comes first."""
     profile: Profile | None = None
     """None for a benchmark that measures neither time nor peak memory, or that fails."""
+    kernels: list[KernelChange] = []
+    threads: tuple[int, int] | None = None
+    """The number of busy threads before and after, if that changed."""
 
 
 class Rule(Declaration):
@@ -205,6 +230,15 @@ class Probe(Record):
     problem: str | None = None
 
 
+class FoundStep(Record):
+    """A commit or a release that was shown to change the benchmark, against the one before it."""
+
+    commit: str
+    subject: str
+    confidence: float
+    comparison: Comparison
+
+
 class Bisection(Record):
     verdict: Literal["found", "no-change", "inconclusive"]
     culprit: str | None
@@ -227,6 +261,10 @@ class Bisection(Record):
     note: str | None = None
     cause: Cause = "commit"
     """With `environment`, both ends are at one commit, and `why.packages` names what did it."""
+    steps: list[FoundStep] = []
+    """The culprit's step and the others that were found, the largest first."""
+    merge_base: str | None = None
+    """Where the search began, if the good end that was given lies on another branch."""
 
     @property
     def is_gradual(self) -> bool:

@@ -39,7 +39,7 @@ class Costs:
         known: dict[Hashable, Frame] = {}
 
         def unified(frame: Frame, side: int) -> Frame:
-            frame = frame if side else edits.carried(frame)
+            frame = edits.placed(frame, side)
             is_by_line = is_exact and frame.origin != "library"
             return known.setdefault(frame[: 3 if is_by_line else 2], frame)
 
@@ -86,6 +86,10 @@ class Costs:
             return low > 0 or high < 0
 
         return [key for key, values in groups.items() if has_changed(values)]
+
+    def with_totals(self, before: float, after: float) -> "Costs":
+        """Turn shares of each side into costs."""
+        return Costs(self.stacks, self.values * ((before, after) / self.totals), self.is_exact)
 
     def scaled(self, factors: Values) -> "Costs":
         """The `factors` are by stack and side."""

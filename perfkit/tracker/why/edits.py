@@ -1,37 +1,43 @@
-"""What the commits between two revisions did to each function of a profile."""
+"""What the change between two revisions did to each function of a profile."""
 
 import difflib
-import os
-from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import cache
 
-from perfkit.tracker.git import Repository, git_bytes
-from perfkit.tracker.outline import Definition, Outline
+from perfkit.tracker.git import Repository
+from perfkit.tracker.native_outline import NATIVE_SOURCES, names_match
+from perfkit.tracker.outline import MODULE, Definition, Outline
 from perfkit.tracker.storage.records import Frame
+from perfkit.tracker.why.names import Name, resolve
+from perfkit.tracker.why.sources import Sources, Texts
 
 _MOST_FILES = 300
 _MOST_HUNK_LINES = 80
 _MOST_CHARACTERS = 200
-
-
-class Name(NamedTuple):
-    file: str
-    name: str
+Versions = tuple[list[Definition], list[Definition]]
 
 
 class Edits:
-    """Functions are known by their place in the later commit, where they have one."""
+    """Functions are known by their place in the later revision, where they have one."""
 
-    def __init__(self, repository: Repository, before: str, after: str) -> None:
-        self._repository = repository
-        self._commits = before, after
-        self._outline = cache(self._read)
-        self.carried = cache(self._carry)
-        """Give a frame of the earlier commit the file, name and line that it has in the later."""
-        self.is_edited = cache(self._is_edited)
+    def __init__(
+        self, repository: Repository, before: str, after: str, others: Texts | None = None
+    ) -> None:
+        """`others` are the sources that no commit holds: installed ones, and generated ones."""
+        self.sources = Sources(repository, before, after, others or {})
+        self._outline = self.sources.outline
+        self._by_name: set[str] = set()
+        """The native functions whose source was found by their name alone."""
+        self._counterpart = cache(self._find_counterpart)
+        self._versions = cache(self._find_versions)
+        self._edit_behind = cache(self._find_edit_behind)
+        self.placed = cache(self._place)
+        """Give a frame of either side the file, name and line that it has in the later one."""
         self.edited_value = cache(self._edited_value)
-        """Find an edited constant or import that a function uses."""
+        """Find an edited constant, import or macro that a function uses."""
+
+    def is_edited(self, frame: Frame) -> bool:
+        return _differ(*self._versions(frame))
 
     def is_new(self, frame: Frame) -> bool:
         before, after = self._versions(frame)
@@ -41,25 +47,69 @@ class Edits:
         before, after = self._versions(frame)
         return bool(before and not after)
 
+    def is_redecorated(self, frame: Frame) -> bool:
+        before, after = ({at.decorators for at in each} for each in self._versions(frame))
+        return before != after
+
+    def is_overloaded(self, frame: Frame) -> bool:
+        """Tell whether a native function's name fits several, of which any may have run."""
+        if frame.function not in self._by_name:
+            return False
+        files = self.sources.changed_native[:_MOST_FILES]
+        return sum(len(_named(self._outline(1, file), frame)) for file in files) > 1
+
     def mentions(self, frame: Frame, callee: Frame) -> tuple[bool, bool]:
         """Tell whether a function's source names another, before and after."""
-        *owner, name = callee.function.split(".")
+        *owner, name = callee.function.replace("::", ".").split(".")
         names = {name, *owner[-1:]} if name in ("__init__", "__new__") else {name}
         before, after = (any(names & at.mentions for at in each) for each in self._versions(frame))
         return before, after
 
+    def native_callees(self, frame: Frame) -> list[Name]:
+        """List the edited functions that a native one names, and that may be inlined in it."""
+        if not frame.file.endswith(NATIVE_SOURCES):
+            return []
+        own = _named(self._outline(1, frame.file), frame)
+        words = {word for each in own for word in each.mentions}
+        return [
+            each
+            for each in self.edited_in(self.sources.changed_native[:_MOST_FILES])
+            if each.name.replace("::", ".").rpartition(".")[2] in words
+            and not names_match(frame.function, each.name)
+        ]
+
+    def edited_in(self, files: Iterable[str]) -> list[Name]:
+        """List the values, and then the functions, that both sides define in different ways."""
+        found: list[list[Name]] = [[], []]
+        for file in [each for each in files if each in self.sources.paths[1]][:_MOST_FILES]:
+            old, new = self._outline(0, self.sources.paths[1][file]), self._outline(1, file)
+            for names, kind in zip(found, ("values", "functions"), strict=True):
+                before, after = (_digests(getattr(each, kind)) for each in (old, new))
+                names += [Name(file, at) for at in after if before.get(at, after[at]) != after[at]]
+        return found[0] + found[1]
+
     def hunk(self, frame: Frame) -> list[str]:
         """The edit of a function, or else of a value that it uses, as a unified diff."""
-        if self.is_edited(frame):
-            name = Name(frame.file, frame.function)
-            old_file, (old, new) = self._earlier(name).file, self._versions(frame)
-        elif value := self.edited_value(frame):
-            name, old_file = value, self._old_paths[value.file]
-            old, new = self._values(name)
-        else:
-            return []
+        if not self.is_edited(frame):
+            value = self.edited_value(frame)
+            return self.hunks([value] if value else [])
+        name = Name(frame.file, frame.function)
+        return _bounded(self._diff(self._counterpart(1, name).file, name, self._versions(frame)))
+
+    def hunks(self, names: Iterable[Name]) -> list[str]:
+        lines = []
+        for name in names:
+            old_file = self.sources.paths[1].get(name.file, name.file)
+            old, new = (
+                [at for at in (*each.values, *each.functions) if at.name == name.name]
+                for each in (self._outline(0, old_file), self._outline(1, name.file))
+            )
+            lines += self._diff(old_file, name, (old, new))
+        return _bounded(lines)
+
+    def _diff(self, old_file: str, name: Name, versions: Versions) -> list[str]:
         sides = [self._outline(0, old_file), self._outline(1, name.file)]
-        (old_start, old_lines), (new_start, new_lines) = map(_excerpt, sides, (old, new))
+        (old_start, old_lines), (new_start, new_lines) = map(_excerpt, sides, versions)
         lines = [f"--- a/{old_file}", f"+++ b/{name.file}"]
         for group in difflib.SequenceMatcher(None, old_lines, new_lines).get_grouped_opcodes(4):
             (_, old_first, _, new_first, _), (_, _, old_end, _, new_end) = group[0], group[-1]
@@ -69,139 +119,128 @@ class Edits:
             for tag, i1, i2, j1, j2 in group:
                 lines += [f"{' ' if tag == 'equal' else '-'}{at}" for at in old_lines[i1:i2]]
                 lines += [f"+{at}" for at in new_lines[j1:j2] if tag != "equal"]
-        more = ["…"] * (len(lines) > _MOST_HUNK_LINES)
-        return [line[:_MOST_CHARACTERS] for line in lines[:_MOST_HUNK_LINES]] + more
+        return lines
 
-    def _carry(self, frame: Frame) -> Frame:
-        if frame.origin != "project" or frame.file not in self._new_paths:
+    def _place(self, frame: Frame, side: int) -> Frame:
+        if frame.origin == "project" and frame.library and not frame.line:
+            return self._by_symbol(frame)
+        if side or frame.origin == "suite" or frame.file not in self.sources.paths[0]:
             return frame
-        name = Name(frame.file, frame.function)
-        name = self._moves.get(name) or Name(self._new_paths[frame.file], frame.function)
+        name = self._counterpart(0, Name(frame.file, frame.function))
         carried = frame._replace(file=name.file, function=name.name)
         old, new = self._versions(carried)
         if old and not new:
             return carried
         sides = self._outline(0, frame.file), self._outline(1, name.file)
         (old_start, old_lines), (new_start, new_lines) = (
-            _excerpt(side, found) if old else (1, side.lines)
-            for side, found in zip(sides, (old, new), strict=True)
+            _excerpt(outline, found) if old else (1, outline.lines)
+            for outline, found in zip(sides, (old, new), strict=True)
         )
         if frame.line == old_start:
             return carried._replace(line=new_start)
         line = _carry_line(frame.line - old_start, tuple(old_lines), tuple(new_lines))
         return carried._replace(line=new_start + line)
 
-    def _is_edited(self, frame: Frame) -> bool:
-        return _differ(*self._versions(frame))
+    def _by_symbol(self, frame: Frame) -> Frame:
+        """Without debugging information, only its name leads to a function's source."""
+        self._by_name.add(frame.function)
+        files = self.sources.changed_native[:_MOST_FILES]
+        found = [
+            frame._replace(file=file, line=each.first)
+            for file in files
+            for each in _named(self._outline(1, file), frame)[:1]
+        ]
+        return max(found, key=self.is_edited, default=frame)
 
     def _edited_value(self, frame: Frame) -> Name | None:
-        if frame.origin != "project" or not self._edited_values:
+        if frame.origin == "suite" or not frame.line or not self.sources.changed:
             return None
-        outline = self._outline(1, frame.file)
-        used = {name for at in _named(outline.functions, frame.function) for name in at.mentions}
-        bound = {at.name for at in outline.values}
-        # Another file's value is in reach only if this file imports it, or its module.
-        found = [
-            each
-            for each in self._edited_values
-            if each.name in used
-            and (each.file == frame.file or _module(each.file) in used or each.name in bound)
-        ]
-        return min(found, key=lambda each: each.file != frame.file, default=None)
+        if frame.origin == "library" and not frame.package:
+            return None
+        definitions = _named(self._outline(1, frame.file), frame)
+        uses = sorted({name for each in definitions for name in each.uses})
+        if frame.file.endswith(NATIVE_SOURCES):
+            edited = self.edited_in(self.sources.changed_native)
+            constants = (
+                at for at in edited if at.name in _digests(self._outline(1, at.file).values)
+            )
+            return next((each for each in constants if each.name in uses), None)
+        return next(filter(None, (self._edit_behind(Name(frame.file, at)) for at in uses)), None)
 
-    def _versions(self, frame: Frame) -> tuple[list[Definition], list[Definition]]:
+    def _find_edit_behind(self, used: Name, depth: int = 3) -> Name | None:
+        """Compare what a name stands for on the two sides, and what that is computed from."""
+        earlier = Name(self.sources.paths[1].get(used.file, used.file), used.name)
+        old, new = resolve(self.sources, 0, earlier), resolve(self.sources, 1, used)
+        if old is None or new is None:
+            return None
+        has_moved = old.place != (
+            self.sources.paths[1].get(new.place.file, new.place.file),
+            new.place.name,
+        )
+        if _differ(old.definitions, new.definitions):
+            if has_moved:
+                return Name(used.file, used.name.partition(".")[0])
+            # An edited function answers for itself, when it runs.
+            return None if new.is_function else new.place
+        inputs = sorted({name for each in new.definitions for name in each.uses})
+        names = [Name(new.place.file, each) for each in inputs if depth and not new.is_function]
+        return next(filter(None, (self._edit_behind(each, depth - 1) for each in names)), None)
+
+    def _find_versions(self, frame: Frame) -> Versions:
         """A function's definitions before and after, if its file is among the changed."""
-        if frame.origin != "project" or frame.file not in self._changed:
+        if frame.origin == "suite" or frame.file not in self.sources.changed:
             return [], []
-        earlier = self._earlier(Name(frame.file, frame.function))
+        earlier = self._counterpart(1, Name(frame.file, frame.function))
         return (
-            _named(self._outline(0, earlier.file).functions, earlier.name),
-            _named(self._outline(1, frame.file).functions, frame.function),
+            _named(self._outline(0, earlier.file), frame._replace(function=earlier.name)),
+            _named(self._outline(1, frame.file), frame),
         )
 
-    def _values(self, name: Name) -> tuple[list[Definition], list[Definition]]:
-        old = self._outline(0, self._old_paths.get(name.file, name.file))
-        return _named(old.values, name.name), _named(self._outline(1, name.file).values, name.name)
-
-    def _earlier(self, name: Name) -> Name:
-        moved = next((old for old, new in self._moves.items() if new == name), None)
-        return moved or Name(self._old_paths.get(name.file, name.file), name.name)
-
-    @cached_property
-    def _edited_values(self) -> list[Name]:
-        found = []
-        for file in self._old_paths:
-            for name in dict.fromkeys(Name(file, at.name) for at in self._outline(1, file).values):
-                old, new = self._values(name)
-                if old and _differ(old, new):
-                    found.append(name)
-        return found
-
-    @cached_property
-    def _moves(self) -> dict[Name, Name]:
-        """Pair each vanished function with the one that appeared with its name, or its body."""
-        old, new = (
-            {
-                Name(file, at.name): at.digest
-                for file in files
-                for at in self._outline(side, file).functions
-            }
-            for side, files in enumerate((self._new_paths, self._old_paths))
-        )
-        kept = {Name(self._new_paths[file], name) for file, name in old}
-        appeared = {name: digest for name, digest in new.items() if name not in kept}
-        moves = {}
-        for name, digest in old.items():
-            if Name(self._new_paths[name.file], name.name) not in new:
-                alike = [at for at in appeared if at.name == name.name]
-                alike = alike or [at for at, other in appeared.items() if other == digest]
-                if len(alike) == 1:
-                    moves[name] = alike[0]
-                    del appeared[alike[0]]
-        return moves
-
-    @cached_property
-    def _changes(self) -> list[tuple[str | None, str | None]]:
-        """The path of each changed Python file before and after, where it has one."""
-        options = ("-r", "-z", "-M", "--name-status", *self._commits, "--", "*.py")
-        output = git_bytes(self._repository.path, "diff-tree", *options)
-        return list(_path_pairs(iter(map(os.fsdecode, output.split(b"\0")[:-1]))))[:_MOST_FILES]
-
-    @cached_property
-    def _new_paths(self) -> dict[str, str]:
-        return {old: new or old for old, new in self._changes if old}
-
-    @cached_property
-    def _old_paths(self) -> dict[str, str]:
-        return {new: old or new for old, new in self._changes if new}
-
-    @cached_property
-    def _changed(self) -> set[str]:
-        return {*self._old_paths, *self._new_paths.values()}
-
-    def _read(self, side: int, file: str) -> Outline:
-        name = os.fsencode(f"{self._commits[side]}:{file}\n")
-        answer = git_bytes(self._repository.path, "cat-file", "--batch", stdin=name)
-        return Outline.of(answer.partition(b"\n")[2][:-1])
+    def _find_counterpart(self, side: int, name: Name) -> Name:
+        """Find a function on the other side: in its file, moved to another, or renamed."""
+        paths, other = self.sources.paths, 1 - side
+        same = Name(paths[side].get(name.file, name.file), name.name)
+        own = _digests(self._outline(side, name.file).functions)
+        theirs = _digests(self._outline(other, same.file).functions)
+        if name.name in theirs or name.name not in own:
+            return same
+        word = name.name.replace("::", ".").rpartition(".")[2].encode()
+        alike = [
+            Name(file, name.name)
+            for file, own_file in list(paths[other].items())[:_MOST_FILES]
+            if word in self.sources.read(other, file)
+            and name.name in _digests(self._outline(other, file).functions)
+            and name.name not in _digests(self._outline(side, own_file).functions)
+        ]
+        alike = alike or [
+            Name(same.file, at) for at in theirs if at not in own and theirs[at] == own[name.name]
+        ]
+        return alike[0] if len(alike) == 1 else same
 
 
-def _path_pairs(fields: Iterator[str]) -> Iterator[tuple[str | None, str | None]]:
-    for status in fields:
-        path = next(fields)
-        new = next(fields) if status[0] == "R" else path
-        yield None if status == "A" else path, None if status == "D" else new
+def _named(outline: Outline, frame: Frame) -> list[Definition]:
+    if frame.function == MODULE:
+        return [outline.module] if outline.module else []
+    exact = [each for each in outline.functions if each.name == frame.function]
+    if exact or not frame.library:
+        return exact
+    return [each for each in outline.functions if names_match(frame.function, each.name)]
 
 
-def _named(definitions: Sequence[Definition], name: str) -> list[Definition]:
-    return [each for each in definitions if each.name == name]
+def _digests(definitions: Iterable[Definition]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for each in definitions:
+        found.setdefault(each.name, []).append(each.digest)
+    return found
 
 
 def _differ(old: Sequence[Definition], new: Sequence[Definition]) -> bool:
     return [each.digest for each in old] != [each.digest for each in new]
 
 
-def _module(file: str) -> str:
-    return file.removesuffix("/__init__.py").removesuffix(".py").rpartition("/")[2]
+def _bounded(lines: list[str]) -> list[str]:
+    more = ["…"] * (len(lines) > _MOST_HUNK_LINES)
+    return [line[:_MOST_CHARACTERS] for line in lines[:_MOST_HUNK_LINES]] + more
 
 
 def _excerpt(outline: Outline, definitions: Sequence[Definition]) -> tuple[int, list[str]]:

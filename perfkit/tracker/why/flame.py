@@ -37,7 +37,7 @@ def flame_graph(found: Attribution, benchmark: str) -> list[FlameNode]:
 
 
 def _place(frame: Frame) -> str:
-    return f"{frame.file}:{frame.line}" if frame.file else ""
+    return f"{frame.file}:{frame.line}" if frame.line else frame.file
 
 
 def speedscope(profile: Profile, labels: tuple[str, str]) -> str:
@@ -65,7 +65,9 @@ def speedscope(profile: Profile, labels: tuple[str, str]) -> str:
 
     def frame(name: str, place: str) -> dict[str, object]:
         file, _, line = place.rpartition(":")
-        return {"name": name} | ({"file": file, "line": int(line)} if place else {})
+        if line.isdecimal():
+            return {"name": name, "file": file, "line": int(line)}
+        return {"name": name} | ({"file": place} if place else {})
 
     return json.dumps(
         {

@@ -1,6 +1,7 @@
 """`perfkit profile`: the why of one benchmark, between any two revisions."""
 
 import logging
+import math
 from dataclasses import dataclass
 
 from perfkit.errors import PerfkitError
@@ -12,8 +13,7 @@ from perfkit.tracker.storage.records import Comparison, Why
 from perfkit.tracker.verdicts.request import Request, caveats, sides_of
 from perfkit.tracker.verdicts.scheduling import run_trials
 from perfkit.tracker.verdicts.trial import start_trials
-from perfkit.tracker.why.comparison import explain_trial
-from perfkit.tracker.why.profiling import OF_A_COMMAND
+from perfkit.tracker.why.explanation import explain
 
 log = logging.getLogger(__name__)
 
@@ -31,26 +31,26 @@ class ProfileResult:
 
 
 def run_profile(session: Session, base: str, head: str | None, request: Request) -> ProfileResult:
-    if session.project.settings.command:
-        raise PerfkitError(f"there is no profile: {OF_A_COMMAND}; `perfkit compare` times it")
     (before, after), labels = sides_of(session, base, head, request)
     try:
         session.suite(before)
         benchmark = _the_benchmark(session, after, request)
     except Unmeasurable as error:
         label = labels[error.revision != before]
-        raise PerfkitError(f"{label} cannot be measured: {error}; mend that first") from None
+        raise PerfkitError(error.explain(label, "mend that first")) from None
     caveats(session, request, before, after, [benchmark])
     log.info("comparing %s", benchmark.name)
-    deadline, (trial,) = Deadline.after(request.seconds), start_trials(before, after, [benchmark])
-    trial.add(session.executor.submit(trial.task))
+    (trial,) = start_trials(before, after, [benchmark])
+    # The first pair may have to build, and is taken whatever the budget.
+    run_trials(session.executor, [trial], Deadline(math.inf), most_pairs=1)
+    deadline = Deadline.after(request.seconds)
     run_trials(session.executor, [trial], deadline.share(_MEASURING_SHARE), most_pairs=_MOST_PAIRS)
     if trial.failure:
         raise PerfkitError(
             f"{benchmark.name} gives no value {trial.failure.where_and_why}; "
             "choose commits at which it runs"
         )
-    why = explain_trial(session, trial, deadline.remaining)
+    why = explain(session, trial, deadline)
     return ProfileResult(labels, trial.comparison(), why)
 
 
@@ -60,6 +60,8 @@ def _the_benchmark(session: Session, revision: Revision, request: Request) -> Be
     pattern = request.selection.pattern
     named = [each for each in matched if f".{each.name}".endswith(f".{pattern}")] or matched
     chosen = [each for each in named if each.is_timed or each.is_peak_memory]
+    if session.project.settings.command:
+        chosen = [each for each in chosen if each.is_timed]
     if not chosen:
         raise PerfkitError(
             f"{named[0].name} has no profile; choose a benchmark of time or of peak memory"

@@ -1,7 +1,14 @@
-"""A profile's findings in lines of plain text, for the terminal, comments and notifications."""
+"""The why in lines of plain text, for the terminal, comments and notifications."""
 
+from perfkit.tracker.extension import extension
 from perfkit.tracker.formatting import format_value
 from perfkit.tracker.storage.records import Why
+
+
+def why_lines(why: Why, most: int = 3) -> list[str]:
+    """The profile's lines, and then the graph's."""
+    graph = extension().detail_lines(why.graph) if why.graph else []
+    return [*profile_lines(why, most), *(" ".join(line.splitlines()) for line in graph)]
 
 
 def profile_lines(why: Why, most: int = 3) -> list[str]:
@@ -13,7 +20,7 @@ def profile_lines(why: Why, most: int = 3) -> list[str]:
     width = max((len(text) for pair in values for text in pair), default=0)
     rows = [
         f"  {before:>{width}} → {after:<{width}}  {each.function}"
-        + f"  {each.file}:{each.line}" * bool(each.file)
+        + f"  {each.place}" * (each.place not in ("", each.function))
         + "  (edited)" * each.edited
         for each, (before, after) in zip(shown, values, strict=True)
     ]

@@ -3,6 +3,8 @@ import pytest
 import perfkit
 from perfkit.lab.tracking.description import Description
 from perfkit.lab.tracking.graph_difference import graph_difference
+from perfkit.tracker.measuring.tasks import Pair
+from tests.support import commands
 from tests.support.projects import COUNTER_SUITE, Project, counting
 
 
@@ -65,3 +67,31 @@ def test_a_broken_hook_costs_only_the_graph(tmp_path, body):
     found = perfkit.bisect(good, bad, config=project.config, no_build=True, progress=said.append)
     assert (found.culprit, found.why.graph) == (bad, None)
     assert said[-1].startswith("warning: describe_benchmark")
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "is_listed"),
+    [
+        ([1.5e-4, 1.4e-4, 1.6e-4], [9e-4, 9.1e-4, 9.4e-4], True),
+        ([2.43e-3, 2.5e-3, 2.6e-3], [1.33e-4] * 3, False),
+        ([1.5e-4, 9e-4, 9e-4], [4e-4, 9e-4, 9e-4], False),
+        ([9e-4] * 3, [1.33e-4] * 3, False),
+    ],
+    ids=["real", "longer than the model", "within its noise", "against the paired runs"],
+)
+def test_a_nodes_time_is_listed_only_if_the_paired_runs_bear_it_out(was, now, is_listed):
+    sides = ([node("conv", "conv2d") | {"seconds": each}] for each in (was, now))
+    before, after = (Description(version=1, nodes=each) for each in sides)
+    assert bool(graph_difference(before, after, Pair(1.9e-3, 2.6e-3)).time_changes) == is_listed
+
+
+def test_compare_gives_the_graphs_view_too(tmp_path):
+    hook = """
+    def describe_benchmark(name):
+        precision = "bf16" if subject.count() > 1 else "fp32"
+        return {"version": 1, "nodes": [{"name": "eps", "op": "scale", "precision": precision}]}
+    """
+    project = Project(tmp_path, COUNTER_SUITE + hook)
+    ends = [project.commit(counting(each)) for each in (1, 2)]
+    done = commands.perfkit("compare", *ends, "--no-build", cwd=tmp_path)
+    assert "scale fp32 → bf16: eps" in done.stdout

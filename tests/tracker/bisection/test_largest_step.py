@@ -4,7 +4,19 @@ from collections import Counter
 import pytest
 
 from perfkit.tracker.bisection.journal import Journal
-from tests.support.simulation import SimulatedLine, culprit, levels, search
+from perfkit.tracker.bisection.largest_step import by_size, further_steps, largest_step
+from perfkit.tracker.bisection.locate import Search
+from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.verdicts.trial import start_trials
+from tests.support.simulation import (
+    FIRST,
+    PairBudget,
+    SimulatedLine,
+    benchmark,
+    culprit,
+    levels,
+    search,
+)
 
 
 def test_the_right_commit_is_named_under_noise_and_wild_measurements():
@@ -58,6 +70,34 @@ def test_slow_creep_blames_nobody(creeping):
     step = search(SimulatedLine(levels(dict.fromkeys(creeping, 1.006)), 0.01), pairs=500)
     assert culprit(step) is None
     assert "builds up slowly" in step.note
+
+
+def all_steps(line, pairs):
+    context = Search(line, line.lineage, PairBudget(line, pairs))
+    [ends] = start_trials(FIRST, Revision(str(len(line.values) - 1)), [benchmark()])
+    largest_step(context, context.settle(ends, lambda: ends.differs))
+    list(further_steps(context, ends))
+    return [culprit(each) for each in by_size(context.steps, ends)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_several_steps_are_listed_largest_first_as_far_as_the_budget_goes(seed):
+    values = levels({7: 1.15, 20: 1.6, 41: 1.09, 55: 1.25}, 65)
+    assert all_steps(SimulatedLine(values, 0.01, seed), 600)[:3] == [20, 55, 7]
+    assert set(all_steps(SimulatedLine(values, 0.01, seed), 40)) < {7, 20, 41, 55}
+
+
+@pytest.mark.parametrize(
+    "others", [{}, {at: 1.06 if at % 80 else 0.95 for at in range(20, 512, 30)}]
+)
+def test_a_large_step_takes_about_as_many_probes_as_halving(others):
+    probes = []
+    for seed in range(10):
+        guilty = 3 + 51 * seed
+        line = SimulatedLine(levels(others | {guilty: 8}, 513), 0.04, seed)
+        assert culprit(search(line)) == guilty
+        probes.append(len(set(line.asked)) - 1)
+    assert sum(probes) / len(probes) <= 9 + 1.5
 
 
 def test_broken_commits_are_stepped_round():

@@ -31,6 +31,8 @@ def test_a_slower_commit_is_named_with_its_author_and_files(tmp_path):
         "files": ["subject/__init__.py"],
         "graph": None,
         "packages": [],
+        "kernels": [],
+        "threads": None,
     }
     assert project.state() == before
 
@@ -52,6 +54,11 @@ def test_it_takes_the_benchmark_that_moved_most_and_says_what_is_left(tmp_path):
     assert f"found {commits[4][:8]}" in done.stdout
     assert "suite.track_count 3×" in done.stdout
     assert "left unexplained between the ends: +20%" in done.stdout
+    steps = done.stdout.partition("steps, the largest first:\n")[2].splitlines()
+    assert [each.split()[:2] for each in steps] == [
+        [commits[4][:8], "3×"],
+        [commits[2][:8], "+20%"],
+    ]
 
 
 @pytest.fixture
@@ -132,6 +139,43 @@ def test_the_first_of_the_last_twelve_failing_commits_is_named(tmp_path, fault, 
     assert len(found.trail) <= 5
 
 
+def test_a_good_end_on_a_release_branch_starts_from_the_merge_base(merged):
+    project, commits = merged
+    done = command("bisect", commits["other"], "topic", "--no-build", cwd=project.path)
+    assert done.stdout.startswith(f"found {commits['guilty'][:8]}")
+    assert f"began at the merge base, {commits['start'][:8]}" in done.stdout
+
+
+def test_a_fix_that_only_the_release_branch_has_is_not_called_no_change(tmp_path):
+    project = Project(tmp_path)
+    base = project.commit(counting(5))
+    project.git("checkout", "-q", "-b", "release")
+    fixed = project.commit(counting(1))
+    project.git("checkout", "-q", "main")
+    found = bisect(project, fixed, project.commit({"a": ""}))
+    assert (found.verdict, found.merge_base) == ("inconclusive", base)
+    assert f"perfkit bisect {base[:8]} {fixed[:8]}" in found.note
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("moment", "is_known"), [("likeliest", False), ("profiling", True)])
+def test_an_interrupted_bisection_tells_what_it_knows(tmp_path, moment, is_known):
+    project = Project(tmp_path, TIME_SUITE)
+    commits = [project.commit(working(each)) for each in (5_000, 5_001, 5_002, 50_000, 50_001)]
+    told = []
+
+    def interrupt(line):
+        if moment in line:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bisect(project, commits[0], commits[-1], progress=interrupt, update=told.append)
+    [known] = told
+    assert known.culprit == (commits[3] if is_known else None)
+    assert commits[3] in known.candidates and commits[1] not in known.candidates
+    assert known.why.author == "Ada" if is_known else "interrupted" in known.note
+
+
 def test_wrong_ends_get_their_remedy(merged, tmp_path_factory):
     project, commits = merged
 
@@ -139,7 +183,6 @@ def test_wrong_ends_get_their_remedy(merged, tmp_path_factory):
         return refusal("bisect", *refs, "--no-build", cwd=cwd)
 
     assert "swap them" in message("main", commits["start"])
-    assert "git merge-base" in message(commits["other"], "topic")
     assert "check its spelling" in message("v9", "main")
     assert "are one commit" in message("main", "HEAD")
     shallow = tmp_path_factory.mktemp("shallow")

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -92,7 +93,7 @@ def test_a_change_that_the_profile_does_not_show_is_not_blamed_on_an_edit(tmp_pa
     before = {"main parse": 1, "main render": 1}
     found = attribution(edits, before, before | {"main render": 1.2}, Pair(2, 4))
     said = summarise(found, has_moved=True)
-    assert said.sentence.startswith("The profile accounts for only") and said.edit is None
+    assert said.sentence.startswith("The profile accounts for only") and not said.hunk
 
 
 def test_a_stack_of_libraries_alone_counts_for_its_innermost_python_function(no_edits):
@@ -130,7 +131,7 @@ def test_comments_docstrings_and_annotations_are_no_edit(tmp_path):
 )
 def test_a_function_is_followed_when_it_moves(tmp_path, after, moved):
     edits = edits_of(tmp_path, after)
-    assert edits.carried(frame("render", line=9)) == moved
+    assert edits.placed(frame("render", line=9), 0) == moved
     assert not edits.is_edited(moved)
 
 
@@ -147,3 +148,57 @@ def test_a_stored_profile_is_bounded_and_keeps_the_whole_cost(tmp_path):
     stored = Profile(summary="", flame=flame, hunk=edits.hunk(frame("render")))
     assert stored.hunk[-1] == "…"
     assert len(stored.model_dump_json()) < 100_000
+
+
+def counted(found, **calls):
+    return replace(found, calls={(name, "app.py"): each for name, each in calls.items()})
+
+
+BOTH_EDITED = SOURCE.replace("+ render()", "+ render() + 0").replace("return 1", "return 2")
+
+
+@pytest.mark.parametrize(
+    ("calls", "start"),
+    [
+        ((10, 10), "render, which was edited, takes more time in each call"),
+        (
+            (10, 40),
+            "main, which was edited, takes more time, mostly in render, "
+            "which is called 40 times instead of 10",
+        ),
+    ],
+)
+def test_calls_tell_an_edited_caller_from_an_edited_callee(tmp_path, calls, start):
+    edits, before = edits_of(tmp_path, {"app.py": BOTH_EDITED}), {"main": 1, "main render": 1}
+    found = attribution(edits, before, before | {"main render": 4})
+    assert sentence(counted(found, main=(1, 1), render=calls)).startswith(start)
+
+
+def test_a_function_that_lost_its_decorator_answers_for_being_called_more(tmp_path):
+    edits = edits_of(
+        tmp_path, {"app.py": BOTH_EDITED.replace("def render", "@uncached\ndef render")}
+    )
+    found = attribution(edits, {"main": 1}, {"main": 1, "main render": 4})
+    start = "render, which was edited, is called 9 times instead of 0"
+    assert sentence(counted(found, main=(1, 1), render=(0, 9))).startswith(start)
+
+
+def test_where_edits_share_the_change_their_common_caller_is_named(tmp_path):
+    edits = edits_of(tmp_path, {"app.py": BOTH_EDITED.replace("* LIMIT", "* LIMIT * 2")})
+    before = {"main": 1, "main parse": 1, "main render": 1}
+    found = attribution(edits, before, dict.fromkeys(before, 3))
+    assert sentence(found).startswith("main, which was edited, takes more time: 6")
+
+
+def test_the_sentence_ends_where_the_time_does(tmp_path):
+    edits = edits_of(tmp_path, {"app.py": SOURCE.replace("+ render()", "+ render(2)")})
+    before = {"main": 1, "main render a b": 1}
+    found = attribution(edits, before, before | {"main render a b": 5})
+    assert "mostly in render: " in sentence(found)
+    assert sentence(found).endswith("of the slowdown, and that time ends up in b.")
+
+
+def test_the_benchmarks_own_function_owns_nothing_beneath_it(no_edits):
+    found = attribution(no_edits, {"main": 1}, {"main": 1})
+    stack = Frame("time_sort", "suite.py", 1, "suite"), Frame("ndarray.argsort", "", 0, "library")
+    assert found.owner(stack) == stack[1]

@@ -192,10 +192,10 @@ def test_the_sampler_in_python_serves_where_the_compiled_one_does_not_fit(tmp_pa
     shutil.copytree(library, tmp_path, ignore=compiled, dirs_exist_ok=True)
     script = f"""if True:
         import sys, timeit
-        from perfkit_worker.profiling import ProfilingClock
+        from perfkit_worker.stack_profiler import StackProfiler
         def work():
             sorted(range(100_000))
-        clock = ProfilingClock({str(tmp_path)!r})
+        clock = StackProfiler(library={str(tmp_path)!r})
         clock.take_turn(timeit.Timer(work, timer=clock), 10, 0, 1e-5, None)
         frames, _ = max(clock.stacks(), key=lambda each: each[1])
         print(clock.set_sampler.__module__, *(each[0] for each in frames))

@@ -22,7 +22,7 @@ from typing import Any
 from .adapter import Adapter, Failed, Skipped, TimedBenchmark
 from .clocks import InstructionClock, WallClock
 from .marks import IS_WATCHED, mark, mark_searches
-from .profiling import ProfilingClock
+from .profiling import make_profiler
 from .sampling import run_on, sample, warm_up
 from .watching import Watch
 
@@ -139,9 +139,9 @@ class Worker:
 
         return {"value": self.adapter.run(benchmark, None, run_briefly), **watch.report()}
 
-    def profile(self, benchmark: str, library: str) -> Any:
-        """Take profiled turns for as long as they are asked, and give the stacks' times."""
-        clock = ProfilingClock(library)
+    def profile(self, benchmark: str, **settings: Any) -> Any:
+        """Take profiled turns for as long as they are asked, and give the profiler's report."""
+        clock = make_profiler(**settings)
 
         def serve_turns(timed: TimedBenchmark) -> None:
             self.send(**warm_up(timed, is_counted=False))
@@ -149,7 +149,7 @@ class Worker:
                 self.send(span=clock.take_turn(timed, **request))
 
         self.adapter.run(benchmark, clock, serve_turns)
-        return clock.stacks()
+        return clock.report()
 
     def allocations(self, benchmark: str, peak: int | None) -> Any:
         """Give the peak of the traced memory or, once that is known, the stacks' bytes at it."""

@@ -79,15 +79,14 @@ class AsvAdapter:
 
         def hand_over(timer: Any, least: int, most: int, number: int, **_: Any) -> Any:
             warm_up = None if found.warmup_time < 0 else found.warmup_time
-            use(TimedBenchmark(timer.timeit, number, found.sample_time, warm_up, once=most == 1))
+            timeit = timer.timeit if hasattr(found, "timer") else in_child(timer.timeit, clock)
+            use(TimedBenchmark(timeit, number, found.sample_time, warm_up, once=most == 1))
             return [], 1
 
         def run_timed() -> None:
             """Leave the timer and the repeated setup to asv, and take over only its loop."""
             timer = getattr(found, "timer", None)
-            if clock and clock.is_mandatory and timer is None:
-                raise RuntimeError(f"it runs in a child process, which cannot be {clock.verb}")
-            if clock and (clock.is_mandatory or timer is time.perf_counter):
+            if clock and timer and (clock.is_mandatory or timer is time.perf_counter):
                 found.timer = clock
             found.benchmark_timing = hand_over
             found.do_run()
@@ -126,6 +125,17 @@ class AsvAdapter:
 
 def open_suite(suite: str) -> AsvAdapter:
     return AsvAdapter(suite)
+
+
+def in_child(timeit: Callable[[int], float], clock: Clock | None) -> Callable[[int], float]:
+    """A `timeraw_` benchmark is timed by a Python of its own."""
+
+    def enclosed(number: int) -> float:
+        assert clock
+        with clock.round_child():
+            return timeit(number)
+
+    return enclosed if clock else timeit
 
 
 def run_set_up(benchmark: Any, run: Callable[[], Any]) -> Any:

@@ -6,6 +6,8 @@ import glob
 import os
 import re
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 _SCHEDULER_STATISTICS = "/proc/thread-self/schedstat"
 _UNINTERRUPTED_SECONDS = 1e-4
@@ -15,14 +17,16 @@ _MOST_READINGS = 3
 class Clock:
     is_mandatory = False
     """Whether it replaces a timer that the benchmark chose for itself."""
-    verb = "counted"
-    """What a mandatory clock does to a benchmark, for the message that it cannot."""
     waited = 0.0
     other_processes = 0.0
     """The CPU time that a timed command spent outside its first thread."""
 
     def __call__(self) -> float:
         raise NotImplementedError
+
+    def round_child(self) -> AbstractContextManager[Callable[[str], None] | None]:
+        """Enclose a timed child process. It may give a function that wants the child's output."""
+        return nullcontext()
 
 
 class WallClock(Clock):
@@ -76,6 +80,9 @@ class InstructionClock(Clock):
         self.take_counts()
         os.getppid()
         return 0.0
+
+    def round_child(self) -> AbstractContextManager[None]:
+        raise RuntimeError("it runs in a child process, whose instructions cannot be counted")
 
     def take_counts(self) -> list[float]:
         counts = []

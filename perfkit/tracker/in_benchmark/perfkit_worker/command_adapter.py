@@ -20,7 +20,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 from .adapter import Failed, Skipped, TimedBenchmark
-from .clocks import Clock
+from .clocks import Clock, InstructionClock
 from .marks import IS_WATCHED
 from .printed_value import Value, describe_scales, printed_value
 
@@ -93,11 +93,11 @@ class CommandAdapter:
         if name != "time_command":
             numbers, scale = self.samples(name, _PAIRED_SECONDS)
             return statistics.median(numbers), scale
-        if clock and clock.is_mandatory:
+        if isinstance(clock, InstructionClock):
             raise Failed("a command's instructions cannot be counted")
 
         def timeit(number: int) -> float:
-            runs = [self.execute() for _ in range(number)]
+            runs = [self.execute(clock) for _ in range(number)]
             if clock:
                 clock.waited += sum(run.waited for run in runs)
                 clock.other_processes += sum(run.other_threads for run in runs)
@@ -129,18 +129,28 @@ class CommandAdapter:
             raise Failed(describe_scales(*scales[:2]))
         return [each.number for each in values], scales[0]
 
-    def execute(self, *, is_orphaned: bool = False) -> Run:
+    def execute(self, clock: Clock | None = None, *, is_orphaned: bool = False) -> Run:
         try:
             if self.prepare:
                 self.run_line(self.prepare, "--prepare", os.devnull)
         except Failed:
             if IS_WATCHED:  # It often drops caches with sudo, which a tracer forbids.
                 with suppress(Failed):
-                    return self.run_line(self.command, "the command", self.input, is_orphaned)
+                    return self.run_command(Clock(), is_orphaned)
             raise
-        return self.run_line(self.command, "the command", self.input, is_orphaned)
+        return self.run_command(clock or Clock(), is_orphaned)
 
-    def run_line(self, given: str, name: str, input: str, is_orphaned: bool = False) -> Run:
+    def run_command(self, clock: Clock, is_orphaned: bool) -> Run:
+        with clock.round_child() as read:
+            most = _MOST_OUTPUT_BYTES if self.pattern or read else _TAIL_BYTES
+            run = self.run_line(self.command, "the command", self.input, is_orphaned, most)
+            if read:
+                read(run.output)
+        return run
+
+    def run_line(
+        self, given: str, name: str, input: str, is_orphaned: bool = False, most: int = _TAIL_BYTES
+    ) -> Run:
         """Its output is read and dropped, since a program may do less for /dev/null."""
         line, stdin = self.shell_line(given), os.open(input, os.O_RDONLY)
         reading, writing = os.pipe()
@@ -152,7 +162,7 @@ class CommandAdapter:
             process = subprocess.Popen(["/bin/sh", "-c", line], stdin=stdin, **options)
             pid, process.returncode = process.pid, 0  # It is waited for below, and not by Popen.
         os.close(writing)
-        ending = read_until_exit(reading, pid, _MOST_OUTPUT_BYTES if self.pattern else _TAIL_BYTES)
+        ending = read_until_exit(reading, pid, most)
         ran, waited = scheduler_times(pid)
         _, status, usage = os.wait4(pid, 0)
         seconds = time.perf_counter() - start

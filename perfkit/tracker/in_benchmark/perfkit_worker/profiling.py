@@ -1,77 +1,74 @@
-"""Samples the stacks of a benchmark's timed part, with pyinstrument's sampler."""
+"""What all profilers share: they are clocks, and so see the timed part and none of the setup."""
 
 from __future__ import annotations
 
+import atexit
+import glob
 import importlib
+import json
+import os
 import sys
 import time
-import types
-from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+from typing import TYPE_CHECKING, Any
 
 from .adapter import TimedBenchmark
 from .clocks import WallClock
 from .sampling import move_to
 
-_MOST_FRAMES = 256
-# Code that compiles code has no end of distinct stacks.
-_MOST_STACKS = 50_000
-# The scheduler does not take a core away for less than this.
-_SHORTEST_WAIT = 1e-4
+if TYPE_CHECKING:  # Python 3.8 cannot subscript these types.
+    RawFrame = tuple[Any, ...]
+    """A function, its file and its line; and for native code, its library."""
+    Stacks = list[tuple[list[RawFrame], float]]
+
+CHILD_VARIABLE = "PERFKIT_PROFILED"
+_PROFILERS = {
+    "python": ("stack_profiler", "StackProfiler"),
+    "native": ("native_profiler", "NativeProfiler"),
+    "census": ("census", "Census"),
+}
+# A thread took part if it ran for this share of the time of the busiest.
+_LEAST_THREAD_SHARE = 0.005
 
 
-class ProfilingClock(WallClock):
-    """A clock that profiles for as long as it runs, and so leaves out any setup.
-
-    A stack is charged the time since the last sample, less any wait for a core.
-    """
-
+class Profiler(WallClock):
     is_mandatory = True
-    verb = "profiled"
 
-    def __init__(self, library: str) -> None:
+    def __init__(self, **settings: Any) -> None:
         super().__init__()
-        self.set_sampler = import_sampler(library)
+        self.settings = settings
         self.interval = 0.0
         """The least time between samples. At 0, the clock only tells the time."""
         self.calls = 0
-        self.seconds: dict[tuple[object, ...], float] = defaultdict(float)
-        self.codes: dict[object, types.CodeType] = {}
-        """By their ids, since code is slow to hash."""
-        self.root: types.FrameType | None = None
-        self.sampled_at = self.wait_then = 0.0
+        self.children: list[dict[str, Any]] = []
+        """The reports of the Pythons that the timed part ran as child processes."""
+        self.child_seconds = 0.0
+        self.ran_at_start: dict[str, int] | None = None
 
     def __call__(self) -> float:
-        if self.interval and self.is_running:
-            sys.setprofile(None)
-        elif self.interval:
-            self.root = sys._getframe(1)
-            self.wait_then, self.sampled_at = self.total_wait()
-            self.set_sampler(self.note, self.interval)
         self.is_running = not self.is_running
+        if self.interval and self.is_running:
+            self.start(sys._getframe(1))
+        elif self.interval:
+            sys.setprofile(None)
+            self.stop(sys._getframe(1))
         return time.perf_counter()
 
-    def note(self, frame: Any, event: str, native: Any) -> None:
-        seconds = time.perf_counter() - self.sampled_at
-        if seconds > self.interval + _SHORTEST_WAIT:
-            wait, _ = self.total_wait()
-            # The wait may have begun in this very function, whose time is not charged.
-            seconds = max(seconds - (wait - self.wait_then), self.interval)
-            self.wait_then = wait
-        stack: list[object] = []
-        if event == "call":
-            frame = frame.f_back
-        elif event in ("c_return", "c_exception"):
-            stack.append(native_name(native))
-        codes, root = self.codes, self.root
-        while frame is not None and frame is not root and len(stack) < _MOST_FRAMES:
-            code = frame.f_code
-            codes[id(code)] = code
-            stack.append(id(code))
-            frame = frame.f_back
-        self.seconds[tuple(stack) if len(self.seconds) < _MOST_STACKS else ()] += seconds
-        self.sampled_at = time.perf_counter()
+    def start(self, root: FrameType | None) -> None:
+        """Begin to profile what the frame `root` calls."""
+
+    def stop(self, root: FrameType | None) -> None:
+        """End a span of profiling."""
+
+    def stacks(self) -> Stacks:
+        """List each stack, outermost frame first, with its cost in all the calls."""
+        raise NotImplementedError
+
+    def extras(self) -> dict[str, Any]:
+        """Give what the report holds beside stacks and threads."""
+        return {}
 
     def take_turn(
         self, timed: TimedBenchmark, number: int, seconds: float, interval: float, core: int | None
@@ -79,6 +76,8 @@ class ProfilingClock(WallClock):
         """Call the benchmark for about so many seconds, and return how long one span took."""
         if core is not None:
             move_to(core)
+        if self.ran_at_start is None:
+            self.ran_at_start, self.waited = thread_times(), 0.0
         self.interval, end = interval, time.perf_counter() + seconds
         while True:
             taken = timed.timeit(number)
@@ -86,46 +85,70 @@ class ProfilingClock(WallClock):
             if time.perf_counter() >= end:
                 return taken
 
-    def stacks(self) -> list[tuple[list[tuple[str, str, int]], float]]:
-        """List each stack as (function, file, line), outermost first, with its seconds a call."""
+    @contextmanager
+    def round_child(self) -> Iterator[Callable[[str], None] | None]:
+        """Have every Python among the children run a profiler like this one, from its start."""
+        if not self.interval:
+            yield None
+            return
+        import tempfile
 
-        def frame(key: object) -> tuple[str, str, int]:
-            if isinstance(key, str):
-                return key, "", 0
-            code = self.codes[key]
-            return getattr(code, "co_qualname", code.co_name), code.co_filename, code.co_firstlineno
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ[CHILD_VARIABLE] = json.dumps([folder, self.interval, self.settings])
+            started = time.perf_counter()
+            try:
+                yield None
+            finally:
+                del os.environ[CHILD_VARIABLE]
+            self.child_seconds += time.perf_counter() - started
+            for name in os.listdir(folder):
+                with open(os.path.join(folder, name), "rb") as file, suppress(ValueError):
+                    self.children.append(json.load(file))
 
-        named = (([*map(frame, reversed(at))], seconds) for at, seconds in self.seconds.items())
-        return [
-            (frames, seconds / self.calls)
-            for frames, seconds in named
-            if not any(file == __file__ for _, file, _ in frames)
-        ]
+    def report(self) -> dict[str, Any]:
+        """Give the stacks' costs for one call, with those of the children."""
+        stacks = [*self.stacks(), *(at for each in self.children for at in each["stacks"])]
+        threads = [each["threads"] for each in self.children] or [self.busy_threads()]
+        costs = [(frames, cost / max(self.calls, 1)) for frames, cost in stacks]
+        return {"stacks": costs, "threads": max(threads), **self.extras()}
+
+    def busy_threads(self) -> int:
+        before = self.ran_at_start or {}
+        ran = [seconds - before.get(name, 0) for name, seconds in thread_times().items()]
+        return sum(each > _LEAST_THREAD_SHARE * max(ran) for each in ran)
 
 
-def native_name(function: Any) -> str:
-    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", "?")
-    return name if module in (None, "builtins") else f"{module}.{name}"
+def make_profiler(kind: str, **settings: Any) -> Profiler:
+    module, name = _PROFILERS[kind]
+    made = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    return made(kind=kind, **settings)  # type: ignore[no-any-return]
 
 
-def import_sampler(library: str) -> Callable[..., None]:
-    """Import the sampler alone from perfkit's pyinstrument, and leave no trace in `sys.modules`.
+def profile_this_child() -> None:
+    """Profile this process until it exits, and leave the report where its parent looks."""
+    # Its own children would be counted twice: by themselves, and as its wait for them.
+    folder, interval, settings = json.loads(os.environ.pop(CHILD_VARIABLE))
+    profiler, pid = make_profiler(**settings), os.getpid()
+    profiler.interval = interval
+    (waited, started), profiler.ran_at_start = profiler.total_wait(), {}
 
-    Its compiled form fits one version of Python. Any other gets its slower form in Python.
-    """
+    def finish() -> None:
+        sys.setprofile(None)
+        if os.getpid() == pid:
+            profiler.stop(None)
+            with suppress(OSError), open(os.path.join(folder, str(pid)), "w") as file:
+                text = json.dumps(profiler.report())
+                wait, now = profiler.total_wait()
+                file.write(f'{{"seconds": {now - started - (wait - waited)}, {text[1:]}')
 
-    def remove() -> dict[str, types.ModuleType]:
-        names = [name for name in sys.modules if name.partition(".")[0] == "pyinstrument"]
-        return {name: sys.modules.pop(name) for name in names}
+    atexit.register(finish)
+    profiler.start(None)
 
-    hidden, package = remove(), types.ModuleType("pyinstrument")
-    package.__path__ = [library]
-    sys.modules["pyinstrument"] = package
-    try:
-        module = importlib.import_module("pyinstrument.low_level.stat_profile")
-    except ImportError:
-        module = importlib.import_module("pyinstrument.low_level.stat_profile_python")
-    finally:
-        remove()
-        sys.modules.update(hidden)
-    return module.setstatprofile  # type: ignore[no-any-return]
+
+def thread_times() -> dict[str, int]:
+    """Tell how long each thread has run. Only Linux says."""
+    times = {}
+    for path in glob.glob("/proc/self/task/*/schedstat"):
+        with suppress(OSError), open(path, "rb") as file:
+            times[path] = int(file.read().split()[0])
+    return times
