@@ -42,8 +42,10 @@ def compare(
     from perfkit.tracker.formatting import format_packages
     from perfkit.tracker.gate.text import (
         HEADER,
+        advice,
         as_markdown,
         comparison_cells,
+        notes,
         summary,
         tally,
     )
@@ -75,19 +77,14 @@ def compare(
         say(as_markdown(result))
     else:
         print_table(HEADER, map(comparison_cells, result.benchmarks), numeric=HEADER[2:])
-        for each in result.benchmarks:
-            if each.note:
-                say(f"{each.benchmark} fails {each.note}")
-        for name, reason in result.skipped.items():
-            say(f"left out {name}, {reason}")
+        for names, note in notes(result):
+            say(f"{names}: {note}")
         if result.packages:
             say(f"the packages differ: {format_packages(result.packages)}")
         for each in result.benchmarks:
             if each.why:
                 say("\n  ".join([f"\n{each.benchmark}:", *why_lines(each.why)]))
         say(f"\n{tally(result)}. {summary(result)}".rstrip(". "))
-        if result.verdict == "inconclusive" and any(
-            each.verdict == "inconclusive" and not each.note for each in result.benchmarks
-        ):
-            say("To settle the rest, raise --budget or --threshold.")
+        if result.verdict == "inconclusive" and advice(result):
+            say(advice(result))
     raise typer.Exit(_STATUS.get(result.verdict, ExitStatus.FINE))

@@ -21,6 +21,8 @@ from perfkit.errors import PerfkitError
 
 PAIRED_THRESHOLD = 0.03
 """The smallest change that a paired run counts, where a series declares none."""
+BUILD_BIAS = 0.003
+"""The `bias` where a series declares none, as `tools/bias_figures.py` measures it."""
 
 
 def _lower_case(value: Any) -> Any:
@@ -88,6 +90,8 @@ class Declaration(BaseModel):
     """The same in the series' own unit, for values near zero."""
     threshold: Threshold | None = None
     """The smallest change of a noisy series that matters, as a fraction."""
+    bias: Amount | None = None
+    """By how much two builds of one commit differ in every pair, as a standard deviation."""
 
     def moved(self, before: float, after: float) -> bool:
         """Whether two values of an exact series differ by more than the tolerance."""

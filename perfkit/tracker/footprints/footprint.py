@@ -6,6 +6,8 @@ import re
 import signal
 from collections import defaultdict
 from dataclasses import dataclass, fields
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,8 +54,10 @@ class Footprint:
     unguarded: frozenset[str] = frozenset()
     """What ran beyond the import guard's reach. It matters only where the trace is blind."""
     failed: frozenset[FailedStage] = frozenset()
-    entered: frozenset[str] = frozenset()
-    """Digests of the functions of edited files that were called."""
+    compiled: frozenset[str] = frozenset()
+    """The modules that were compiled with probes, which does not count as reading them."""
+    probes: frozenset[str] = frozenset()
+    """What those told: `runs` an edited function, `loads` or only `imports` a changed statement."""
 
     def __or__(self, other: "Footprint") -> "Footprint":
         return Footprint(*(getattr(self, at.name) | getattr(other, at.name) for at in fields(self)))
@@ -62,7 +66,7 @@ class Footprint:
 class TraceLog:
     """Reads what `perfkit_tracer.py` writes for one worker.
 
-    What the worker does between jobs, such as an import, belongs to every later job too.
+    What a process has done before it forks, such as an import, belongs to each of its forks too.
     """
 
     def __init__(self, path: Path, own_line: str | None = None) -> None:
@@ -70,27 +74,32 @@ class TraceLog:
         self._path = path
         self._own_line = own_line
         self._position = 0
-        self._shared: defaultdict[str, set[str]] = defaultdict(set)
-        self._job = self._current = self._shared
+        self._lineage = [Footprint()]
+        """The footprints of the worker, and of the forks that led to its latest job."""
+        self._depth = 0
 
     def footprint(self) -> Footprint:
         """Give the footprint of the latest job, so far."""
-        self._read()
-        return _footprint(self._shared, self._own_line) | _footprint(self._job, self._own_line)
-
-    def _read(self) -> None:
         with self._path.open("rb") as file:
             file.seek(self._position)
             entries = file.read().split(b"\0")[:-1]
         self._position += sum(map(len, entries)) + len(entries)
-        for entry in entries:
-            kind, _, text = os.fsdecode(entry).partition(" ")
-            if kind != "mark":
-                self._current[kind].add(text)
-            elif text == "job":
-                self._job = self._current = defaultdict(set)
-            else:
-                self._current = self._shared
+        found: defaultdict[str, set[str]] = defaultdict(set)
+        for kind, _, text in (os.fsdecode(each).partition(" ") for each in entries):
+            if kind not in ("fork", "join"):
+                found[kind].add(text)
+                continue
+            self._add(found)
+            self._depth += 1 if kind == "fork" else -1
+            if kind == "fork":
+                self._lineage[self._depth :] = [Footprint()]
+        self._add(found)
+        return reduce(or_, self._lineage)
+
+    def _add(self, found: defaultdict[str, set[str]]) -> None:
+        if found:
+            self._lineage[self._depth] |= _footprint(found, self._own_line)
+            found.clear()
 
 
 def _footprint(entries: defaultdict[str, set[str]], own_line: str | None) -> Footprint:
@@ -100,6 +109,8 @@ def _footprint(entries: defaultdict[str, set[str]], own_line: str | None) -> Foo
         probed=frozenset(entries["probed"]),
         written=frozenset(each for each in entries["written"] if "/__pycache__/" not in each),
         outside=frozenset(entries["outside"]),
+        compiled=frozenset(entries["compiled"]),
+        probes=frozenset(entries["probe"]),
         blind=frozenset(entries["blind"]),
         failed=_failed_stages([json.loads(each) for each in entries["stage"]], own_line),
     )

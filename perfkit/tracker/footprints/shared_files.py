@@ -32,26 +32,26 @@ def taken_from_other_side(
     known = set(os.listdir(remembered)) if remembered.exists() else set()
     for side, other in ((0, 1), (1, 0)):
         for path in sorted(footprints[side].read - footprints[side].written):
-            if path.startswith(inside) or (written_at := _written_at(path)) is None:
+            if path.startswith(inside) or (changed_at := written_at(path)) is None:
                 continue
             # The first build may fetch a tool that both sides use, so only the later one counts.
-            is_rebuilt = windows[side][0] < windows[other][0] <= written_at <= windows[other][1]
+            is_rebuilt = windows[side][0] < windows[other][0] <= changed_at <= windows[other][1]
             if is_rebuilt or path in footprints[other].written:
                 is_output = is_rebuilt and not _BOOKKEEPING.search(path)
                 if is_output or kinds.is_code(path):
-                    (ignored_directory(remembered) / _identity(path, written_at)).touch()
+                    (ignored_directory(remembered) / _identity(path, changed_at)).touch()
                     return builds[side], path
-            elif known and _identity(path, written_at) in known:
+            elif known and _identity(path, changed_at) in known:
                 return builds[side], path
     return None
 
 
-def _written_at(path: str) -> float | None:
+def written_at(path: str) -> float | None:
     with suppress(OSError):
         if os.path.isfile(path) and not path.startswith(("/proc/", "/sys/")):
             return os.path.getmtime(path)
     return None
 
 
-def _identity(path: str, written_at: float) -> str:
-    return hashlib.sha256(repr([path, written_at]).encode()).hexdigest()[:16]
+def _identity(path: str, changed_at: float) -> str:
+    return hashlib.sha256(repr([path, changed_at]).encode()).hexdigest()[:16]

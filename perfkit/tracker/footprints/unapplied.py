@@ -68,7 +68,7 @@ class Changes:
         read = {
             os.path.relpath(path, checkout)
             for footprint, checkout in zip(footprints, self._checkouts, strict=True)
-            for path in footprint.read
+            for path in footprint.read | footprint.compiled
             if path.startswith(f"{checkout}/")
         }
         packages = tuple(

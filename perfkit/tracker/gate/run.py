@@ -1,8 +1,10 @@
 """Compare every benchmark at two revisions, and sum up the verdicts."""
 
 import logging
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.budget import Deadline
@@ -10,15 +12,22 @@ from perfkit.tracker.builds.revision import Unmeasurable
 from perfkit.tracker.formatting import format_count, format_packages
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.suite import ListedSuite
+from perfkit.tracker.measuring.tasks import MAX_WATCH_SECONDS
 from perfkit.tracker.storage.records import Comparison, PackageChange, Verdict
 from perfkit.tracker.verdicts.request import Request, caveats, sides_of
-from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
+from perfkit.tracker.verdicts.scheduling import LEAST_PAIRS, PATIENCE, run_trials, seconds_to_settle
 from perfkit.tracker.verdicts.trial import Trial, start_trials
 from perfkit.tracker.why.explanation import explain_regressions
 
 log = logging.getLogger(__name__)
 
 _WORST_FIRST: list[Verdict] = ["regression", "inconclusive", "improvement", "same"]
+# A large suite's benchmarks share this much of the budget for the later calls of their traces.
+_WATCHING_SHARE = 0.15
+_MIN_WATCH_SECONDS = 0.1
+# A regression's interval is narrowed to this share of its size, for as long as this.
+_WANTED_WIDTH = 0.2
+_NARROWING_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,8 @@ class CompareResult:
     labels: tuple[str, str]
     """The two sides, as they were asked for."""
     warnings: list[str]
+    seconds_needed: float | None = None
+    """About how much more budget the unsettled benchmarks need, if there are any."""
 
 
 def run_gate(
@@ -64,7 +75,12 @@ def run_gate(
         log.info("the packages differ: %s", format_packages(packages))
     warnings = caveats(session, request, before, after, chosen)
     may_be_unchanged = not (request.measure_all or packages) and before[1:] == after[1:]
-    settings = {"metric": request.metric, "exposure": None if may_be_unchanged else "loads"}
+    settings: dict[str, Any] = {
+        "metric": request.metric,
+        "exposure": None if may_be_unchanged else "loads",
+    }
+    watching = max(_WATCHING_SHARE * request.seconds / len(chosen), _MIN_WATCH_SECONDS)
+    settings |= {"watch_seconds": min(watching, MAX_WATCH_SECONDS), "least_pairs": LEAST_PAIRS}
     trials = start_trials(before, after, chosen, request.threshold, patience=PATIENCE, **settings)
     heeded = [trial for trial in trials if trial.benchmark.name not in muted]
 
@@ -78,8 +94,12 @@ def run_gate(
     deadline = Deadline.after(request.seconds)
     run_trials(session.executor, heeded, deadline, has_failed)
     # A muted benchmark is often one that never settles.
-    run_trials(session.executor, trials, deadline, has_failed, most_pairs=PATIENCE)
+    run_trials(session.executor, trials, deadline, has_failed, most_pairs=LEAST_PAIRS)
     has_failed()
+    regressed = [trial for trial in heeded if trial.verdict == "regression" and trial.pairs]
+    narrowing = Deadline.after(min(_NARROWING_SECONDS, deadline.remaining))
+    run_trials(session.executor, regressed, narrowing, most_pairs=LEAST_PAIRS, is_done=_is_narrow)
+    run_trials(session.executor, regressed, deadline)  # A further pair may have reopened one.
     if all(_is_uncomparable(trial) for trial in trials):
         first = trials[0].comparison()
         raise PerfkitError(
@@ -118,7 +138,14 @@ def run_gate(
         packages=packages,
         labels=labels,
         warnings=warnings,
+        seconds_needed=seconds_to_settle(heeded) or None,
     )
+
+
+def _is_narrow(trial: Trial) -> bool:
+    low, high = trial.bounds
+    wanted = _WANTED_WIDTH * min(abs(trial.change), 1.0) if trial.is_relative else math.inf
+    return trial.failure is not None or high - low <= wanted
 
 
 def _is_uncomparable(trial: Trial) -> bool:

@@ -8,11 +8,13 @@ Neither needs a privilege or a package. Where the machine forbids them the comma
 An entry of the log is a kind, a space and a text, and ends with a null byte:
 
     read, executed, written, probed   a real path, once a job
-    searched                          a folder that the next call after the mark `search` lists
+    searched                          the path of the next call after the mark `search`
     stage                             a shell's child that has ended, as JSON
     outside                           a connection, through which anything may have been read
     blind                             why something could not be seen
-    mark                              `job` or `idle`, when the command probes MARKS/job or /idle
+    any other                         what the command marks, by looking for MARKS/KIND/TEXT
+
+The marks `fork` and `join` enclose a job.
 """
 
 from __future__ import annotations
@@ -216,12 +218,14 @@ class Tracer:
 
     def on_path(self, pid: int, kinds: list[str], folder: int, path: bytes) -> None:
         if path.startswith(MARKS):
-            if (word := path[len(MARKS) :]) == b"search":
-                self.searching.add(pid)
-            else:
+            word, _, text = path[len(MARKS) :].partition(b"/")
+            if word in (b"fork", b"join"):
                 self.core.release()
                 self.logged.clear()
-                self.write("mark", word)
+            if word == b"search":
+                self.searching.add(pid)
+            else:
+                self.write(word.decode(), text)
             return
         if pid in self.searching:
             self.searching.remove(pid)
@@ -230,7 +234,7 @@ class Tracer:
             start = "cwd" if folder == _AT_FDCWD else f"fd/{folder}"
             path = os.readlink(f"/proc/{pid}/{start}".encode()) + (path and b"/" + path)
         elif path.startswith((b"/proc/self/", b"/proc/thread-self/", b"/dev/fd/", b"/dev/std")):
-            return  # These would mean this process's files, and not the caller's.
+            return None  # These would mean this process's files, and not the caller's.
         if any((kind, path) not in self.logged for kind in kinds):
             real, exists = real_path(path)
             for kind in kinds:

@@ -40,15 +40,16 @@ def finished(compute: Callable[[], R]) -> Future[R]:
 
 
 def completed(
-    executor: Executor, take: Callable[[], tuple[K, Task[R]] | None]
+    executor: Executor, take: Callable[[], tuple[K, Task[R]] | None], at_once: int = 1
 ) -> Iterator[tuple[K, Future[R]]]:
     """Keep the executor busy with the tasks that `take` gives, and yield each as it ends.
 
     `take` is asked again after each result, so its choice may depend on the results so far.
+    `at_once` may raise the executor's capacity.
     """
     running: dict[Future[R], K] = {}
     while True:
-        while len(running) < executor.capacity and (taken := take()):
+        while len(running) < max(executor.capacity, at_once) and (taken := take()):
             running[executor.submit(taken[1])] = taken[0]
         if not running:
             return

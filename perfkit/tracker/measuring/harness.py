@@ -1,16 +1,19 @@
 """The harness: it lists and runs the benchmarks of one build."""
 
+import ast
 import math
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from perfkit.errors import PerfkitError
+from perfkit.tracker.builds.guard import Layout
 from perfkit.tracker.builds.revision import Build, Unmeasurable
 from perfkit.tracker.footprints.footprint import Footprint
 from perfkit.tracker.measuring.setup_cache import SetupCache
@@ -20,8 +23,8 @@ from perfkit.tracker.project import Project
 
 _IMPORT_SECONDS = 600.0
 _VALGRIND_SLOWDOWN = 100
-# This is about as many calls as a side makes in a pair.
-_WATCHED_SAMPLES, _WATCHED_SECONDS = 30, 1.0
+# This is about as many as a side takes in its longest pairs.
+_WATCHED_SAMPLES = 30
 _MISSING_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
@@ -43,6 +46,8 @@ class Launch(NamedTuple):
     """Whether it runs under the tracer, and so gives a footprint and no timed sample."""
     imports_late: bool = False
     """Whether the job must begin before the suite is imported."""
+    probes: Path | None = None
+    """The plan of the probes that a watched worker compiles into the edited modules."""
 
 
 @dataclass
@@ -78,10 +83,11 @@ class Watcher:
         self._timeout = timeout
         self._reply: dict[str, Any] | None = None
         self._is_told = False
+        self._footprint: Footprint | None = None
 
     @property
     def value(self) -> float | None:
-        value = self._report.get("value")
+        value = self.report.get("value")
         return value[0] if isinstance(value, list) else value
 
     def ready(self) -> None:
@@ -89,8 +95,8 @@ class Watcher:
         if self._reply is None:
             self._reply = self._worker.receive(self._timeout)
 
-    def go_on(self) -> None:
-        self._tell(samples=_WATCHED_SAMPLES, seconds=_WATCHED_SECONDS)
+    def go_on(self, seconds: float) -> None:
+        self._tell(samples=_WATCHED_SAMPLES, seconds=seconds)
 
     def finish(self) -> None:
         self.ready()
@@ -99,17 +105,20 @@ class Watcher:
             self._reply = self._worker.receive(self._timeout)
 
     def footprint(self) -> Footprint:
+        if self._footprint:
+            return self._footprint
         assert self._worker.trace
-        traced, report = self._worker.trace.footprint(), self._report
+        traced, report = self._worker.trace.footprint(), self.report
         modules = report.get("modules", ()) if traced.blind else ()
-        return traced | Footprint(
+        found = traced | Footprint(
             read=frozenset(map(os.path.realpath, modules)),
             unguarded=frozenset(["a child process"] if report.get("has_children") else []),
-            entered=frozenset(report.get("entered", ())),
         )
+        self._footprint = found if report else None
+        return found
 
     @property
-    def _report(self) -> dict[str, Any]:
+    def report(self) -> dict[str, Any]:
         return (self._reply or {}).get("result") or {}
 
     def _tell(self, **request: float) -> None:
@@ -124,17 +133,18 @@ class Harness:
     def __init__(self, build: Build, project: Project, stdin: Path | None = None) -> None:
         self.build = build
         self._project = project
-        self._variables = {"PERFKIT_INPUT": str(stdin)} if stdin else {}
-        self._workers: dict[bool, tuple[tuple[Launch, str | None], WorkerProcess]] = {}
-        """One that is watched and one that is not, each with what its jobs must share."""
+        self._variables = build.variables | {"TMPDIR": str(self._new_directory())}
+        self._variables |= {"PERFKIT_INPUT": str(stdin)} if stdin else {}
+        self._workers: dict[tuple[bool, bool], tuple[object, WorkerProcess]] = {}
+        """By whether they are watched and whether they fork, each with what its jobs share."""
+        self._bases: dict[str, tuple[str, ...]] = {}
         self._caches: dict[str, SetupCache] = {}
         self._directory: Path | None = None
 
-    def close(self, *, only_watched: bool = False) -> None:
+    def close(self) -> None:
         """End the workers. The next job starts another."""
-        for is_watched, (_, worker) in self._workers.items():
-            if is_watched or not only_watched:
-                worker.close()
+        for _, worker in [*self._workers.values()]:
+            worker.close()
 
     def list(self, launch: Launch) -> Listing:
         """List the suite. A fork server is started with `launch`, so the next job can reuse it."""
@@ -160,11 +170,12 @@ class Harness:
     def prepare(self, benchmark: Benchmark, launch: Launch) -> None:
         """Run the benchmark's `setup_cache` once a build, and again if it must now be watched."""
         cache = self._caches.get(key := benchmark.cache_key or "")
-        if not key or (cache and (cache.footprint or not launch.is_watched)):
+        if not key or (cache and cache.serves(is_watched=launch.is_watched, probes=launch.probes)):
             return
-        self._caches.pop(key, None)
+        if self._caches.pop(key, None) and not launch.is_watched:
+            launch = Launch(is_watched=True)  # What it writes must stay known.
         launch = launch._replace(is_counted=False)
-        cache = SetupCache(self.build, self._new_directory())
+        cache = SetupCache(self.build, self._new_directory(), launch.probes)
         job = Watcher(
             self._start("setup_cache", benchmark, launch, cache.directory), benchmark.cache_timeout
         )
@@ -198,10 +209,9 @@ class Harness:
         worker = self._start("measure_group", group[0], launch, others=others)
         return Sampler(worker, sum(each.timeout for each in group))
 
-    def watcher(self, benchmark: Benchmark, edited: Sequence[str]) -> Watcher:
+    def watcher(self, benchmark: Benchmark, launch: Launch) -> Watcher:
         """Start a prepared benchmark under the tracer, without waiting."""
-        worker = self._start("watch", benchmark, Launch(is_watched=True), edited=edited)
-        return Watcher(worker, benchmark.timeout)
+        return Watcher(self._start("watch", benchmark, launch), benchmark.timeout)
 
     def profiler(
         self, job: str, benchmark: Benchmark, launch: Launch, timeout: float, **arguments: Any
@@ -230,32 +240,48 @@ class Harness:
         directory: Path | None = None,
         **arguments: Any,
     ) -> WorkerProcess:
-        method, preload, shared = self._project.config.launch_method, None, None
+        method, preload, module, base = self._project.config.launch_method, None, None, None
         method = "spawn" if launch.imports_late else method
         if method == "forkserver":
-            preload = shared = "suite"
-        elif benchmark and method != "spawn" and not benchmark.needs_own_import:
-            preload, shared = "module", benchmark.module
-        key, worker = self._workers.get(launch.is_watched, (None, None))
-        if worker is None or worker.closed or key != (launch, shared):
-            if worker:
-                worker.close()
+            preload = "suite"
+        elif (
+            benchmark
+            and method != "spawn"
+            and (launch.is_watched or not benchmark.needs_own_import)
+        ):
+            preload, module, base = "module", benchmark.module, self._base(benchmark)
+        slot, key = (launch.is_watched, bool(preload)), (launch, base)
+        shares, worker = self._workers.get(slot, (None, None))
+        if worker and (shares != key or not (worker.has_base or worker.module == module)):
+            worker.close()
+        if worker is None or worker.closed:
+            plan = {"PERFKIT_PROBES": str(launch.probes)} if launch.probes else {}
             worker = WorkerProcess(
                 self.build,
                 self._project.settings,
-                self._variables | {"PYTHONHASHSEED": str(launch.seed)},
+                {"PYTHONHASHSEED": str(launch.seed)} | self._variables | plan,
                 self._valgrind() if launch.is_counted else (),
                 launch.is_watched,
             )
-            self._workers[launch.is_watched] = (launch, shared), worker
+            self._workers[slot] = key, worker
+        worker.enter(module)
         if benchmark:
             arguments["benchmark"] = benchmark.address
             if cache := self._caches.get(benchmark.cache_key or ""):
                 cache.restore()
                 directory = cache.directory
         where = str(directory or self._empty_directory())
-        worker.send(job=job, directory=where, preload=preload, **arguments)
+        worker.send(job=job, directory=where, preload=preload, base=base, **arguments)
         return worker
+
+    def _base(self, benchmark: Benchmark) -> tuple[str, ...]:
+        """Name the project's modules that the benchmark's file imports before it does anything."""
+        if benchmark.module not in self._bases:
+            own = Layout.of(self._project, None).modules(self.build.directory / "project")
+            file = self.build.suite.joinpath(*benchmark.module.split("."))
+            leading = _leading_imports(file.with_name(f"{file.name}.py"))
+            self._bases[benchmark.module] = tuple(sorted(own.keys() & leading))
+        return self._bases[benchmark.module]
 
     def _advice(self, reason: str) -> str:
         """Say what to do about a suite that cannot be imported."""
@@ -285,3 +311,14 @@ class Harness:
             shutil.rmtree(self._directory, ignore_errors=True)
         self._directory = self._new_directory()
         return self._directory
+
+
+def _leading_imports(file: Path) -> Iterator[str]:
+    with suppress(OSError, SyntaxError, ValueError):
+        for node in ast.parse(file.read_bytes()).body:
+            if isinstance(node, ast.Import):
+                yield from (each.name.partition(".")[0] for each in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]
+            elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+                return

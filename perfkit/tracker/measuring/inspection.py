@@ -6,14 +6,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from perfkit.tracker.builds.environments import Matrix
 from perfkit.tracker.builds.revision import Build, Revision, Unmeasurable
 from perfkit.tracker.builds.staging import StagingRepository
-from perfkit.tracker.footprints.differences import Differences, Exposure, exposure
+from perfkit.tracker.footprints.exposure import Change, Exposure
 from perfkit.tracker.footprints.footprint import Footprint
-from perfkit.tracker.footprints.rules import Rules
+from perfkit.tracker.footprints.rules import Rules, Times
 from perfkit.tracker.measuring.harness import Launch, Watcher
-from perfkit.tracker.measuring.pairs import Side, prepared
+from perfkit.tracker.measuring.lanes import MAX_LANES
+from perfkit.tracker.measuring.pairs import MAX_OTHER_THREADS, Side, prepared
+from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.project import Project
 
 _ATTEMPTS = 3
@@ -24,11 +28,48 @@ class Finding(NamedTuple):
 
     doubt: str = ""
     """Why equal values would not show that the change is harmless."""
-    exposure: Exposure = "loads"
     shared_reads: frozenset[str] = frozenset()
     """The files outside the builds that `setup_cache` wrote and the benchmark read."""
     failure: Unmeasurable | None = None
     """Why a side could not be watched to its end."""
+    is_solitary: bool = False
+    """Whether it keeps to one thread and to its own files, so that others may run beside it."""
+
+
+class _Run:
+    """One side's benchmark under the tracer, with its `setup_cache`."""
+
+    def __init__(self, side: Side, plan: Path | None = None) -> None:
+        self.side = side._replace(launch=Launch(is_watched=True, probes=plan))
+        self.watcher: Watcher | None = None
+
+    def start(self) -> Watcher:
+        self.watcher = self.side.harness.watcher(self.side.benchmark, self.side.launch)
+        return self.watcher
+
+    @property
+    def of_cache(self) -> Footprint:
+        return self.side.harness.cache_footprint(self.side.benchmark)
+
+    @property
+    def footprint(self) -> Footprint:
+        return self.of_cache | self.watcher.footprint() if self.watcher else self.of_cache
+
+    @property
+    def shared_reads(self) -> frozenset[str]:
+        if not (self.watcher and (written := self.of_cache.written)):
+            return frozenset()
+        own = self.watcher.footprint()
+        return written & own.read - own.written
+
+    def is_solitary(self, footprint: Footprint) -> bool:
+        report = self.watcher.report if self.watcher else None
+        if not report or footprint.blind or footprint.outside or report["has_children"]:
+            return False
+        private = (f"{self.side.harness.build.scratch}/", "/dev/null")
+        room = psutil.virtual_memory().available / (4 * MAX_LANES)
+        is_small = report["other_threads"] <= MAX_OTHER_THREADS and report["peak_bytes"] <= room
+        return is_small and all(each.startswith(private) for each in footprint.written)
 
 
 class Inspector:
@@ -37,16 +78,67 @@ class Inspector:
         self._staging = staging
         self._matrix = matrix
         self._started_at = time.time()
-        self._ready_at: dict[tuple[Path, float], float] = {}
+        self._made: dict[tuple[Path, float], float] = {}
+        self._times: dict[Build, Times] = {}
         self._findings: dict[tuple[Revision, Revision, str], Finding] = {}
         self._rules: Rules | None = None
 
-    def expose(self, sides: Sequence[Side]) -> Exposure:
-        """Tell whether the benchmark can have changed. If a doubt is all there is, raise that."""
-        finding = self._findings[_key(sides)] = self._inspect(sides, is_exposing=True)
-        if finding.exposure == "none" and finding.doubt:
+    def note_ready(self, build: Build) -> None:
+        """Note when a build was made. Call it before anything has run there."""
+        if build not in self._times:
+            start, now = (build.directory / "project/.git/config").stat().st_mtime, time.time()
+            # Nothing is known of how long an earlier command's build took.
+            end = now if start >= self._started_at - 1 else start
+            self._times[build] = Times(
+                start, self._made.setdefault((build.directory, start), end), now
+            )
+
+    def rules_for(self, builds: Sequence[Build]) -> Rules:
+        if self._rules is None or self._rules.builds != list(builds):
+            is_built = all(self._matrix.find(each.revision.environment).built for each in builds)
+            times = [self._times[each] for each in builds]
+            self._rules = Rules(self._project, self._staging, list(builds), times, is_built)
+        return self._rules
+
+    def finding(self, before: Revision, after: Revision, benchmark: str) -> Finding | None:
+        return self._findings.get((before, after, benchmark))
+
+    def expose(self, sides: Sequence[Side], seconds: float) -> Exposure:
+        """Tell whether the benchmark can have changed. If a doubt is all there is, raise that.
+
+        One that seems not to is called for up to `seconds` more, since a later call may differ.
+        """
+        rules, benchmark = self._rules_of(sides), sides[0].benchmark
+        if (change := rules.change) is None:
+            return "loads"
+        runs = list(map(_Run, sides, change.plans))
+        first = runs if self.needs_both_sides(change, benchmark) else runs[1:]
+
+        def exposure() -> Exposure:
+            found = [each.footprint for each in first]
+            return change.exposure(found, counts_imports=benchmark.needs_own_import)
+
+        failure = self._watch(
+            first, seconds, lambda: change.has_edited_code and exposure() == "none"
+        )
+        found = "loads" if failure else exposure()
+        values = [at.watcher.value for at in first if at.watcher and at.watcher.value is not None]
+        # An exact value that moved shows a difference that was not seen, such as a commit's hash.
+        has_moved = benchmark.declaration.exact and len(set(values)) > 1
+        if found == "none" and (has_moved or not all(map(math.isfinite, values))):
+            found = "loads"
+        if first is not runs and found != "none":
+            first, failure = runs, failure or self._watch(runs[:1])
+        finding = self._conclude(rules, first, failure)
+        if len(first) == len(sides) and not failure:
+            self._findings[_key(sides)] = finding
+        if found == "none" and finding.doubt:
             raise Unmeasurable(sides[1].harness.build.revision, "unproven", finding.doubt)
-        return finding.exposure
+        return found
+
+    def needs_both_sides(self, change: Change, benchmark: Benchmark) -> bool:
+        is_exact = benchmark.declaration.exact
+        return change.needs_both_sides or is_exact or bool(self._project.settings.command)
 
     def admit(self, sides: Sequence[Side]) -> None:
         """Refuse a pair whose sides would not each run their own code, on their own data."""
@@ -73,107 +165,72 @@ class Inspector:
             self._findings[key] = self._findings[key]._replace(doubt=doubt, failure=None)
         return self._findings[key].doubt
 
+    def isolate(self, sides: Sequence[Side]) -> None:
+        """A benchmark that has failed runs alone from now on, in case a neighbour was the cause."""
+        if finding := self._findings.get(key := _key(sides)):
+            self._findings[key] = finding._replace(is_solitary=False)
+
     def check_alone(self, side: Side) -> None:
         """Refuse a benchmark that would record the value of the wrong code."""
-        harness, benchmark, _ = side
-        watcher = None
+        run = _Run(side)
         try:
+            # A `setup_cache` may take the recorded values, so only a command's is watched here.
             if self._project.settings.command:
-                harness.prepare(benchmark, Launch(is_watched=True))
+                side.harness.prepare(side.benchmark, run.side.launch)
             else:
-                (watcher := harness.watcher(benchmark, [])).finish()
+                run.start().finish()
         except Unmeasurable:
             return  # The recorded run will tell.
-        footprint = watcher.footprint() if watcher else harness.cache_footprint(benchmark)
-        rules = self._rules_for([harness.build])
-        rules.refuse([footprint])
-        rules.check_ended([footprint])
+        self._conclude(self._rules_of([side]), [run], None)
 
-    def window(self, build: Build) -> tuple[float, float]:
-        """When a build was being made. Ask as soon as it is ready; an older one has no end."""
-        start = (build.directory / "project/.git/config").stat().st_mtime
-        end = time.time() if start >= self._started_at - 1 else start
-        return start, self._ready_at.setdefault((build.directory, start), end)
+    def _rules_of(self, sides: Sequence[Side]) -> Rules:
+        return self.rules_for([side.harness.build for side in sides])
 
-    def _rules_for(self, builds: list[Build]) -> Rules:
-        if self._rules is None or self._rules.builds != builds:
-            is_built = all(self._matrix.find(each.revision.environment).built for each in builds)
-            windows = list(map(self.window, builds))
-            self._rules = Rules(self._project, self._staging, builds, windows, is_built)
-        return self._rules
-
-    def _inspect(self, sides: Sequence[Side], *, is_exposing: bool = False) -> Finding:
-        builds = [side.harness.build for side in sides]
-        rules, watchers, failure = self._rules_for(builds), list[Watcher](), None
-        differences = rules.differences if is_exposing and rules.are_alike else None
-
-        def footprints() -> list[Footprint]:
-            found = [side.harness.cache_footprint(side.benchmark) for side in sides]
-            for index, watcher in enumerate(watchers):
-                found[index] |= watcher.footprint()
-            return found
-
-        def may_yet_load() -> bool:
-            """A module may first be loaded on a later call."""
-            if not (differences and rules.has_edited_code):
-                return False
-            return exposure(footprints(), builds, differences) == "none"
-
-        try:
-            with prepared([side._replace(launch=Launch(is_watched=True)) for side in sides]):
-                # A command's warm-up is a whole run of it.
-                if not self._project.settings.command or may_yet_load():
-                    self._watch(sides, differences, watchers, may_yet_load)
-        except Unmeasurable as error:
-            failure = error
-        found = footprints()
-        rules.refuse(found)
-        if failure:
-            return Finding(failure=failure, shared_reads=_shared_reads(sides, watchers))
-        rules.check_ended(found)
-        values = [each.value for each in watchers if each.value is not None]
-        # An exact value that moved shows a difference that was not seen, such as a commit's hash.
-        has_moved = sides[0].benchmark.declaration.exact and len(set(values)) > 1
-        is_steady = not has_moved and all(map(math.isfinite, values))
-        exposed = exposure(found, builds, differences) if differences else "loads"
-        exposed = "loads" if exposed == "none" and not is_steady else exposed
-        return Finding(rules.doubt(found), exposed, _shared_reads(sides, watchers))
+    def _inspect(self, sides: Sequence[Side]) -> Finding:
+        runs = [_Run(side) for side in sides]
+        return self._conclude(self._rules_of(sides), runs, self._watch(runs))
 
     def _watch(
-        self,
-        sides: Sequence[Side],
-        differences: Differences | None,
-        watchers: list[Watcher],
-        goes_on: Callable[[], bool],
-    ) -> None:
-        edited = (
-            [each for each in differences.contents if each.endswith(".py")] if differences else []
-        )
-        takes_turns = self._project.settings.command or not sides[0].benchmark.can_run_beside
-        for harness, benchmark, _ in sides:
-            files = [str(harness.build.directory / each) for each in edited]
-            watchers.append(harness.watcher(benchmark, files))
-            if takes_turns:
-                watchers[-1].ready()
-        for watcher in watchers:
-            watcher.ready()
-        for watcher in watchers if goes_on() else ():
-            watcher.go_on()
-            if takes_turns:
-                watcher.finish()
-        for watcher in watchers:
-            watcher.finish()
+        self, runs: Sequence[_Run], seconds: float = 0, goes_on: Callable[[], bool] = lambda: False
+    ) -> Unmeasurable | None:
+        """Run the sides briefly, and for `seconds` more if `goes_on`. Return any failure."""
+        is_command = bool(self._project.settings.command)
+        takes_turns = is_command or not runs[0].side.benchmark.can_run_beside
+        try:
+            with prepared([each.side for each in runs]):
+                # A command's warm-up is a whole run of it.
+                if is_command and not goes_on():
+                    return None
+                watchers = []
+                for run in runs:
+                    watchers.append(run.start())
+                    if takes_turns:
+                        watchers[-1].ready()
+                for watcher in watchers:
+                    watcher.ready()
+                for watcher in watchers if goes_on() else ():
+                    watcher.go_on(seconds)
+                    if takes_turns:
+                        watcher.finish()
+                for watcher in watchers:
+                    watcher.finish()
+        except Unmeasurable as error:
+            return error
+        return None
+
+    def _conclude(
+        self, rules: Rules, runs: Sequence[_Run], failure: Unmeasurable | None
+    ) -> Finding:
+        found = {each.side.harness.build: each.footprint for each in runs}
+        rules.refuse(found)
+        shared_reads = frozenset[str]().union(*(each.shared_reads for each in runs))
+        if failure:
+            return Finding(failure=failure, shared_reads=shared_reads)
+        rules.check_ended(found)
+        is_solitary = all(map(_Run.is_solitary, runs, found.values()))
+        return Finding(rules.doubt(found), shared_reads, None, is_solitary)
 
 
 def _key(sides: Sequence[Side]) -> tuple[Revision, Revision, str]:
     before, after = (side.harness.build.revision for side in sides)
     return before, after, sides[0].benchmark.name
-
-
-def _shared_reads(sides: Sequence[Side], watchers: Sequence[Watcher]) -> frozenset[str]:
-    found: set[str] = set()
-    for side, watcher in zip(sides, watchers, strict=False):
-        if written := side.harness.cache_footprint(side.benchmark).written:
-            footprint = watcher.footprint()
-            found |= written & footprint.read - footprint.written
-    return frozenset(found)

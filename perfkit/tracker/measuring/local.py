@@ -4,9 +4,8 @@ import logging
 import math
 import os
 import random
-import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from functools import partial
@@ -18,17 +17,23 @@ from perfkit.tracker.builds.builder import Builder, BuildOptions
 from perfkit.tracker.builds.command_builder import CommandBuilder
 from perfkit.tracker.builds.revision import Build, Revision, Unmeasurable
 from perfkit.tracker.builds.staging import StagingRepository
-from perfkit.tracker.footprints.differences import Exposure
 from perfkit.tracker.measuring import tasks
 from perfkit.tracker.measuring.command_input import CommandInput
 from perfkit.tracker.measuring.executor import finished
 from perfkit.tracker.measuring.harness import Harness, Launch
 from perfkit.tracker.measuring.inspection import Inspector
-from perfkit.tracker.measuring.pairs import Side, measure_group, measure_pair, run_alone
+from perfkit.tracker.measuring.lanes import Lane, Lanes
+from perfkit.tracker.measuring.pairs import (
+    Side,
+    measure_group,
+    measure_pair,
+    run_alone,
+    shared_core,
+)
 from perfkit.tracker.measuring.profiles import profile_pair
 from perfkit.tracker.measuring.suite import Benchmark, ListedSuite, Listing
 from perfkit.tracker.measuring.suite_run import run_suite
-from perfkit.tracker.measuring.tasks import Inventory, Pair, SuiteRun, Task
+from perfkit.tracker.measuring.tasks import Inventory, SuiteRun, Task
 from perfkit.tracker.processes import scratch_directory
 from perfkit.tracker.project import Project
 from perfkit.tracker.selection import Selection
@@ -72,16 +77,49 @@ class LocalExecutor:
         self._builder = builder
         self._inspector = inspector
         self._stdin = stdin
-        self._harnesses: dict[Build, Harness] = {}
+        self._lanes = Lanes(project, stdin.file if stdin else None)
+        self.lanes = len(self._lanes.all)
+        """How many tasks on the same two revisions it may run at once."""
         self._suites: dict[Revision, tuple[Inventory, ListedSuite]] = {}
         self._checked: set[tuple[str, str]] = set()
         """The environments and benchmarks whose recorded runs were seen to run the right code."""
         self._backdating_tried: set[Revision] = set()
-        self._seed = random.getrandbits(32)
-        self._run_with_seed: set[str] = set()
+        self._paired: tuple[Build, Build] | None = None
+        """The builds of the last task, if that set two against each other."""
+        self._steady: set[tuple[Revision, Revision, str]] = set()
+        """Where a long pair has shown nothing that a short one would miss."""
 
     def submit(self, task: Task[R]) -> Future[R]:
+        if isinstance(task, tasks.MeasurePair | tasks.TraceBenchmark) and (
+            cores := self._cores(task)
+        ):
+            assert self._paired
+            lane = self._lanes.free(cores)
+            sides = self._sides(task, self._paired, lane)
+            return self._lanes.start(lane, cores, partial(self._run_sides, task, sides, lane.core))
+        self._lanes.wait()
         return finished(lambda: self.execute(task))
+
+    def _cores(self, task: tasks.MeasurePair | tasks.TraceBenchmark) -> int | None:
+        """Say how many cores a task needs, if other tasks may run beside it."""
+        ends = task.before, task.after
+        if not self._paired or ends != tuple(each.revision for each in self._paired):
+            return None
+        listed = [
+            self._suites[at][1].benchmarks.get(task.benchmark) for at in ends if at in self._suites
+        ]
+        if (
+            len(listed) < 2
+            or any(not each or each.cache_key for each in listed)
+            or task.after.release
+        ):
+            return None
+        assert listed[0]
+        if isinstance(task, tasks.TraceBenchmark):
+            change = self._inspector.rules_for(self._paired).change
+            return 1 + self._inspector.needs_both_sides(change, listed[0]) if change else None
+        finding = self._inspector.finding(*ends, task.benchmark)
+        return 1 if finding and finding.is_solitary and listed[0].can_run_beside else None
 
     def execute(self, task: Task[R]) -> R:
         """A release that fails is tried once with the dependencies of its day."""
@@ -110,6 +148,7 @@ class LocalExecutor:
 
     def _execute(self, task: Task[R]) -> R:
         result: Any
+        self._paired = None
         match task:
             case tasks.ListEnvironments():
                 result = self._builder.matrix
@@ -119,14 +158,12 @@ class LocalExecutor:
                 result = self._suite(task.revision, may_blame=False)[0]
             case tasks.RunSuite():
                 result = self._run_suite(task.revision, Selection(task.bench))
-            case tasks.MeasurePair():
-                result = self._measure_pair(task)
+            case tasks.MeasurePair() | tasks.TraceBenchmark():
+                result = self._run_pair_task(task)
             case tasks.MeasureGroup():
                 harness = self._harness(self._builder.build(task.revision))
                 group = [self._benchmark(harness, name) for name in task.benchmarks]
-                result = measure_group(harness, group, Launch(self._seed))
-            case tasks.TraceBenchmark():
-                result = self._trace(task)
+                result = measure_group(harness, group, Launch(self._lanes.first.seed))
             case tasks.ProfilePair():
                 launch = Launch(random.getrandbits(32), imports_late=task.profiler == "census")
                 builds = self._builder.build_pair(task.before, task.after)
@@ -135,53 +172,64 @@ class LocalExecutor:
             case tasks.DescribeBenchmark():
                 harness = self._harness(self._builder.build(task.revision))
                 benchmark = self._benchmark(harness, task.benchmark)
-                result = harness.describe(benchmark, Launch(self._seed))
+                result = harness.describe(benchmark, Launch(self._lanes.first.seed))
         if self._stdin:
             self._stdin.refuse_if_late()
         return result  # type: ignore[no-any-return]
 
     def close(self) -> None:
-        for harness in self._harnesses.values():
-            harness.close()
+        self._lanes.close()
 
-    def _renew_seed(self) -> None:
-        self._seed, self._run_with_seed = random.getrandbits(32), set()
-
-    def _measure_pair(self, task: tasks.MeasurePair) -> Pair:
-        # Two pairs of a benchmark never share a process, and so neither its luck nor its seed.
-        if task.benchmark in self._run_with_seed:
-            self._renew_seed()
-            for harness in self._harnesses.values():
-                harness.close(only_watched=True)
-        self._run_with_seed.add(task.benchmark)
-        launch = Launch(self._seed, is_counted=task.metric == "instructions")
+    def _run_pair_task(self, task: tasks.MeasurePair | tasks.TraceBenchmark) -> Any:
         try:
             builds = self._builder.build_pair(task.before, task.after)
-            sides = [self._side(build, task.benchmark, launch) for build in builds]
-            self._inspector.admit(sides)
-            return measure_pair(sides)._replace(doubt=self._inspector.doubt(sides))
+            sides = self._sides(task, builds, self._lanes.first)
         except Unmeasurable as error:
-            if error.revision != task.before and error.stage in ("build", "run", "skip"):
-                # The later revision broke the benchmark only if the earlier one can run it.
-                run_alone(self._side(self._builder.build(task.before), task.benchmark, launch))
+            if isinstance(task, tasks.TraceBenchmark):
+                return "loads"  # A pair will tell more about a failure.
+            if _may_have_broken(task, error):
+                run_alone(self._side(self._builder.build(task.before), task.benchmark, Launch()))
             raise
+        self._paired = builds
+        return self._run_sides(task, sides, shared_core())
 
-    def _trace(self, task: tasks.TraceBenchmark) -> Exposure:
+    def _sides(
+        self, task: tasks.MeasurePair | tasks.TraceBenchmark, builds: Sequence[Build], lane: Lane
+    ) -> list[Side]:
+        launch = Launch()
+        if isinstance(task, tasks.MeasurePair):
+            launch = Launch(lane.seed_for_pair(task.benchmark), task.metric == "instructions")
+        return [self._side(build, task.benchmark, launch, lane) for build in builds]
+
+    def _run_sides(
+        self, task: tasks.MeasurePair | tasks.TraceBenchmark, sides: list[Side], core: int | None
+    ) -> Any:
+        """This may run in a lane's thread, so it builds and lists nothing."""
+        key = task.before, task.after, task.benchmark
         try:
-            builds = self._builder.build_pair(task.before, task.after)
-            return self._inspector.expose(
-                [self._side(at, task.benchmark, Launch()) for at in builds]
-            )
+            if isinstance(task, tasks.TraceBenchmark):
+                return self._inspector.expose(sides, task.seconds)
+            self._inspector.admit(sides)
+            pair, is_steady = measure_pair(sides, core, is_brief=key in self._steady)
+            (self._steady.add if is_steady else self._steady.discard)(key)
+            return pair._replace(doubt=self._inspector.doubt(sides))
         except Unmeasurable as error:
-            if error.stage in ("refused", "unproven"):
-                raise
-            return "loads"  # A pair will tell more about a failure.
+            if isinstance(task, tasks.TraceBenchmark) and error.stage not in (
+                "refused",
+                "unproven",
+            ):
+                return "loads"
+            self._inspector.isolate(sides)
+            if _may_have_broken(task, error):
+                run_alone(sides[0])
+            raise
 
     def _run_suite(self, revision: Revision, selection: Selection) -> SuiteRun:
         from asv.machine import Machine
 
         started = time.monotonic()
-        self.close()  # An idle worker would hold another copy of the project in memory.
+        for lane in self._lanes.all:
+            lane.close()  # An idle worker would hold another copy of the project in memory.
         try:
             inventory, suite = self._suite(revision)
             try:
@@ -192,7 +240,7 @@ class LocalExecutor:
                 raise Unmeasurable(revision, "build", str(error)) from None
             harness = self._harness(self._builder.build(revision))
             measurements, failures = run_suite(
-                harness, chosen, self._seed, partial(self._check, harness)
+                harness, chosen, self._lanes.first.seed, partial(self._check, harness)
             )
         except Unmeasurable as error:
             if error.stage == "setup":
@@ -200,7 +248,7 @@ class LocalExecutor:
             return SuiteRun(seconds=time.monotonic() - started, problem=str(error))
         finally:
             # A pair that checks these values must not share their process's luck.
-            self._renew_seed()
+            self._lanes.first.renew_seed()
         values = (each.value for each in measurements.values() if each.value is not None)
         cause = next(iter(failures.values()), "each one skipped itself")
         return SuiteRun(
@@ -222,8 +270,8 @@ class LocalExecutor:
             self._inspector.check_alone(Side(harness, benchmark, Launch()))
             self._checked.add(key)
 
-    def _side(self, build: Build, name: str, launch: Launch) -> Side:
-        harness = self._harness(build)
+    def _side(self, build: Build, name: str, launch: Launch, lane: Lane | None = None) -> Side:
+        harness = self._harness(build, lane)
         benchmark = self._benchmark(harness, name)
         is_counted = launch.is_counted and benchmark.is_timed
         return Side(harness, benchmark, launch._replace(is_counted=is_counted))
@@ -244,7 +292,9 @@ class LocalExecutor:
     ) -> tuple[Inventory, ListedSuite]:
         if revision not in self._suites:
             harness = harness or self._harness(self._builder.build(revision, may_blame=may_blame))
-            listing = harness.list(Launch(self._seed))
+            if not may_blame:  # In a night or a search, the caller says what is going on.
+                log.info("  listing the benchmarks at %s", revision)
+            listing = harness.list(Launch(self._lanes.first.seed))
             inventory = Inventory(
                 listing=listing,
                 fingerprint=_fingerprint(harness.build, listing),
@@ -253,15 +303,16 @@ class LocalExecutor:
             self._suites[revision] = inventory, ListedSuite.of(listing, self._project)
         return self._suites[revision]
 
-    def _harness(self, build: Build) -> Harness:
-        for stale in self._harnesses.keys() - self._builder.builds:
-            self._harnesses.pop(stale).close()
-            shutil.rmtree(stale.scratch, ignore_errors=True)
-        if build not in self._harnesses:
-            stdin = self._stdin.file if self._stdin else None
-            self._harnesses[build] = Harness(build, self._project, stdin)
-            self._inspector.window(build)
-        return self._harnesses[build]
+    def _harness(self, build: Build, lane: Lane | None = None) -> Harness:
+        for each in self._lanes.all:
+            each.close(sparing=self._builder.builds)
+        self._inspector.note_ready(build)
+        return (lane or self._lanes.first).harness(build)
+
+
+def _may_have_broken(task: tasks.MeasurePair | tasks.TraceBenchmark, error: Unmeasurable) -> bool:
+    """The later revision broke the benchmark only if the earlier one can run it."""
+    return error.revision != task.before and error.stage in ("build", "run", "skip")
 
 
 def _fingerprint(build: Build, listing: Listing) -> Fingerprint:

@@ -22,20 +22,24 @@ from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import Pair
 
 # Sampling ends once the pair's ratio is known this well, since a process's luck is larger.
-_PRECISE_ENOUGH = 0.005
-# Fewer rounds often look steady by luck, and then give a wild ratio.
-_LEAST_ROUNDS = 10
-_ROUNDS_BETWEEN_LOOKS = 5
-# After as long as starting took, within these bounds, this will do. A rougher pair would
-# waste its samples, since the median of a few wild ones is wild too.
+_PRECISE_ENOUGH = 0.01
+# After as long as starting took, this will do. The median of a few wild rounds is wild too.
 _ROUGH = 0.025
-_SAMPLING_SECONDS = (0.2, 2.0)
-# The median of this many is not wild, however rough, and further pairs settle a verdict sooner.
-_AMPLE_ROUNDS = 30
+# Fewer rounds often look steady by luck, and the median of more is not wild, however rough.
+_MIN_ROUNDS, _AMPLE_ROUNDS = 12, 30
+_MAX_TURNS_A_ROUND = 3
+# A brief pair and a long one sample for at least the first of these times, and slow calls stop at
+# the second. A slow start, of up to `_MAX_START_SECONDS`, earns as much time again.
+_BRIEF_SECONDS, _LONG_SECONDS = (0.08, 0.5), (0.5, 2.0)
+_MAX_START_SECONDS = 10.0
+# Where the total and the typical round differ by more than this, some calls stall.
+_UNEVEN = 0.04
+# Stalls that fall this far to one side, in standard deviations, are that side's own.
+_ONE_SIDED = 2.5
 _GROUP_ROUNDS = 21
 _TURNS_ALONE = 64
 # A benchmark whose other threads ran for more of the time than this may be its own competitor.
-_MOST_OTHER_THREADS = 0.02
+MAX_OTHER_THREADS = 0.02
 _SHORTEST_TIME = 1e-12
 
 
@@ -45,21 +49,33 @@ class Side(NamedTuple):
     launch: Launch
 
 
-def measure_pair(sides: Sequence[Side]) -> Pair:
-    """Measure a benchmark on the side before and the side after."""
+def measure_pair(sides: Sequence[Side], core: int | None, *, is_brief: bool) -> tuple[Pair, bool]:
+    """Measure a benchmark before and after, and tell whether a brief pair will do next time.
+
+    A long pair can see a stall that comes seldom, or a cost that begins only after some calls.
+    """
     with prepared(sides):
         started = time.monotonic()
         samplers, replies = _start(sides)
         if not sides[0].benchmark.is_timed:
             before, after = _values(sides, [reply["result"] for reply in replies])
-            return Pair(before, after)
-        seconds = float(np.clip(time.monotonic() - started, *_SAMPLING_SECONDS))
+            return Pair(before, after), True
+        starting = min(time.monotonic() - started, _MAX_START_SECONDS)
         # The faster side would choose more calls than the slower has time for.
         slower = min(replies, key=lambda reply: (reply["number"], reply["turns"]))
-        rounds = _sample(samplers, slower["number"], slower["turns"], seconds, most_rounds(replies))
+        turns = alternate([partial(each.sample, slower["number"], core) for each in samplers])
+        size, most = min(slower["turns"], _MAX_TURNS_A_ROUND), most_rounds(replies)
+        started, rounds = time.monotonic(), list[list[Sample]]()
+        while len(rounds) < most:
+            rounds.append([Sample(*at) for at in np.mean(list(itertools.islice(turns, size)), 0)])
+            is_due = len(rounds) <= _MIN_ROUNDS or len(rounds) % (_MIN_ROUNDS // 2) == 0
+            if is_due and _is_enough(rounds, time.monotonic() - started, starting, is_brief):
+                break
         for sampler in samplers:
             sampler.finish()
-        return typical(rounds)
+    pair, logs = cost(rounds), _log_times(rounds)
+    has_moved = not is_brief and abs(math.log(pair.after / pair.before)) > _UNEVEN
+    return pair, not has_moved and abs(_unevenness(logs)) <= _UNEVEN
 
 
 def measure_group(harness: Harness, group: list[Benchmark], launch: Launch) -> list[list[float]]:
@@ -81,7 +97,7 @@ def run_alone(side: Side) -> None:
         if not side.benchmark.is_timed:
             _values([side], [reply["result"]])
             return
-        end = time.monotonic() + _SAMPLING_SECONDS[1] / 2
+        end = time.monotonic() + _LONG_SECONDS[1] / 2
         for turn in range(int(min(most_rounds([reply]), _TURNS_ALONE))):
             if turn < 2 or time.monotonic() < end:
                 sampler.sample(reply["number"], None)
@@ -93,9 +109,15 @@ def most_rounds(replies: Sequence[dict[str, Any]]) -> float:
     return min(1 if reply["once"] else reply["most"] or math.inf for reply in replies)
 
 
-def typical(rounds: Sequence[Sequence[Sample]]) -> Pair:
-    """Give the median time before, and that times the median ratio within a round."""
+def cost(rounds: Sequence[Sequence[Sample]]) -> Pair:
+    """Give each side's cost a call: its mean where calls stall, and else its typical round.
+
+    The median ratio within a round is far steadier, but blind to a call that is seldom and slow.
+    """
     logs = _log_times(rounds)
+    if abs(_unevenness(logs)) > _UNEVEN or _are_stalls_one_sided(logs):
+        before, after = np.exp(logs).mean(axis=0).tolist()
+        return Pair(before, after)
     before = np.median(logs[:, 0])
     return Pair(float(np.exp(before)), float(np.exp(before + np.median(np.diff(logs)))))
 
@@ -141,29 +163,33 @@ def _values(sides: Sequence[Side], results: list[Any]) -> list[float]:
     return values
 
 
-def _sample(
-    samplers: Sequence[Sampler], number: int, turns: int, seconds: float, most: float
-) -> list[list[Sample]]:
-    """Take rounds of asv's samples, each made of several short turns."""
-    core = shared_core()
-    taking = alternate([partial(sampler.sample, number, core) for sampler in samplers])
-    started, rounds = time.monotonic(), list[list[Sample]]()
-    while True:
-        rounds.append([Sample(*each) for each in np.mean(list(itertools.islice(taking, turns)), 0)])
-        taken = time.monotonic() - started
-        if len(rounds) >= most or taken >= _SAMPLING_SECONDS[1]:
-            return rounds
-        if taken >= seconds and len(rounds) >= _AMPLE_ROUNDS:
-            return rounds
-        enough = _ROUGH if taken >= seconds else _PRECISE_ENOUGH
-        is_due = len(rounds) >= _LEAST_ROUNDS and len(rounds) % _ROUNDS_BETWEEN_LOOKS == 0
-        if is_due and _standard_error(rounds) < enough:
-            return rounds
-
-
-def _standard_error(rounds: Sequence[Sequence[Sample]]) -> float:
+def _is_enough(
+    rounds: Sequence[Sequence[Sample]], taken: float, starting: float, is_brief: bool
+) -> bool:
+    least, most = _BRIEF_SECONDS if is_brief else _LONG_SECONDS
+    is_late = taken >= max(most, starting)
+    if taken < least or len(rounds) < _MIN_ROUNDS:
+        return is_late
+    logs = _log_times(rounds)
+    # With more rounds, the machine's stalls even out and a side's own become plain.
+    if abs(_unevenness(logs)) > _UNEVEN and not _are_stalls_one_sided(logs):
+        return taken >= max(_LONG_SECONDS[1], starting)
     # For normal noise, a median's standard error is 1.86 median deviations over √n.
-    return 1.86 * _spread(_log_times(rounds)) / math.sqrt(len(rounds))
+    error = 1.86 * _spread(logs) / math.sqrt(len(rounds))
+    is_rough_enough = taken >= starting and (error < _ROUGH or len(rounds) >= _AMPLE_ROUNDS)
+    return is_late or error < _PRECISE_ENOUGH or is_rough_enough
+
+
+def _unevenness(logs: NDArray[np.float64]) -> float:
+    """How far the ratio of the totals lies from that of the typical round."""
+    before, after = np.log(np.exp(logs).sum(axis=0))
+    return float(after - before - np.median(np.diff(logs)))
+
+
+def _are_stalls_one_sided(logs: NDArray[np.float64]) -> bool:
+    """The order of turns is random, so a machine's stall is as likely to fall on either side."""
+    excess = np.exp(logs[:, 1]) - np.exp(logs[:, 0] + np.median(np.diff(logs)))
+    return bool(abs(excess.sum()) > _ONE_SIDED * math.sqrt(excess @ excess))
 
 
 def _log_times(rounds: Sequence[Sequence[Sample]]) -> NDArray[np.float64]:
@@ -173,7 +199,7 @@ def _log_times(rounds: Sequence[Sequence[Sample]]) -> NDArray[np.float64]:
     """
     seconds, waited, other_threads = np.moveaxis(np.array(rounds), 2, 0)
     readings = [seconds]
-    if other_threads.sum() <= _MOST_OTHER_THREADS * seconds.sum():
+    if other_threads.sum() <= MAX_OTHER_THREADS * seconds.sum():
         readings.insert(0, seconds - waited)
     logs: list[NDArray[np.float64]] = [np.log(each.clip(_SHORTEST_TIME)) for each in readings]
     return min(logs, key=_spread)

@@ -17,15 +17,24 @@ class SetupCache:
     So the files written beside the suite are saved, in case another `setup_cache` clears them.
     """
 
-    def __init__(self, build: Build, directory: Path) -> None:
+    def __init__(self, build: Build, directory: Path, probes: Path | None) -> None:
         """Create it just before `setup_cache` runs in `directory`."""
         self.directory = directory
+        self.probes = probes
         self.footprint: Footprint | None = None
         """None unless it was made under the tracer."""
         self._build = build
         self._before = _stamps(build.suite)
         self._saved: dict[Path, Path] = {}
         self._outside: dict[Path, tuple[Stamp, str]] = {}
+
+    def serves(self, *, is_watched: bool, probes: Path | None) -> bool:
+        """A probe that was set off may have disturbed the values, which only a trace can ignore."""
+        if probes:
+            return probes == self.probes
+        if self.footprint is None:
+            return not is_watched
+        return not self.footprint.probes - {"imports"}
 
     def save(self) -> None:
         copies = self.directory.with_name(f"{self.directory.name}-saved")

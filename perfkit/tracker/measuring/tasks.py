@@ -6,11 +6,12 @@ from pydantic import Field, TypeAdapter
 
 from perfkit.tracker.builds.environments import Matrix
 from perfkit.tracker.builds.revision import Revision
-from perfkit.tracker.footprints.differences import Exposure
+from perfkit.tracker.footprints.exposure import Exposure
 from perfkit.tracker.measuring.suite import Listing
 from perfkit.tracker.storage.records import Fingerprint, Frame, Record
 
 R = TypeVar("R")
+MAX_WATCH_SECONDS = 1.0
 Metric = Literal["time", "instructions"]
 Profiler = Literal["python", "native", "census"]
 """The first two sample stacks. A census counts the calls of each function, and runs the probe."""
@@ -151,6 +152,8 @@ class TraceBenchmark(Task[Exposure]):
     before: Revision
     after: Revision
     benchmark: str
+    seconds: float = MAX_WATCH_SECONDS
+    """How long to go on calling a benchmark that seems unchanged."""
 
     def __str__(self) -> str:
         return f"tracing {self.benchmark} at {self.before} and {self.after}"

@@ -8,6 +8,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
@@ -37,6 +38,10 @@ class WorkerProcess:
         is_watched: bool,
     ) -> None:
         self._build = build
+        self.module: str | None = None
+        """The module of the suite that a fork of the worker holds."""
+        self.has_base = False
+        """Whether it can leave that module for another, and keep what both import."""
         self.trace: TraceLog | None = None
         if is_watched:
             descriptor, log = tempfile.mkstemp(dir=build.scratch)
@@ -55,7 +60,7 @@ class WorkerProcess:
         with theirs:
             self._process = Process(
                 [*launcher, build.python, "-m", "perfkit_worker", *arguments],
-                {**variables, **build.variables},
+                variables,
                 build.scratch,
                 pass_fds=[theirs.fileno()],
             )
@@ -76,13 +81,22 @@ class WorkerProcess:
         if "exited" in message:
             self._fail(message["exited"])
         if "result" in message:
-            self._read(timeout) if message["is_forked"] else self.close()
+            self.has_base = message["has_base"]
+            self.module = self.module if message["is_forked"] else None
+            self._read(timeout) if message["is_forked"] or self.has_base else self.close()
         if message.get("skipped"):
             raise Unmeasurable(self._build.revision, "skip", "skips itself")
         if reason := message.get("failed"):
             self._raise_if_disk_is_full(reason)
             raise Unmeasurable(self._build.revision, "run", masked(reason))
         return message
+
+    def enter(self, module: str | None) -> None:
+        """Make the next job start from this module, and from no other."""
+        if self.module not in (None, module):
+            self.send()
+            self._read(_EXIT_SECONDS * 10)
+        self.module = module
 
     def close(self) -> None:
         self._process.close()
@@ -117,8 +131,8 @@ class WorkerProcess:
 
 def _lend_libraries(build: Build) -> Path:
     directory = build.scratch / "libraries"
-    if not directory.exists():
-        directory.mkdir()
-        for spec in filter(None, map(find_spec, _LENT_LIBRARIES)):
+    directory.mkdir(exist_ok=True)
+    for spec in filter(None, map(find_spec, _LENT_LIBRARIES)):
+        with suppress(FileExistsError):
             (directory / spec.name).symlink_to(Path(str(spec.origin)).parent)
     return directory

@@ -10,7 +10,7 @@ ALPHA = 0.05
 GRADUAL = "no single step explains the change; it builds up slowly"
 
 Verdict = Literal["regression", "improvement", "same", "inconclusive"]
-Basis = Literal["timed", "counted", "unchanged"]
+Basis = Literal["timed", "counted", "unchanged", "unreached"]
 Cause = Literal["commit", "environment"]
 Origin = Literal["project", "suite", "library", "generated"]
 Interval = tuple[float, float]
@@ -171,6 +171,8 @@ class Rule(Declaration):
     """How many trials could each claim a change. That all are the same needs no such allowance."""
     patience: int | None = None
     """With this, no worse is `same`. After so many pairs, nobody waits to see if it is better."""
+    least_pairs: int = 1
+    """With fewer, nothing passes: a change may slow only some processes."""
     counted: bool = False
     """Whether the values are counts of instructions."""
 
@@ -191,7 +193,7 @@ class Comparison(Record):
     note: str | None = None
     packages: list[PackageChange] = []
     basis: Basis = "timed"
-    """With `unchanged`, nothing that the benchmark loads or reads differs, so it has no pairs."""
+    """An `unchanged` benchmark meets no edit, and the budget left an `unreached` one no pair."""
     muted: bool = False
     why: Why | None = None
     """`compare` gives it for its worst regressions."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 from perfkit.stats.sequential import effect_interval, mean_interval
 from perfkit.tracker.measuring.tasks import Pair
@@ -82,6 +82,8 @@ def judge(pairs: Sequence[Pair], rule: Rule) -> Judgement:
     is_settled = (
         has_moved or is_within or (verdict == "same" and len(pairs) >= (rule.patience or 0))
     )
+    if verdict in ("same", "improvement") and len(pairs) < rule.least_pairs:
+        verdict, is_settled, least = "inconclusive", False, 0.0
     if doubt := next((pair.doubt for pair in pairs if pair.doubt), ""):
         worst = math.inf
         if verdict != "regression":
@@ -110,7 +112,12 @@ def _interval(changes: list[float], band: float, rule: Rule, alpha: float) -> In
     if rule.exact or (rule.counted and _counts_agree(changes, band)):
         return min(changes), max(changes)
     # One unlucky process must not hide a change. It does stand in the way of `same`.
-    return (effect_interval if abs(fmean(changes)) > band else mean_interval)(changes, alpha)
+    mean = fmean(changes)
+    low, high = (effect_interval if abs(mean) > band else mean_interval)(changes, alpha)
+    # No number of pairs averages away a bias that all of them share.
+    bias = (rule.bias or 0) * band / math.log1p(rule.threshold)
+    lasting = NormalDist().inv_cdf(1 - alpha / 2) * bias
+    return mean - math.hypot(mean - low, lasting), mean + math.hypot(high - mean, lasting)
 
 
 def _counts_agree(changes: list[float], band: float) -> bool:

@@ -5,16 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any, Final
 
 from perfkit.tracker.builds.revision import Revision, Unmeasurable
-from perfkit.tracker.footprints.differences import Exposure
+from perfkit.tracker.footprints.exposure import Exposure
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import (
+    MAX_WATCH_SECONDS,
     MeasurePair,
     Metric,
     Pair,
     Task,
     TraceBenchmark,
 )
-from perfkit.tracker.settings import PAIRED_THRESHOLD
+from perfkit.tracker.settings import BUILD_BIAS, PAIRED_THRESHOLD
 from perfkit.tracker.storage.records import ALPHA, Basis, Comparison, Interval, Rule, Verdict
 from perfkit.tracker.verdicts.judge import Judgement, change_of, is_relative, judge, worsening
 
@@ -30,6 +31,7 @@ class Trial:
     metric: Metric = "time"
     exposure: Exposure | None = "loads"
     """None until a trace has shown whether the benchmark can have changed."""
+    watch_seconds: float = MAX_WATCH_SECONDS
     pairs: list[Pair] = field(default_factory=list)
     seconds: float = 0.0
     """How much of a budget it has used."""
@@ -41,7 +43,9 @@ class Trial:
         self, before: Revision, after: Revision, alpha: float = ALPHA, **settings: Any
     ) -> "Trial":
         """Start a lone trial of the same benchmark between other revisions."""
-        rule = self.rule.model_copy(update={"alpha": alpha, "claims": 1, "patience": None})
+        rule = self.rule.model_copy(
+            update={"alpha": alpha, "claims": 1, "patience": None, "least_pairs": 1}
+        )
         return Trial(before, after, self.benchmark, rule, self.metric, **settings)
 
     @property
@@ -49,7 +53,9 @@ class Trial:
         """What is to be measured next."""
         before, after, name = self.before, self.after, self.benchmark.name
         if self.exposure is None:
-            return TraceBenchmark(before=before, after=after, benchmark=name)
+            return TraceBenchmark(
+                before=before, after=after, benchmark=name, seconds=self.watch_seconds
+            )
         return MeasurePair(before=before, after=after, benchmark=name, metric=self.metric)
 
     def add(self, outcome: Future[Any]) -> None:
@@ -156,6 +162,8 @@ class Trial:
         if self.pairs and not self.failure:
             ratio, low, high = map(self._as_ratio, (self.change, *self.bounds))
         basis: Basis = "counted" if self.is_counted else "timed"
+        if not (self.pairs or self.failure):
+            basis = "unchanged" if self.exposure == "none" else "unreached"
         return Comparison(
             benchmark=self.benchmark.name,
             verdict=self.verdict,
@@ -166,7 +174,7 @@ class Trial:
             before=[pair.before for pair in self.pairs],
             after=[pair.after for pair in self.pairs],
             note=self.note,
-            basis="unchanged" if self.exposure == "none" else basis,
+            basis=basis,
             rule=self.rule,
             near_threshold=not self.failure and self.judgement.is_near_threshold,
         )
@@ -184,6 +192,7 @@ def start_trials(
     threshold: float | None = None,
     *,
     patience: int | None = None,
+    least_pairs: int = 1,
     **settings: Any,
 ) -> list[Trial]:
     """Start trials that together claim a false change under 5% of the time.
@@ -196,6 +205,9 @@ def start_trials(
         declared = benchmark.declaration
         own: dict[str, Any] = {"threshold": declared.threshold or threshold or PAIRED_THRESHOLD}
         counted = settings.get("metric") == "instructions" and benchmark.is_timed
+        if not (declared.exact or counted):
+            bias = BUILD_BIAS if declared.bias is None else declared.bias
+            own |= {"bias": bias, "least_pairs": least_pairs}
         return Rule(**dict(declared) | own, claims=claims, patience=patience, counted=counted)
 
     return [Trial(before, after, each, rule(each), **settings) for each in benchmarks]

@@ -1,20 +1,18 @@
 import itertools
-import math
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 from perfkit.tracker import in_benchmark
 from perfkit.tracker.measuring.harness import Sample
-from perfkit.tracker.measuring.pairs import _sample, typical
+from perfkit.tracker.measuring.pairs import _is_enough, cost
 
 WAITS = [(0, 3), (4, 0), (0, 6), (1, 5), (0, 2), (3, 7), (0, 0)]
 
 
 def ratio(rounds):
-    before, after, _ = typical(rounds)
+    before, after, _ = cost(rounds)
     return after / before
 
 
@@ -33,22 +31,33 @@ def test_a_benchmark_that_runs_until_a_deadline_keeps_its_wall_time():
     assert ratio(rounds) == pytest.approx(1.1)
 
 
-def rounds_taken(times_after):
-    def sampler(times):
-        cycle = itertools.cycle(times)
-        return SimpleNamespace(sample=lambda number, core: Sample(next(cycle), 0, 0))
-
-    samplers = [sampler([1]), sampler(times_after)]
-    return len(_sample(samplers, number=1, turns=1, seconds=0, most=math.inf))
+def sampled(before, after, is_brief=True):
+    """Take rounds of these times, in milliseconds, for as long as a pair would."""
+    rounds, taken = [], 0
+    for times in zip(itertools.cycle(before), itertools.cycle(after)):
+        rounds.append([Sample(each / 1000, 0, 0) for each in times])
+        taken += sum(times) / 1000
+        if _is_enough(rounds, taken, 0.05, is_brief):
+            break
+    return rounds
 
 
 def test_a_few_rounds_that_agree_by_luck_do_not_end_a_pair():
-    rounds = rounds_taken([1.5, 1.5, 1.5, 0.7, 1.3] + [1] * 100)
-    assert 10 <= rounds < 30
+    assert ratio(sampled([30], [45, 45, 45, 21, 39] + [30] * 100, is_brief=False)) < 1.1
 
 
 def test_a_pair_that_stays_rough_ends_after_thirty_rounds():
-    assert rounds_taken([0.5, 1, 2]) == 30
+    assert len(sampled([3], [2.25, 3, 3.75])) == 30
+
+
+def test_a_stall_in_every_so_many_calls_counts_in_full():
+    stalling = [3] * 16 + [54]
+    assert ratio(sampled([3], stalling, is_brief=False)) == pytest.approx(2, rel=0.1)
+    assert ratio(sampled(stalling, [3], is_brief=False)) == pytest.approx(0.5, rel=0.1)
+
+
+def test_one_stall_of_the_machine_does_not_count():
+    assert ratio(sampled([3], [3] * 5 + [20] + [3] * 1000)) == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux says how long a thread waited")

@@ -15,8 +15,9 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from .adapter import Adapter, Failed, Skipped, TimedBenchmark
@@ -28,10 +29,11 @@ from .watching import Watch
 
 
 class Worker:
-    def __init__(self, connection: socket.socket, adapter: Adapter) -> None:
+    def __init__(self, connection: socket.socket, adapter: Adapter, prober: Any) -> None:
         self.stream = connection.makefile("rwb")
         self.adapter = adapter
-        self.has_suite = False
+        self.prober = prober
+        self.has_base = self.has_suite = False
 
     def send(self, **message: Any) -> None:
         self.stream.write(json.dumps(message).encode() + b"\n")
@@ -41,29 +43,51 @@ class Worker:
         return json.loads(self.stream.readline() or "{}")
 
     def serve(self) -> None:
-        while request := self.receive():
-            os.chdir(request.pop("directory"))
-            if not self.preload(request.pop("preload"), request.get("benchmark")):
-                self.run_job(request, is_forked=False)
-            sys.stdout.flush()
-            if (child := os.fork()) == 0:
-                mark("job")
-                self.run_job(request, is_forked=True)
-            status = os.waitpid(child, 0)[1]
-            mark("idle")
-            signalled = os.WIFSIGNALED(status)
-            self.send(exited=-os.WTERMSIG(status) if signalled else os.WEXITSTATUS(status))
+        """Import what the suite's modules share, and then fork for each module and each job."""
+        request = self.receive()
+        if (base := request.get("base")) is not None:
+            os.chdir(request["directory"])
+            self.has_base = leaves_nothing_open(partial(self.adapter.load_base, base))
+        if not self.has_base:
+            self.serve_jobs(request)
+        while request:
+            self.in_fork(partial(self.serve_jobs, request))
+            request = self.receive()
 
-    def preload(self, scope: str | None, benchmark: str) -> bool:
+    def serve_jobs(self, request: dict[str, Any]) -> None:
+        try:
+            while request:
+                request.pop("base")
+                os.chdir(request.pop("directory"))
+                if not self.preload(request.pop("preload"), request.get("benchmark")):
+                    self.run_job(request, is_forked=False)
+                self.in_fork(partial(self.run_job, request, is_forked=True))
+                request = self.receive()
+        except BaseException:
+            traceback.print_exc()
+            sys.stderr.flush()
+            os._exit(1)
+        os._exit(0)
+
+    def in_fork(self, work: Callable[[], None]) -> None:
+        """Do work that ends its process, and tell the tracker how that ended."""
+        sys.stdout.flush()
+        if (child := os.fork()) == 0:
+            mark("fork")
+            work()
+        status = os.waitpid(child, 0)[1]
+        mark("join")
+        signalled = os.WIFSIGNALED(status)
+        self.send(exited=-os.WTERMSIG(status) if signalled else os.WEXITSTATUS(status))
+
+    def preload(self, scope: str | None, benchmark: Any) -> bool:
         """Import the whole suite or a benchmark's module. Return whether forks may share it."""
         if scope != "module":
             if scope == "suite" and not self.has_suite:
                 self.adapter.load(None)
                 self.has_suite = True
             return scope == "suite"
-        before = open_resources()
-        self.adapter.load(benchmark)
-        return open_resources() == before
+        return leaves_nothing_open(partial(self.adapter.load, benchmark))
 
     def run_job(self, request: dict[str, Any], is_forked: bool) -> None:
         status = 1
@@ -74,7 +98,7 @@ class Worker:
                 reply = {"result": None, "skipped": True}
             except Failed as error:
                 reply = {"result": None, "failed": str(error)}
-            self.send(**reply, is_forked=is_forked)
+            self.send(**reply, is_forked=is_forked, has_base=self.has_base)
             status = 0
         except BaseException:
             traceback.print_exc()
@@ -91,7 +115,7 @@ class Worker:
         return self.adapter.describe(benchmark)
 
     def setup_cache(self, benchmark: str) -> Any:
-        watch = Watch([])
+        watch = Watch()
         self.adapter.setup_cache(benchmark)
         return watch.report()
 
@@ -125,11 +149,14 @@ class Worker:
 
         self.adapter.run(benchmark, clock, set_up_the_rest)
 
-    def watch(self, benchmark: str, edited: list[str]) -> Any:
+    def watch(self, benchmark: str) -> Any:
         """Run a benchmark briefly under the tracer, and then for longer if that is asked."""
-        watch = Watch(edited)
+        watch = Watch()
 
         def run_briefly(timed: TimedBenchmark) -> None:
+            watch.start_calls()
+            if self.prober:
+                self.prober.is_calling = True
             chosen = warm_up(timed, is_counted=False)
             if timed.number:  # Otherwise it has run already, for that number to be chosen.
                 timed.timeit(chosen["number"])
@@ -163,6 +190,12 @@ class Worker:
             return allocations.find_peak(run)
         imported = allocations.held_after(lambda: self.adapter.load(benchmark))
         return imported + allocations.PeakWatcher(peak).watch(run)
+
+
+def leaves_nothing_open(load: Callable[[], None]) -> bool:
+    before = open_resources()
+    load()
+    return open_resources() == before
 
 
 def open_resources() -> tuple[object, ...]:
@@ -208,8 +241,10 @@ def main() -> None:
         mark_searches(
             vars(importlib.import_module("importlib.metadata")).get("FastPath"), "children"
         )
+    plan = os.environ.pop("PERFKIT_PROBES", None)
+    prober = plan and importlib.import_module(f"{__package__}.probing").install(plan)
     module = importlib.import_module(f"{__package__}.{adapter}_adapter")
-    Worker(socket.socket(fileno=int(descriptor)), module.open_suite(suite)).serve()
+    Worker(socket.socket(fileno=int(descriptor)), module.open_suite(suite), prober).serve()
 
 
 if __name__ == "__main__":

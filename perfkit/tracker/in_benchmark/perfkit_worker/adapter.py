@@ -37,6 +37,9 @@ class Adapter(Protocol):
     def discover(self) -> list[dict[str, Any]]:
         """List entries as in benchmarks.json, and a `name` and `import_error` for a bad module."""
 
+    def load_base(self, modules: list[str]) -> None:
+        """Import the framework and the project's `modules`, as any module of the suite would."""
+
     def load(self, benchmark: str | None) -> None:
         """Import what one benchmark needs, or the whole suite, and run nothing."""
 

@@ -57,6 +57,10 @@ class AsvAdapter:
         failures = [{"name": at.partition(".")[2], "import_error": errors[at]} for at in errors]
         return [{**each, "params": stable_names(each["params"])} for each in entries] + failures
 
+    def load_base(self, modules: list[str]) -> None:
+        for name in (os.path.basename(self.suite), *modules):
+            importlib.import_module(name)
+
     def load(self, benchmark: str | None) -> None:
         if benchmark is None:
             list(discovery.disc_benchmarks(self.suite, ignore_import_errors=True))

@@ -79,6 +79,9 @@ class CommandAdapter:
             {**common, "name": "peakmem_command", "type": "peakmemory", "unit": "bytes"},
         ]
 
+    def load_base(self, modules: list[str]) -> None:
+        """A command has nothing to import."""
+
     def load(self, benchmark: str | None) -> None:
         """A command has nothing to import."""
 

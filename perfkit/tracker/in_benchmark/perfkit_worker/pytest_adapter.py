@@ -69,6 +69,10 @@ class PytestAdapter:
                 if os.path.realpath(path).startswith(inside) and path.endswith(".py"):
                     py_compile.compile(path, doraise=True)
 
+    def load_base(self, modules: list[str]) -> None:
+        """A conftest.py may have to run before the project is imported."""
+        importlib.import_module(f"{__package__}.pytest_plugin")
+
     def load(self, benchmark: str | None) -> None:
         here = os.getcwd()
         with suppress(Failed):  # The job will tell.

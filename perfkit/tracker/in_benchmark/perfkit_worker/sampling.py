@@ -20,7 +20,7 @@ _TURN_SECONDS = 0.001
 def warm_up(timed: TimedBenchmark, is_counted: bool) -> dict[str, Any]:
     """Choose the calls in a turn, and the turns that make up one of asv's samples."""
     seconds = _WARM_UP_SECONDS if timed.warm_up_seconds is None else timed.warm_up_seconds
-    number, turns = timed.number or 1, 1
+    number, turns, taken = timed.number or 1, 1, 0.0
     if is_counted:
         if seconds:
             timed.timeit(number)
@@ -36,16 +36,17 @@ def warm_up(timed: TimedBenchmark, is_counted: bool) -> dict[str, Any]:
             break
     while time.perf_counter() < end:
         timed.timeit(number)
-    return {"number": number, "turns": turns, "once": timed.once, "most": timed.most_samples}
+    limits = {"once": timed.once, "most": timed.most_samples}
+    return {"number": number, "turns": turns, "turn_seconds": taken, **limits}
 
 
 def run_on(timed: TimedBenchmark, chosen: dict[str, Any], samples: int, seconds: float) -> None:
     """After a first sample, make the calls of further ones, as far as the benchmark allows."""
     end, most = time.monotonic() + seconds, 1 if timed.once else timed.most_samples or samples
     for _ in range((min(samples, most) - 1) * chosen["turns"]):
-        timed.timeit(chosen["number"])
-        if time.monotonic() > end:
+        if time.monotonic() + chosen["turn_seconds"] / 2 > end:
             break
+        timed.timeit(chosen["number"])
 
 
 def sample(timed: TimedBenchmark, clock: Clock, number: int, core: int | None) -> dict[str, float]:

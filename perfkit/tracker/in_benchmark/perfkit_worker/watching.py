@@ -2,43 +2,33 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import resource
 import sys
 import time
 from contextlib import suppress
-from types import CodeType, FrameType
 from typing import Any
-
-_CALL_WATCHING_SECONDS = 0.2
 
 
 class Watch:
-    def __init__(self, edited: list[str]) -> None:
-        """Collect the functions of the `edited` files that run. It is slow, so it soon stops."""
-        self.entered: set[CodeType] = set()
+    def __init__(self) -> None:
         self.children = children_usage()
-        files, end = set(edited), time.perf_counter() + _CALL_WATCHING_SECONDS
+        self.start_calls()
 
-        def profile(frame: FrameType, event: str, _: object) -> None:
-            if event == "call" and frame.f_code.co_filename in files:
-                self.entered.add(frame.f_code)
-            if time.perf_counter() > end:
-                sys.setprofile(None)
-
-        sys.setprofile(profile if files else None)
+    def start_calls(self) -> None:
+        self.started = time.process_time(), time.thread_time()
 
     def report(self) -> dict[str, Any]:
-        sys.setprofile(None)
         has_children = children_usage() != self.children
         with suppress(ChildProcessError):
             os.waitpid(-1, os.WNOHANG)
             has_children = True
+        total, own = time.process_time() - self.started[0], time.thread_time() - self.started[1]
         return {
-            "entered": sorted(map(digest, self.entered)),
             "modules": loaded_files(),
             "has_children": has_children,
+            "other_threads": (total - own) / max(total, 1e-9),
+            "peak_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
         }
 
 
@@ -53,10 +43,3 @@ def loaded_files() -> list[str]:
             # Asking a lazy module for an attribute would load it.
             files.append(object.__getattribute__(module, "__dict__")["__file__"])
     return [each for each in files if isinstance(each, str)]
-
-
-def digest(code: CodeType) -> str:
-    """Identify a function by what it does, and not by where it stands."""
-    constants = [digest(each) if isinstance(each, CodeType) else each for each in code.co_consts]
-    text = repr([code.co_name, code.co_code, code.co_names, constants])
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
