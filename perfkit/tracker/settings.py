@@ -22,7 +22,7 @@ from perfkit.errors import PerfkitError
 PAIRED_THRESHOLD = 0.03
 """The smallest change that a paired run counts, where a series declares none."""
 BUILD_BIAS = 0.003
-"""The `bias` where a series declares none, as `tools/bias_figures.py` measures it."""
+"""The `bias` where a series declares none, which `tools/gate_figures.py` measures."""
 
 
 def _lower_case(value: Any) -> Any:

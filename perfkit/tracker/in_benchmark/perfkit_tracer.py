@@ -234,7 +234,7 @@ class Tracer:
             start = "cwd" if folder == _AT_FDCWD else f"fd/{folder}"
             path = os.readlink(f"/proc/{pid}/{start}".encode()) + (path and b"/" + path)
         elif path.startswith((b"/proc/self/", b"/proc/thread-self/", b"/dev/fd/", b"/dev/std")):
-            return None  # These would mean this process's files, and not the caller's.
+            return  # These would mean this process's files, and not the caller's.
         if any((kind, path) not in self.logged for kind in kinds):
             real, exists = real_path(path)
             for kind in kinds:

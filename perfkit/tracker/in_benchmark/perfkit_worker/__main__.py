@@ -21,6 +21,7 @@ from functools import partial
 from typing import Any
 
 from .adapter import Adapter, Failed, Skipped, TimedBenchmark
+from .bytecode import compile_imported
 from .clocks import InstructionClock, WallClock
 from .marks import IS_WATCHED, mark, mark_searches
 from .profiling import make_profiler
@@ -130,6 +131,8 @@ class Worker:
             self.send(**warm_up(timed, is_counted=bool(counts)))
             while request := self.receive():
                 self.send(**sample(timed, clock, **request))
+            if not counts:
+                compile_imported()
 
         return self.adapter.run(benchmark, clock, serve_samples)
 

@@ -7,19 +7,17 @@ import importlib.util
 import inspect
 import json
 import os
-import py_compile
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from .adapter import Failed, Skipped, TimedBenchmark
+from .bytecode import compile_imported
 from .clocks import Clock
 from .pytest_fixture import SAMPLE_SECONDS, BenchmarkFixture, EndOfTest
 from .pytest_names import split_node_id
 from .sampling import warm_up
-from .watching import loaded_files
 
 _RECORDED_SAMPLES = 10
 _RECORDED_SECONDS = 2.0
@@ -57,17 +55,8 @@ class PytestAdapter:
             for node_id, reason in self.plugin.collection_skips.items()
             if self.may_hold_benchmarks(node_id)
         ]
-        if sys.dont_write_bytecode:
-            self.compile_imported()
+        compile_imported()
         return [*entries.values(), *failures, *skips]
-
-    def compile_imported(self) -> None:
-        """Spare every later process the compiling. Nothing is written outside the checkout."""
-        inside = os.path.realpath(self.checkout) + os.sep
-        for path in loaded_files():
-            with suppress(OSError, py_compile.PyCompileError):
-                if os.path.realpath(path).startswith(inside) and path.endswith(".py"):
-                    py_compile.compile(path, doraise=True)
 
     def load_base(self, modules: list[str]) -> None:
         """A conftest.py may have to run before the project is imported."""
