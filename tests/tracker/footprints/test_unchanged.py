@@ -153,3 +153,14 @@ def test_counted_instructions_show_a_small_step_and_are_labelled(tmp_path):
     assert (found.culprit, found.ratio) == (commits[2], pytest.approx(1.02, abs=0.005))
     assert (found.ends.basis, found.ends.unit) == ("counted", "instructions")
     assert perfkit.alerts(config=project.config).alerts == []
+
+
+def test_a_version_stamp_in_metadata_is_no_change(tmp_path):
+    suite = "import importlib.metadata\ndef time_it(): assert importlib.metadata.version('subject')"
+    project, commits = Project(tmp_path, suite), []
+    for version in ("1.1.dev3+g73affe631", "1.1.dev14+ge1ba1117a"):
+        shutil.rmtree(next(tmp_path.glob("*.dist-info"), "none"), ignore_errors=True)
+        about = f"Name: subject\nVersion: {version}\n\nThe README of {version}."
+        commits.append(project.commit({f"subject-{version}.dist-info/METADATA": about}))
+    result = perfkit.compare(*commits, config=project.config, no_build=True)
+    assert [each.basis for each in result.benchmarks] == ["unchanged"]

@@ -7,6 +7,12 @@ import psutil
 import pytest
 
 import perfkit
+from perfkit.tracker.builds.builder import BuildOptions
+from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.builds.staging import open_staging
+from perfkit.tracker.measuring.local import open_local_executor
+from perfkit.tracker.measuring.tasks import ListEnvironments, MeasurePair
+from perfkit.tracker.project import load_project
 from tests.support.projects import COUNTER_SUITE, Project, counting
 
 
@@ -178,3 +184,35 @@ def test_an_installed_copy_of_a_deep_package_is_not_measured(tmp_path):
     python = os.fspath(tmp_path / "env/bin/python")
     result = perfkit.compare(*commits, config=project.config, no_build=True, python=python)
     assert result.benchmarks[0].ratio == pytest.approx(2)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_the_project_is_imported_once_a_round_and_only_solitary_pairs_run_at_once(tmp_path):
+    project = Project(tmp_path / "project", "import subject\ndef time_a(): subject.work()")
+    writes = f"import subject\ndef time_writes(): open('{tmp_path}/shared', 'w').close()"
+    stamped = "import os, subject\ndef track_{0}(): return subject.PID + subject.mark('{0}')\n"
+    stamped += "track_{0}.perfkit = dict(exact=True)"
+    subject = """
+        import os
+        PID, MARKS = os.getpid(), set()
+        def work(): pass
+        def mark(name): MARKS.add(name); return len(MARKS) / 10
+    """
+    files = {f"benchmarks/{name}.py": stamped.format(name) for name in ("x", "y")}
+    commit = project.commit(files | {"benchmarks/w.py": writes, "subject/__init__.py": subject})
+    loaded = load_project(project.config)
+    with open_local_executor(loaded, open_staging(loaded), BuildOptions(no_build=True)) as executor:
+        revision = Revision(commit, executor.execute(ListEnvironments()).find().name)
+
+        def submit(name):
+            return executor.submit(MeasurePair(before=revision, after=revision, benchmark=name))
+
+        x, y, again = (submit(f"{at}.track_{at}").result().after for at in "xyx")
+        assert x == y != again
+        assert x % 1 == pytest.approx(0.1)
+        for name, is_beside in [("suite.time_a", True), ("w.time_writes", False)]:
+            submit(name).result()
+            first = submit(name)
+            assert first.done() != is_beside
+            first.result()

@@ -1,3 +1,4 @@
+import math
 from collections import Counter
 
 import pytest
@@ -5,7 +6,13 @@ import pytest
 from perfkit.tracker.measuring.tasks import Pair
 from perfkit.tracker.storage.records import Comparison, Rule
 from perfkit.tracker.verdicts.judge import judge
-from perfkit.tracker.verdicts.scheduling import MOST_PAIRS, is_answered, run_trials
+from perfkit.tracker.verdicts.scheduling import (
+    LEAST_PAIRS,
+    MOST_PAIRS,
+    PATIENCE,
+    is_answered,
+    run_trials,
+)
 from perfkit.tracker.verdicts.trial import start_trials
 from tests.support.simulation import FIRST, SECOND, PairBudget, SimulatedLine, benchmark, trial_of
 
@@ -114,3 +121,29 @@ def test_pairs_with_a_doubt_can_accuse_and_never_clear(after, verdict):
     trial = trial_of([(1, after, "x.c was not compiled")], exact=True)
     assert (trial.verdict, trial.is_settled, trial.worst_ratio) == (verdict, True, None)
     assert trial.comparison().note == "x.c was not compiled"
+
+
+def gate(line, benchmarks=1, **declared):
+    suite = [benchmark(str(index), **declared) for index in range(benchmarks)]
+    trials = start_trials(FIRST, SECOND, suite, patience=PATIENCE, least_pairs=LEAST_PAIRS)
+    run_trials(line, trials, PairBudget(line, 60 * benchmarks))
+    return [each.verdict for each in trials]
+
+
+def test_a_change_that_slows_one_process_in_five_seldom_passes():
+    class SometimesSlow(SimulatedLine):
+        def pair(self, *revisions):
+            pair = super().pair(*revisions)
+            return pair._replace(after=pair.after * (5 if self.rng.random() < 0.2 else 1))
+
+    passed = sum(gate(SometimesSlow([1, 1], 0.002, seed)) == ["same"] for seed in range(200))
+    assert 0 < passed < 20
+
+
+def test_a_builds_lasting_bias_is_no_regression_once_it_is_allowed_for():
+    def false_alarms(bias):
+        lines = (SimulatedLine([1, 1], 0.005, seed, luck=0.02) for seed in range(200))
+        return sum(gate(line, bias=bias) == ["regression"] for line in lines)
+
+    assert false_alarms(0) > 20
+    assert false_alarms(0.02 * math.sqrt(2)) <= 1
