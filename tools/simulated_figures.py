@@ -25,8 +25,9 @@ from perfkit.tracker.measuring.executor import finished
 from perfkit.tracker.measuring.local import open_local_executor
 from perfkit.tracker.measuring.session import open_session
 from perfkit.tracker.night.run import NightPlan, run_night
+from perfkit.tracker.settings import BUILD_BIAS
 from perfkit.tracker.suite_options import open_project
-from perfkit.tracker.verdicts.scheduling import PATIENCE, run_trials
+from perfkit.tracker.verdicts.scheduling import LEAST_PAIRS, PATIENCE, run_trials
 from perfkit.tracker.verdicts.trial import start_trials
 from tests.support.projects import Project
 from tests.support.simulation import FIRST, MACHINES, SECOND, benchmark, named_culprits
@@ -35,7 +36,7 @@ COMMITS_A_NIGHT = 4
 QUIET_NIGHTS, CREEPING_NIGHTS = 2, 6
 # A shared host is this much faster or slower from one commit's run to the next.
 HOST_SPREAD = 0.2
-GATE_PAIRS = 400
+GATE_PAIRS = 1000
 
 
 class Replay:
@@ -91,9 +92,23 @@ class Replay:
             yield self
 
 
-def gate(recorded, seed):
+def gate(recorded, seed, slow_share=0.0):
+    """Each benchmark has a lasting bias. A share of the first one's processes may be 5× slower."""
     replay = Replay(recorded, seed)
-    trials = start_trials(FIRST, SECOND, list(map(benchmark, replay.noise)), patience=PATIENCE)
+    luck, bias = replay.luck, {at: replay.rng.lognormvariate(0, BUILD_BIAS) for at in replay.noise}
+
+    def biased(name):
+        is_slow = name == "suite.time_0" and replay.rng.random() < slow_share
+        return luck(name) * bias[name] * (5 if is_slow else 1)
+
+    replay.luck = biased
+    trials = start_trials(
+        FIRST,
+        SECOND,
+        list(map(benchmark, replay.noise)),
+        patience=PATIENCE,
+        least_pairs=LEAST_PAIRS,
+    )
     run_trials(replay, trials, Deadline(math.inf), lambda: replay.pairs >= GATE_PAIRS)
     verdicts = {trial.verdict for trial in trials}
     return next((each for each in ("regression", "inconclusive") if each in verdicts), "passes")
@@ -149,6 +164,8 @@ def main() -> None:
         recorded = [np.log(np.divide(at["after"], at["before"])).tolist() for at in compared]
         gates = Counter(gate(recorded, seed) for seed in range(options.gates))
         print(f"gates on unchanged code: {dict(gates)}", flush=True)
+        gates = Counter(gate(recorded, seed, 0.2) for seed in range(options.gates))
+        print(f"gates where one process in five is 5× slower: {dict(gates)}", flush=True)
         for title, is_creep in [("a 5% step", False), ("a creep of 1% a night", True)]:
             played = [nights(recorded, seed, is_creep) for seed in range(options.histories)]
             found, false = Counter(each for each, _ in played), sum(each for _, each in played)
