@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 PATIENCE = 10
 # A change right at the threshold never settles, and must not use up a whole budget.
 MOST_PAIRS = 40
-# A change that slows one process in five then shows in over nine comparisons of ten.
-LEAST_PAIRS = 12
+# A change that slows one process in five then shows in 19 comparisons of 20.
+LEAST_PAIRS = 14
 # While others are still being traced, the exposed benchmarks are timed for this share as long.
 _EARLY_TIMING_SHARE = 1 / 3
 _TRACING_SPELL_SECONDS = 5.0

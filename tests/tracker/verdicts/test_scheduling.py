@@ -45,7 +45,7 @@ def test_timing_starts_with_the_first_exposed_benchmark_and_the_rest_is_estimate
     monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: len(line.asked)))
     suite = [benchmark(str(index)) for index in range(100)]
     trials = start_trials(FIRST, SECOND, suite, exposure=None)
-    scheduling.run_trials(line, trials, PairBudget(line, 30))
+    scheduling.run_trials(line, trials, PairBudget(line, 60))
     assert line.asked[:5] == ["trace"] * 4 + [1]
     assert trials[3].verdict == "regression"
     untraced = [each for each in trials if each.comparison().basis == "unreached"]
