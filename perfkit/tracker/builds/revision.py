@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+# The harness ends these failures with its own advice.
+_ADVISED = ("the suite cannot be imported", "the setup fails")
+
 Stage = Literal["build", "setup", "run", "skip", "absent", "conflict", "refused", "unproven"]
 
 
@@ -65,7 +68,7 @@ class Unmeasurable(Exception):
 
     def explain(self, label: str, remedy: str) -> str:
         """Say that the side `label` cannot be measured, with `remedy` unless it has its own."""
-        has_remedy = self.stage in ("refused", "unproven") or self.reason.startswith("the suite ")
+        has_remedy = self.stage in ("refused", "unproven") or self.reason.startswith(_ADVISED)
         return f"{label} cannot be measured: {self.reason}{'' if has_remedy else f'; {remedy}'}"
 
     @property
