@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn, cast
 
 import typer
 
+from perfkit.cli import data_branch
 from perfkit.cli.exit_status import ExitStatus
 from perfkit.errors import PerfkitError
 
@@ -20,11 +21,14 @@ COMMANDS: list[str] = [
     "doctor",
     "nightly",
     "compare",
+    "gate",
+    "comment",
     "bisect",
     "profile",
     "alerts",
     "triage",
     "report",
+    "paths",
     "serve",
     "worker",
     "run",
@@ -45,7 +49,11 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_global_options)
     for name in COMMANDS:
-        app.command(name)(getattr(import_module(f"perfkit.cli.{name}"), name))
+        command = getattr(import_module(f"perfkit.cli.{name}"), name)
+        if name in data_branch.COMMANDS:
+            command = data_branch.with_data_branch(name, command)
+        lenient = dict.fromkeys(["ignore_unknown_options", "allow_extra_args"], name == "paths")
+        app.command(name, context_settings=lenient)(command)
     return app
 
 

@@ -8,6 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
+
+def percent(text: object) -> float:
+    return float(str(text).rstrip("% ").replace(",", "."))
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 Config = Annotated[
     Path | None,
@@ -78,7 +83,7 @@ Threshold = Annotated[
     typer.Option(
         "--threshold",
         metavar="PCT",
-        parser=lambda text: float(str(text).rstrip("% ").replace(",", ".")),
+        parser=percent,
         help="The smallest change that matters, where a series declares none.  [default: 3]",
     ),
 ]

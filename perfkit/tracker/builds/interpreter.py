@@ -44,6 +44,8 @@ class Interpreter(NamedTuple):
 
 def find_python(python: str) -> Interpreter:
     """Find the interpreter for a version such as `3.12` or `pypy3.10`, a command or a path."""
+    if python == "same":
+        python = os.environ.get("PERFKIT_PYTHON") or python
     own = f"{sys.version_info.major}.{sys.version_info.minor}"
     command = f"python{python}" if python[:1].isdigit() and os.sep not in python else python
     executable = sys.executable if python in ("same", own) else shutil.which(expanduser(command))

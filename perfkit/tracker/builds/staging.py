@@ -77,7 +77,7 @@ class StagingRepository(Repository):
             # git would otherwise write again each file whose times alone have changed.
             git(directory, "update-index", "-q", "--refresh")
         options = ("--force", "--detach", "--no-recurse-submodules")
-        git(directory, "checkout", *options, commit, variables=_as_variables(lent))
+        git(directory, "checkout", *options, commit, variables=as_variables(lent))
         if clean:
             git(directory, "clean", "-ffdxq")
         for path, linked in _submodules(directory):
@@ -89,7 +89,7 @@ class StagingRepository(Repository):
                 self._check_out(linked, directory / path, lender, clean)
             else:
                 # The other settings are not for a submodule's host.
-                rewrites = _as_variables([each for each in lent if each[0].startswith("url.")])
+                rewrites = as_variables([each for each in lent if each[0].startswith("url.")])
                 _fetch_submodule(directory, path, source, rewrites)
 
     def _snapshot(self, tree: Repository, outputs: list[Path]) -> str:
@@ -155,7 +155,7 @@ def _source_repository(project: Project) -> Repository:
             f'correct "repo" in {project.config_path.name}'
         )
     public = without_credentials(location)
-    signed_in = _as_variables([(f"url.{location}.insteadOf", public)])
+    signed_in = as_variables([(f"url.{location}.insteadOf", public)])
     if mirror := Repository.at(project.mirror_dir):
         git(mirror.path, "config", "remote.origin.url", public)
         git(mirror.path, "fetch", "--prune", "origin", variables=signed_in)
@@ -205,7 +205,7 @@ def _borrow(path: Path, objects: list[Path], refs: Path | None) -> None:
 def _lend_settings(checkout: Path, source: Repository | None) -> list[tuple[str, str]]:
     """Let git fetch as the user's does. Return, and do not write, what may hold a credential."""
     settings = []
-    for key, value in _fetch_settings(source) if source else ():
+    for key, value in fetch_settings(source) if source else ():
         if key.startswith("remote.") and key.endswith(".url"):
             git(checkout, "config", "--add", key, public := without_credentials(value))
             if public != value:
@@ -219,14 +219,14 @@ def _lend_settings(checkout: Path, source: Repository | None) -> list[tuple[str,
     return settings
 
 
-def _as_variables(settings: list[tuple[str, str]]) -> dict[str, str]:
+def as_variables(settings: list[tuple[str, str]]) -> dict[str, str]:
     """Pass settings as `git -c` does to its children, and not on a command line, which ps shows."""
     quoted = ("'" + f"{key}={value}".replace("'", "'\\''") + "'" for key, value in settings)
     given = os.environ.get("GIT_CONFIG_PARAMETERS", "")
     return {"GIT_CONFIG_PARAMETERS": " ".join(filter(None, [given, *quoted]))}
 
 
-def _fetch_settings(source: Repository) -> Iterator[tuple[str, str]]:
+def fetch_settings(source: Repository) -> Iterator[tuple[str, str]]:
     listed = git(source.path, "config", "--local", "--includes", "--null", "--list").split("\0")
     settings = [entry.partition("\n")[::2] for entry in listed if entry.startswith(_FETCH_SETTINGS)]
     if "remote.origin.url" not in dict(settings):

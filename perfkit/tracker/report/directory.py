@@ -84,6 +84,14 @@ def read_manifest(out: Path) -> Manifest:
         return Manifest()
 
 
+def remember_incidents(out: Path, incidents: dict[str, IncidentLink]) -> None:
+    """Learn of the pages that a report elsewhere has had."""
+    with FileLock(ignored_directory(out / _BOOKKEEPING) / "lock"):
+        manifest = read_manifest(out)
+        manifest.incidents = incidents | manifest.incidents
+        write_atomically(out / _BOOKKEEPING / "manifest.json", manifest.model_dump_json())
+
+
 def _mark(out: Path, fields: dict[str, object], markdown: str) -> None:
     """Put a notice on the pages and the summary of a report, until it is next built.
 

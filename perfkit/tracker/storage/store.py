@@ -96,6 +96,14 @@ class Store:
         key = (getattr(record, name) for name in table.key)
         self._run(f"DELETE FROM {table.name} WHERE {condition}", *key)
 
+    def refill(self, table: Table[R], records: list[R]) -> None:
+        """Write a table anew, which is the only way to put a merged log in order."""
+        with self.transaction():
+            self._run(f"DROP TABLE {table.name}")
+            self._migrate()
+            for record in records:
+                self.put(table, record)
+
     @contextmanager
     def transaction(self, mode: Literal["IMMEDIATE", "DEFERRED"] = "IMMEDIATE") -> Iterator[None]:
         """Hold the write lock throughout, so that reading and then writing loses no update.
