@@ -1,4 +1,4 @@
-PYTHON ?= python3
+export PYTHON ?= python3
 BIN := .venv/bin
 # On Linux, PyPI's torch is a CUDA build of several GB; name PyTorch's CPU index to avoid it.
 TORCH_INDEX ?=
@@ -11,6 +11,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
+	tools/system-packages venv git
 	$(PYTHON) -m venv .venv
 	$(if $(TORCH_INDEX),$(BIN)/pip install -c constraints.txt --index-url $(TORCH_INDEX) torch)
 	$(BIN)/pip install -c constraints.txt -e '.[dev]'
@@ -26,10 +27,16 @@ run: install
 demo: install
 	$(BIN)/perfkit demo
 
-test: install
+# Where the system has no Chromium to install, as on Ubuntu, Playwright brings its own.
+.venv/test-tools: tools/system-packages | .venv/installed
+	tools/system-packages gcc git-lfs chromium perf redis-server valgrind
+	command -v chromium || command -v google-chrome || $(BIN)/playwright install --with-deps chromium
+	touch $@
+
+test: install .venv/test-tools
 	$(PYTEST) -m 'not slow'
 
-test-slow: install
+test-slow: install .venv/test-tools
 	$(PYTEST) -m slow
 
 lint: install

@@ -80,8 +80,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
             if error.name != module:
                 raise
             raise PerfkitError(
-                f"{module} is not installed; run `pip install 'perfkit[{extra}]'`, or for a suite "
-                "add the engine to the matrix in asv.conf.json"
+                f"{module} is not installed; run `pip install '.[{extra}]'` in a clone of perfkit, "
+                "or for a suite add the engine to the matrix in asv.conf.json"
             ) from None
         finally:
             for name in os.environ.keys() - environment.keys():

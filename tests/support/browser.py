@@ -21,11 +21,11 @@ OFFLINE = [
 
 @contextmanager
 def chromium():
-    names = ("chromium", "chromium-browser", "google-chrome")
+    names = ("chromium", "google-chrome", "chromium-browser")
     path = next(filter(None, map(shutil.which, names)), None)
-    if path is None:
-        pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
+        if not (path := path or shutil.which(playwright.chromium.executable_path)):
+            pytest.skip("Chromium is neither on PATH nor installed by Playwright")
         yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
 
 

@@ -149,7 +149,7 @@ def test_an_unknown_engine_lists_the_known_ones():
 
 def test_a_missing_engine_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "paddle", None)
-    with pytest.raises(perfkit.PerfkitError, match=r"pip install 'perfkit\[paddle\]'"):
+    with pytest.raises(perfkit.PerfkitError, match=r"pip install '\.\[paddle\]'"):
         import_extra("paddle", "paddle")
 
 
