@@ -1,7 +1,8 @@
 """An interval for a mean that stays valid however often it is looked at.
 
 It inverts the Gaussian-mixture martingale of the one-sample t-test (Lai's confidence sequence).
-The chance that it ever excludes the true mean is at most alpha, so sampling may stop at any time.
+For symmetric noise, the chance that it ever excludes the true mean is at most alpha, so sampling
+may stop at any time. A long tail on one side alone is underestimated until it has been seen.
 """
 
 import math

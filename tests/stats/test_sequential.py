@@ -8,6 +8,10 @@ from hypothesis import strategies as st
 from perfkit.stats.sequential import effect_interval, mean_interval
 
 samples = st.lists(st.floats(-10, 10), min_size=5, max_size=40)
+SKEWED = {
+    "exponential": lambda rng, shape: rng.exponential(1, shape),
+    "a slow fifth": lambda rng, shape: rng.normal(0, 0.02, shape) + (rng.random(shape) < 0.2),
+}
 
 
 def ever_misses(interval, draws):
@@ -17,9 +21,30 @@ def ever_misses(interval, draws):
 
 @pytest.mark.parametrize("freedom", [2, 1000], ids=["heavy tails", "normal"])
 @pytest.mark.parametrize("interval", [mean_interval, effect_interval])
-def test_looking_after_every_sample_keeps_the_error_rate(interval, freedom):
+def test_looking_after_every_sample_keeps_the_error_rate_of_symmetric_noise(interval, freedom):
     draws = np.random.default_rng(1).standard_t(freedom, (400, 60))
     assert np.mean([ever_misses(interval, row) for row in draws]) <= 0.05
+
+
+@pytest.mark.parametrize("interval", [mean_interval, effect_interval])
+@pytest.mark.parametrize("skew", SKEWED)
+def test_skewed_times_keep_the_error_rate_where_both_sides_have_them(interval, skew):
+    before, after = SKEWED[skew](np.random.default_rng(1), (2, 150, 40))
+    assert np.mean([ever_misses(interval, row) for row in (after - before).tolist()]) <= 0.05
+
+
+@pytest.mark.parametrize("skew", SKEWED)
+def test_a_slow_tail_on_one_side_is_underestimated_and_never_overestimated(skew):
+    """This is the interval's known limit: it cannot allow for a tail that it has not yet seen."""
+    draws = SKEWED[skew](np.random.default_rng(1), (150, 40))
+    truth = SKEWED[skew](np.random.default_rng(2), 10**6).mean()
+    ends = np.array(
+        [[effect_interval(at[:n], 0.05) for n in range(1, 40)] for at in draws.tolist()]
+    )
+    assert (ends[..., 0] > truth).any(axis=1).mean() <= 0.025
+    too_low = ends[..., 1] < truth
+    assert too_low.any(axis=1).mean() > 0.05
+    assert too_low[:, 11:].any(axis=1).mean() <= 0.15
 
 
 def test_a_clear_effect_needs_few_samples():

@@ -1,15 +1,21 @@
 import numpy as np
+import pytest
 
 from tests.support.simulation import MACHINES, SimulatedLine, levels, named_culprits, search
 
+# Beyond a bias of 1%, a small step and a lucky build look alike, and the confidence is too high.
+# These are the most by which it may be so below 99%; the manual gives the figures.
+OVERCONFIDENCE = {"builds biased by 2%": 0.25, "builds biased by 4%": 0.5}
 
-def test_it_is_about_the_share_of_right_culprits_even_where_the_noise_model_is_broken():
-    named = np.array([each for name in MACHINES for each in named_culprits(name, range(60))])
-    for low, high, error in [(0, 0.8, 0.15), (0.8, 0.99, 0.08), (0.99, 1, 0.015)]:
-        group = named[(low <= named[:, 0]) & (named[:, 0] < high)]
-        stated, right = group.mean(axis=0)
-        assert len(group) > 30
-        assert abs(stated - right) < error
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_each_machine_on_its_own_is_right_at_99_percent_and_as_stated_below(machine):
+    named = np.array(list(named_culprits(machine, range(70))))
+    sure, unsure = named[named[:, 0] >= 0.99], named[named[:, 0] < 0.99]
+    assert min(len(sure), len(unsure)) >= 8
+    assert sure[:, 1].all()
+    stated, right = unsure.mean(axis=0)
+    assert stated - right < OVERCONFIDENCE.get(machine, 0.03)
 
 
 def test_other_steps_cast_no_doubt_on_the_largest():

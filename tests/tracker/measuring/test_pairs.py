@@ -1,10 +1,12 @@
 import itertools
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
 from perfkit.tracker import in_benchmark
+from perfkit.tracker.in_benchmark.perfkit_worker import clocks
 from perfkit.tracker.measuring.harness import Sample
 from perfkit.tracker.measuring.pairs import _is_enough, cost
 
@@ -60,20 +62,52 @@ def test_one_stall_of_the_machine_does_not_count():
     assert ratio(sampled([3], [3] * 5 + [20] + [3] * 1000)) == 1
 
 
+def running_time(lost_at):
+    """What the clock makes of a sample that ran for 2 s and waited for 3 s."""
+    steps, machine = itertools.count(), {"now": 0.0, "waited": 0.0}
+
+    def read(name):
+        """The thread loses its core for a second before two of the clock's system calls."""
+        lost = next(steps) in lost_at
+        machine.update(now=machine["now"] + lost + 1e-6, waited=machine["waited"] + lost)
+        return machine[name]
+
+    clock = clocks.WallClock()
+    with (
+        mock.patch.object(clocks, "time", mock.Mock(perf_counter=lambda: read("now"))),
+        mock.patch.object(
+            clocks, "os", mock.Mock(pread=lambda *_: b"0 %d" % (read("waited") * 1e9))
+        ),
+    ):
+        started = clock()
+        machine.update(now=machine["now"] + 5, waited=machine["waited"] + 3)
+        taken = clock() - started
+    return taken - clock.waited
+
+
+def test_a_core_lost_while_the_clock_is_read_is_no_wait_of_the_sample():
+    for lost_at in itertools.combinations(range(12), 2):
+        assert running_time(lost_at) == pytest.approx(2, abs=1e-3), lost_at
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux says how long a thread waited")
 def test_a_sample_never_waited_longer_than_it_took():
     script = """if True:
         import os, subprocess, sys
         from perfkit_worker.clocks import WallClock
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        hog = subprocess.Popen([sys.executable, "-c", "while True: pass"])
-        clock, excess = WallClock(), 0
-        for _ in range(20_000):
-            waited, started = clock.waited, clock()
-            sum(range(500))
-            taken = clock() - started
-            excess = max(excess, clock.waited - waited - taken)
-        hog.kill()
+        # A child on the same core takes its turn, by a pipe, in the middle of each sample.
+        echo = "import os\\nwhile os.read(0, 1): os.write(1, b'.'); sum(range(50_000))"
+        pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        with subprocess.Popen([sys.executable, "-c", echo], **pipes) as other:
+            clock, excess = WallClock(), -1
+            for _ in range(200):
+                waited, started = clock.waited, clock()
+                other.stdin.write(b".")
+                other.stdout.read(1)
+                os.sched_yield()
+                taken = clock() - started
+                excess = max(excess, clock.waited - waited - taken)
         print(clock.waited, excess)
     """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=in_benchmark.__path__[0])
