@@ -141,8 +141,9 @@ class Suite(abc.ABC):
             if method.__name__ not in vars(cls):
                 setattr(cls, method.__name__, method)
 
-    def setup(self, _: _Counters, model: str, variant: str, engine: str | None = None) -> None:
-        counters = _  # The parameter keeps the name that it was released with.
+    def setup(
+        self, counters: _Counters, model: str, variant: str, engine: str | None = None
+    ) -> None:
         try:
             _case(type(self), model, variant, engine)
         except (Lacking, NotInCommit) as lacking:

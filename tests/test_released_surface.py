@@ -1,4 +1,8 @@
-"""Programs written against a release keep working. Never remove a line from a recorded surface."""
+"""Programs that follow a release's manual keep working.
+
+The recorded surface holds only names that the manual shows. A line goes only with an upgrade step
+in CHANGELOG.md.
+"""
 
 from pathlib import Path
 

@@ -1,6 +1,5 @@
 """The RQ worker. It does not fork, so that builds and benchmark processes stay ready."""
 
-import json
 import logging
 import signal
 import socket
@@ -91,11 +90,9 @@ class FleetWorker(RegisteredWorker):
             serializer=JSONSerializer,
             job_monitoring_interval=heartbeat,
         )
-        self._machine = machine
         self._handle = handle
         self._registered = registered
         self._lifetime = heartbeat * MISSED_HEARTBEATS
-        self._presence_key = f"perfkit:worker:{name}"
         self.is_stopping = False
 
     @property
@@ -112,11 +109,6 @@ class FleetWorker(RegisteredWorker):
         batch.hset(self.key, mapping=self.serialize())
         self.set_state(self.get_state(), batch)
         worker_registration.register(self, batch)
-        # From these keys, a command of version 1 learns that the workers are of another version.
-        presence = {"version": VERSION, "name": self.name, "machine": self._machine}
-        batch.set(self._presence_key, json.dumps(presence), ex=self._lifetime)
-        batch.sadd("perfkit:workers", self._presence_key)
-        batch.expire("perfkit:workers", RETENTION_SECONDS)
         if pipeline is None:
             batch.execute()
 
@@ -133,7 +125,6 @@ class FleetWorker(RegisteredWorker):
     def teardown(self) -> None:
         super().teardown()  # type: ignore[no-untyped-call]
         self.queues[1].delete()
-        self.connection.delete(self._presence_key)
 
     def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
         assert isinstance(job, FleetJob)

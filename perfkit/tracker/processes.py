@@ -20,6 +20,7 @@ from perfkit.tracker.secrets import OWN_SECRETS, masked
 
 log = logging.getLogger(__name__)
 
+SUPERVISED = (sys.executable, "-I", "-S", str(SUPERVISOR))
 SECONDS_BETWEEN_REPORTS = 5.0
 _OUTPUT_TAIL_BYTES = 1 << 16
 # This finds a Python exception, a compiler's error, or pip's or uv's reason, and not their advice.
@@ -49,7 +50,7 @@ class Process:
         pass_fds: Sequence[int] = (),
     ) -> None:
         self._supervisor = subprocess.Popen(
-            [sys.executable, "-I", "-S", SUPERVISOR, *command],
+            [*SUPERVISED, *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -132,10 +133,8 @@ def error_line(output: str) -> str:
 def scratch_directory() -> Iterator[Path]:
     """Make a temporary directory that is removed even after a SIGKILL."""
     path = Path(tempfile.mkdtemp(prefix="perfkit-")).resolve()
-    # The pause lets the supervisors end whatever still writes there.
-    script = 'read _; sleep 0.5; rm -rf -- "$1"'
     with subprocess.Popen(
-        ["/bin/sh", "-c", script, "sh", path], stdin=subprocess.PIPE, start_new_session=True
+        [*SUPERVISED, "--remove", path], stdin=subprocess.PIPE, start_new_session=True
     ) as cleaner:
         try:
             yield path

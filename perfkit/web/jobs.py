@@ -1,7 +1,6 @@
 """Bisections queued through the service: a table of jobs, each run as `perfkit bisect --json`."""
 
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -18,6 +17,7 @@ from pydantic import ValidationError
 
 from perfkit.errors import PerfkitError
 from perfkit.tracker.alerts.evidence import JOB_VARIABLE
+from perfkit.tracker.processes import SUPERVISED
 from perfkit.tracker.selection import Selection
 from perfkit.tracker.storage.records import Bisection
 from perfkit.tracker.storage.store import Store
@@ -27,10 +27,6 @@ MAX_UNFINISHED = 20
 KEPT_JOBS = 100
 KEPT_LINES = 100
 _POLL_SECONDS = 0.3
-# This runs a command, and ends its process group when stdin closes, as on the server's kill -9.
-_UNTIL_STDIN_CLOSES = (
-    'exec 3<&0; (read _ <&3; kill -INT 0; sleep 5; kill -KILL 0) & exec "$@" </dev/null 3<&-'
-)
 
 
 class QueueFull(PerfkitError):
@@ -116,7 +112,7 @@ class JobRunner:
             (scratch / "log").open("w") as stderr,
             (scratch / "log").open(errors="replace") as log,
             subprocess.Popen(
-                ["sh", "-c", _UNTIL_STDIN_CLOSES, "sh", *self._command(job)],
+                [*SUPERVISED, "--gently", *self._command(job)],
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=stderr,
@@ -129,8 +125,6 @@ class JobRunner:
                 has_ended = process.poll() is not None
                 job = self.jobs.change(job, *log.read().splitlines())
             process.communicate()
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
         try:
             result = Bisection.model_validate_json((scratch / "result").read_bytes())
         except ValidationError:

@@ -45,13 +45,8 @@ def test_a_command_says_that_the_workers_are_of_version_1(tmp_path, monkeypatch)
             perfkit.compare("HEAD", config=project.config, queue=server.url, machine="box")
 
 
-def test_a_worker_refuses_a_job_of_version_1_and_shows_such_commands_its_version(tmp_path):
+def test_a_worker_refuses_a_job_of_version_1(tmp_path):
     with RedisServer(tmp_path) as server, forked_workers(server, [repr], machine="sample"):
         job = machine_queue(server.client, "sample").enqueue("x", json.dumps(V1["requests"][0]))
         eventually(lambda: job.is_failed)
-        # This is how a command of version 1 lists the workers.
-        (listed,) = server.client.mget(server.client.smembers("perfkit:workers"))
         assert "not of queue version 2" in job.get_meta()["errors"][0][1]
-    presence = json.loads(listed)
-    assert presence.keys() == V1["presence"].keys() - {"job"}
-    assert (presence["version"], presence["machine"]) == (2, "sample")

@@ -1,6 +1,7 @@
 """Lists the public surface of whichever perfkit is installed, one fact a line.
 
-To record a release, run this file in that release's environment and save what it prints.
+To record a release, run this file in that release's environment and save the lines whose names its
+manual shows.
 """
 
 import dataclasses

@@ -80,12 +80,6 @@ class Alert(SeriesRecord):
         return log_size(self.ratio)
 
     @property
-    def rank(self) -> tuple[bool, bool, int, float]:
-        """Sorts the worst first, by status and size alone. perfkit's lists also weigh age."""
-        urgency = BY_URGENCY.index(self.status)
-        return not self.is_open, self.kind != "regression", urgency, -self.size
-
-    @property
     def values(self) -> tuple[float, float | None]:
         """The values before and after, from the same measurement as `ratio`."""
         return self.paired or (self.before, self.after)

@@ -5,7 +5,6 @@ history is therefore only a suspicion: a paired step nearby takes its place, or 
 out, or it stays on the books as it is.
 """
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from packaging.utils import canonicalize_name
 
 from perfkit.tracker.alerts.accounts import Affinity, Debt, Move, account, account_departures
 from perfkit.tracker.alerts.fit import Fit, Observation, Step, bits, fit, holds, hull, union
@@ -365,7 +365,7 @@ class Books:
 
 def releases(packages: Iterable[PackageChange]) -> set[tuple[str, str]]:
     """Each package's normalised name, with the version that it changed to."""
-    return {(re.sub(r"[-_.]+", "-", each.name).lower(), each.after or "") for each in packages}
+    return {(canonicalize_name(each.name), each.after or "") for each in packages}
 
 
 def _offsets(size: float, suspicions: list[Finding]) -> int:

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ _CONFIG_FILES = {
     ".pytest.toml": b"",
     "pytest.ini": b"",
     ".pytest.ini": b"",
-    "pyproject.toml": rb"(?m)^\s*(\[\s*tool\.pytest\s*[.\]]|(tool\.)?pytest\.ini_options\b)",
+    "pyproject.toml": b"tool.pytest",
     "tox.ini": rb"(?m)^\[pytest\]",
     "setup.cfg": rb"(?m)^\[tool:pytest\]",
 }
@@ -114,7 +115,7 @@ class PytestSuite:
     def _config_file(self) -> Path | None:
         for folder in self._folders:
             for name, section in _CONFIG_FILES.items():
-                if (folder / name).is_file() and re.search(section, (folder / name).read_bytes()):
+                if (folder / name).is_file() and _has_section(folder / name, section):
                     return folder / name
         return None
 
@@ -169,3 +170,12 @@ def _clear(path: Path, checkout: Path) -> Path:
     shutil.rmtree(path, ignore_errors=True)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def _has_section(file: Path, section: bytes) -> bool:
+    if file.name != "pyproject.toml":
+        return bool(re.search(section, file.read_bytes()))
+    try:
+        return "pytest" in tomllib.loads(file.read_text("utf-8-sig")).get("tool", {})
+    except ValueError:
+        return True  # pytest then says what is wrong with it.

@@ -1,6 +1,10 @@
 """Runs a command, and ends all of its descendants when it exits or when stdin closes.
 
-usage: perfkit_supervisor.py PROGRAM [ARGUMENT ...], with stdin a pipe from the tracker
+usage: perfkit_supervisor.py [--gently] PROGRAM [ARGUMENT ...], with stdin a pipe from the tracker
+       perfkit_supervisor.py --remove FOLDER
+
+With --gently the command first gets Ctrl-C's signal, and a few seconds in which to clean up.
+With --remove there is no command, and the folder is removed when stdin closes.
 
 The pipe closes even if the tracker is killed with SIGKILL. A process inherits its parent's peak
 memory on Linux, so this small parent also keeps the tracker's size out of `peakmem_` results.
@@ -11,9 +15,11 @@ import ctypes
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 
 _PR_SET_CHILD_SUBREAPER = 36
+_GRACE_SECONDS = 5
 
 
 def start(command: list[str]) -> int:
@@ -37,9 +43,21 @@ def kill(pid: int) -> None:
             send(pid, signal.SIGKILL)
 
 
-def kill_when_stdin_closes(child: int) -> None:
+def kill_when_stdin_closes(child: int, gently: bool) -> None:
     os.read(0, 1)
+    if gently:
+        with suppress(ProcessLookupError):
+            os.killpg(child, signal.SIGINT)
+        time.sleep(_GRACE_SECONDS)
     kill(child)
+
+
+def remove_when_stdin_closes(folder: str) -> None:
+    os.read(0, 1)
+    import shutil
+
+    time.sleep(0.5)  # The other supervisors first end whatever still writes there.
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def kill_orphans() -> None:
@@ -56,10 +74,13 @@ def kill_orphans() -> None:
 
 
 def main() -> None:
+    if sys.argv[1] == "--remove":
+        return remove_when_stdin_closes(sys.argv[2])
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    child = start(sys.argv[1:])
-    _thread.start_new_thread(kill_when_stdin_closes, (child,))
+    gently = sys.argv[1] == "--gently"
+    child = start(sys.argv[1 + gently :])
+    _thread.start_new_thread(kill_when_stdin_closes, (child, gently))
     while (ended := os.wait())[0] != child:
         pass
     with suppress(ProcessLookupError, PermissionError):
