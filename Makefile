@@ -6,7 +6,7 @@ TORCH_INDEX ?=
 BUDGET ?= 4m
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install engines run demo test test-slow lint
+.PHONY: install engines run run-all demo test test-slow lint
 
 install: .venv/installed
 
@@ -21,7 +21,12 @@ install: .venv/installed
 engines: install
 	$(BIN)/pip install -c constraints.txt -e '.[openvino,paddle]'
 
+# PicoDet on oneDNN, in fp32 and bf16, is few enough series to measure several commits.
 run: install
+	$(BIN)/perfkit nightly --budget $(BUDGET) --bench 'DetectorOnednn.*(fp32|bf16)[^-]'
+
+# Every model and rule, on both of the lab's own engines. One commit takes most of the budget.
+run-all: install
 	$(BIN)/perfkit nightly --budget $(BUDGET)
 
 demo: install

@@ -28,7 +28,7 @@ from perfkit.shipped.choice import (
     is_as_is,
     loads,
 )
-from perfkit.shipped.commit_files import NotInCommit, model_in_commit
+from perfkit.shipped.commit_files import NotInCommit, file_in_commit, model_in_commit
 from perfkit.shipped.detectors import named_scores
 from perfkit.shipped.inputs import InputFiles, input_files
 from perfkit.shipped.model import parse_options
@@ -246,7 +246,9 @@ def _case(suite: type[Suite], model: str, variant: str, engine: str | None = Non
 
     declared = suite()
     spec, given = in_commit(_meaning(model, declared.models)), declared.inputs
-    # Inputs are part of the suite, and so the same for every commit.
+    # Inputs beside the suite's file are part of it, and so the same for every commit.
+    paths = map(Path, [given] if isinstance(given, str | Path) else given or ())
+    inputs = [each if each.is_absolute() else file_in_commit(each, None) for each in paths]
     request = Request(
         suite=suite,
         model=spec,
@@ -254,7 +256,7 @@ def _case(suite: type[Suite], model: str, variant: str, engine: str | None = Non
         engine=engine,
         threads=declared.threads,
         shapes=declared.shapes,
-        inputs=input_files(given),
+        inputs=input_files(inputs),
         scores=named_scores(
             getattr(declared, "scores", None), getattr(declared, "score_threshold", None)
         ),

@@ -99,7 +99,7 @@ def _print_search(result: "Ablation") -> None:
     options = [f"{name}={value}" for name, value in found.options.items()]
     case = found.variant + f" with {' and '.join(options)}" * bool(options)
     if result.checked:
-        say(f"In order: {'; '.join(result.checked)}.")
+        say(f"Checked first: {'; '.join(result.checked)}.")
     if found.symptom == "crash":
         say(f"{case} fails: {found.cause}.")
     elif found.symptom == "wrong":

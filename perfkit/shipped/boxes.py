@@ -25,13 +25,25 @@ def survival(expected: Iterable[Array], actual: Iterable[Array]) -> Survival:
     """A box survives if one of its class overlaps it by SAME_BOX_IOU. No box is matched twice."""
     survived = total = 0
     for wanted, found in zip(expected, actual, strict=True):
-        for row in wanted[wanted[:, 0] >= 0]:
-            total += 1
-            overlap = np.where(found[:, 0] == row[0], _iou(row[2:], found[:, 2:]), 0)
-            if len(found) and overlap.max() >= SAME_BOX_IOU:
-                survived += 1
-                found = np.delete(found, overlap.argmax(), axis=0)
+        for label in np.unique(wanted[wanted[:, 0] >= 0, 0]):
+            boxes = wanted[wanted[:, 0] == label, 2:]
+            total += len(boxes)
+            survived += _matches(boxes, found[found[:, 0] == label, 2:])
     return Survival(survived, total)
+
+
+def _matches(wanted: Array, found: Array) -> int:
+    """A flooded NMS keeps thousands of boxes, so each meets only those that start near it."""
+    found = found[np.argsort(found[:, 0])]
+    reach = np.abs(wanted[:, 2] - wanted[:, 0]) * (1 / SAME_BOX_IOU - 1)
+    starts = np.searchsorted(found[:, 0], wanted[:, 0] - reach, "left")
+    ends = np.searchsorted(found[:, 0], wanted[:, 0] + reach, "right")
+    is_taken = np.zeros(len(found), bool)
+    for box, start, end in zip(wanted, starts, ends, strict=True):
+        overlap = np.where(is_taken[start:end], 0, _iou(box, found[start:end]))
+        if overlap.max(initial=0) >= SAME_BOX_IOU:
+            is_taken[start + overlap.argmax()] = True
+    return int(is_taken.sum())
 
 
 def _iou(box: Array, others: Array) -> Array:

@@ -138,7 +138,7 @@ class ShippedCase(Case):
         nodes += [
             {
                 "name": labels.get(name, f"output {name}"),
-                "op": "value",
+                "op": "output",
                 "values": sampled(values[name]),
             }
             for name in model.compared_values(values)

@@ -95,7 +95,7 @@ def fetched(predictor: Any, name: str) -> Array:
 
 @dataclass
 class _Step:
-    """An op as Paddle's hooks see it."""
+    """An op as Paddle's hook sees it."""
 
     label: str
     dtypes: list[str] = field(default_factory=list)
@@ -129,7 +129,7 @@ class PaddleSession(Session):
         with calling("Paddle", "profile the model", ABLATE_REMEDY) as read:
             self._feed(predictor, inputs)
             predictor.run()
-            trace = _tracer(predictor)
+            trace = _tracer(predictor, paddle_file.read_outline(str(self._path)))
             with _onednn_logging():
                 logged = trace(read)
             timed = [trace(str) for _ in range(runs)]
@@ -170,34 +170,30 @@ class PaddleSession(Session):
             predictor.get_input_handle(name).copy_from_cpu(inputs[name])
 
 
-def _tracer(predictor: Any) -> Callable[[Callable[[], str]], list[_Step]]:
+def _tracer(predictor: Any, outline: Outline) -> Callable[[Callable[[], str]], list[_Step]]:
     """Return a call that runs an inference. Its argument reads what is new in the log."""
-    events: list[tuple[str, str | None, float, str]] = []
+    events: list[tuple[str, str, str, float, str]] = []
     reader: list[Callable[[], str]] = [str]
+    makers = {value: op.name for op in outline.ops for value in op.outputs}
 
-    def before(label: str, *_: object) -> None:
-        events.append((label, None, time.perf_counter(), ""))
+    def hook(label: str, value: str, tensor: Any) -> None:
+        events.append((label, value, str(tensor.dtype), time.perf_counter(), reader[0]()))
 
-    def after(label: str, _: str, tensor: Any) -> None:
-        moment = time.perf_counter()
-        events.append((label, str(tensor.dtype), moment, reader[0]()))
-
-    # Paddle calls each once for every operand or result, so only their turns tell ops apart.
-    predictor.register_input_hook(before)
-    predictor.register_output_hook(after)
+    predictor.register_output_hook(hook)
 
     def trace(read: Callable[[], str]) -> list[_Step]:
         events.clear()
         reader[0] = read
         steps: list[_Step] = []
-        last, is_starting = time.perf_counter(), True
+        last, previous = time.perf_counter(), None
         predictor.run()
-        for label, dtype, moment, log in events:
-            if dtype is not None:
-                if is_starting or steps[-1].label != label:
-                    steps.append(_Step(label, [], log, moment - last))
-                steps[-1].dtypes.append(dtype)
-            last, is_starting = moment, dtype is None
+        for label, value, dtype, moment, log in events:
+            # The hook comes once for each result. Only the new IR numbers its ops, as `KERNEL:7`.
+            op = label if ":" in label else (label, makers.get(value, value))
+            if op != previous:
+                steps.append(_Step(label, [], log, moment - last))
+            steps[-1].dtypes.append(dtype)
+            last, previous = moment, op
         return [step for step in steps if step.label not in ("feed", "fetch")]
 
     return trace
