@@ -205,12 +205,15 @@ class Installation:
         if not (release or self.revision.pins):
             return
         found = distributions([env.site_packages, *env.base.site_packages])
+        # A release is only run in pairs, after a first run that compiles the little that it uses.
+        is_lazy = release and not env.variables.get("PYTHONDONTWRITEBYTECODE")
+        compiling = ["--no-compile-bytecode"] if is_lazy else []
         if release and (release[0] in env.packages() or not only_installed):
-            options = []
+            options = [*compiling]
             if self.is_backdated:
                 # A local build, such as torch's +cpu, was chosen with care and has no date.
                 dated = sorted(name for name, at in found.items() if "+" not in version_of(at))
-                options = [f"--exclude-newer={self._day_after(*release)}"]
+                options += [f"--exclude-newer={self._day_after(*release)}"]
                 # What is installed has no date either, and would win for being newer.
                 options += [
                     f"--{how}-package={at}" for how in ("upgrade", "reinstall") for at in dated
@@ -221,7 +224,7 @@ class Installation:
         installed = env.packages()
         pins = [each for each in self.revision.pins if each[0] in installed or not only_installed]
         if wanted := [env.index.requirement(name, package) for name, package in pins if package]:
-            env.install(wanted, "--no-deps", "--reinstall")
+            env.install(wanted, "--no-deps", "--reinstall", *compiling)
         if not only_installed:
             env.uninstall(*(name for name, package in pins if package is None))
 
