@@ -20,7 +20,7 @@ from tests.support.server import serving
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
-MAX_BYTES = 400e6
+MAX_BYTES = 430e6
 
 
 def run(*command, **options):

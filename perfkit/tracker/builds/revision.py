@@ -21,11 +21,10 @@ class Revision(NamedTuple):
     """Packages to set to these very versions and origins. None removes the package."""
 
     def __str__(self) -> str:
-        if self.release:
-            return " ".join(self.release)
         pins = ", ".join(f"{name} {(at or 'absent').split()[0]}" for name, at in self.pins[:3])
         more = f" and {len(self.pins) - 3} more" if len(self.pins) > 3 else ""
-        return self.commit[:8] + (pins and f" with {pins}{more}")
+        name = " ".join(self.release) if self.release else self.commit[:8]
+        return name + (pins and f" with {pins}{more}")
 
 
 @dataclass(frozen=True, eq=False)
