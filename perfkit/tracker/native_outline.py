@@ -21,6 +21,7 @@ _CONSTANT = re.compile(
 _BRACKETED = re.compile(r"(?<=\w)<[^<>]*>|(?<=\w)\([^()]*\)(?: const)?|\[[^][]*\]")
 # A compiler's clone, a symbol's version, Rust's hash, and a namespace that holds a version.
 _DECORATION = re.compile(r"\.(?:isra|constprop|part|cold|lto_priv|llvm)\b.*|@.*|::h[0-9a-f]{16}$")
+_CYTHON_SYMBOL = re.compile(r"__pyx_(?:fuse_\w+?__pyx_)?(?:f|pf|pw|gb)_")
 _INLINE_NAMESPACE = re.compile(r"::(?:v\d+|__1|__cxx11)(?=::)")
 
 
@@ -45,6 +46,8 @@ def outline_of(file: str, source: bytes) -> Outline:
 def plain_symbol(symbol: str) -> str:
     """Give one name to all that a compiler made of one function, on either side."""
     name, count = _DECORATION.sub("", symbol).replace("(anonymous namespace)::", ""), 1
+    if prefix := _CYTHON_SYMBOL.match(name):
+        return _cython_name(name[prefix.end() :])
     while count:
         name, count = _BRACKETED.subn("", name)
     # A template's name starts with the type that it returns.
@@ -56,6 +59,16 @@ def names_match(symbol: str, defined: str) -> bool:
     """Either name may lack its outer scopes."""
     first, second = (re.split(r"::|\.", each)[::-1] for each in (symbol, defined))
     return all(one == other for one, other in zip(first, second, strict=False))
+
+
+def _cython_name(mangled: str) -> str:
+    """Each scope is led by its length, and the function by a serial number, if by anything."""
+    while found := re.match(r"\d+", mangled):
+        end = found.end() + int(found[0])
+        if mangled[end : end + 1] != "_" or not mangled[end + 1 :].strip("_"):
+            return mangled[found.end() :]
+        mangled = mangled[end + 1 :]
+    return mangled
 
 
 def _braced_functions(file: str, lines: list[str]) -> Iterator[tuple[str, int, int]]:

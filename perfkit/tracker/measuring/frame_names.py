@@ -102,6 +102,11 @@ class FrameNamer:
         function = plain_symbol(symbol) if symbol else binary or "(unknown)"
         # perf gives no library for a compiler's clone of a function, and py-spy none with a line.
         may_be_own = origin == "project" or not library or (not binary and posixpath.isabs(path))
+        stem, suffix = posixpath.splitext(path)
+        if line and may_be_own and suffix in (".c", ".cpp") and self._native_source(f"{stem}.pyx"):
+            # This line is of the C that Cython wrote, so only the name leads to the source.
+            binary = _bounded(binary or f"{posixpath.basename(stem)}.so")
+            return Frame(_bounded(function), binary, 0, "project", "", binary)
         if line and may_be_own and (file := self._native_source(path)):
             around = self._outline(str(self._checkout / file)).function_at(line)
             function, line = (around.name, around.first) if around else (function, line)

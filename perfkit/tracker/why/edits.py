@@ -88,6 +88,16 @@ class Edits:
                 names += [Name(file, at) for at in after if before.get(at, after[at]) != after[at]]
         return found[0] + found[1]
 
+    def added_in(self, files: Iterable[str]) -> list[Name]:
+        """List the functions that only the later side's files define."""
+        found = []
+        for file in [each for each in files if each in self.sources.paths[1]][:_MOST_FILES]:
+            old = _digests(self._outline(0, self.sources.paths[1][file]).functions)
+            found += [
+                Name(file, at) for at in _digests(self._outline(1, file).functions) if at not in old
+            ]
+        return found
+
     def hunk(self, frame: Frame) -> list[str]:
         """The edit of a function, or else of a value that it uses, as a unified diff."""
         if not self.is_edited(frame):

@@ -57,7 +57,10 @@ def summarise(found: Attribution, *, has_moved: bool, loaded: Sequence[str] = ()
     if lead.package:
         return Summary(start, lead=lead)
     if (lead.library or not lead.file) and (files := edits.sources.changed_native):
-        return Summary(f"{start} The native files that changed are {_some(files)}.", lead=lead)
+        names = edits.added_in(files) + edits.edited_in(files)
+        inside = f", with edits to {_some([each.name for each in names])}" * bool(names)
+        hunk = edits.hunks(names) if len(names) <= _MOST_NAMED else []
+        return Summary(f"{start} The native code changed in {_some(files)}{inside}.", hunk, lead)
     others = edits.edited_in(loaded)
     hunk = edits.hunks(others) if len(others) <= _MOST_NAMED else []
     return Summary(f"{start} {_elsewhere(others)}", hunk, lead)

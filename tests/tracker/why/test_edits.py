@@ -149,6 +149,8 @@ def test_a_symbol_leads_to_its_source_and_to_the_macro_that_it_uses(tmp_path):
         ("void lib::v9::Box<char, std::pair<int, int> >::grow<int>(long) const", "lib::Box::grow"),
         ("app::parse::h0123456789abcdef", "app::parse"),
         ("(anonymous namespace)::Less::operator()", "Less::operator"),
+        ("__pyx_f_4shop_10_quoting_c__write_char.constprop.0", "_write_char"),
+        ("__pyx_pf_4shop_4fast_6Quoter_2__call__", "__call__"),
         ("memcpy@@GLIBC_2.14", "memcpy"),
     ],
 )

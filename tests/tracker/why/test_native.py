@@ -69,9 +69,8 @@ def test_a_command_is_explained_as_far_as_its_symbols_allow(checkout, flags, sta
     profile = profile_program(checkout, flags).profile
     assert profile.summary.startswith(start), profile.summary
     if flags == "-s":
-        assert profile.summary.endswith("The native files that changed are main.c.")
-    else:
-        assert any(line.startswith("+") and "step < 60" in line for line in profile.hunk)
+        assert profile.summary.endswith("The native code changed in main.c, with edits to stir.")
+    assert any(line.startswith("+") and "step < 60" in line for line in profile.hunk)
 
 
 @pytest.mark.slow
