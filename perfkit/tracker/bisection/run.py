@@ -145,7 +145,7 @@ def _list_steps(
     for step in chain(search.steps.copy(), further_steps(search, ends)):
         name = search.lineage.name(step.candidates[0])
         if name not in found and len(step.candidates) == 1:
-            step = _unless_untouched(search, step)
+            step = check_dependencies(session, search, _unless_untouched(search, step))
             if step.confirmation:
                 found[name] = _found(session, search, step)
                 steps = sorted(found.values(), key=lambda each: -_distance(each.comparison))
