@@ -18,6 +18,10 @@ K = TypeVar("K", bound=Hashable)
 Stack = tuple[Frame, ...]
 Values = NDArray[np.float64]
 
+LEAST_PAIRS = 6
+"""Fewer say too little of the noise."""
+# With fewer, a change counts only if it is this share of the slower side in every pair.
+_PLAIN_SHARE = 0.2
 _ALPHA = 0.05
 # Less than this share of the benchmark, or of the function's own cost, may be a build's luck.
 _LEAST_OF_WHOLE = 0.015
@@ -73,7 +77,7 @@ class Costs:
 
     def changed(self, groups: dict[K, Values]) -> list[K]:
         """List the groups whose cost changed beyond the noise, however often this is asked."""
-        least = self.least_change
+        least, plain = self.least_change, _PLAIN_SHARE * self.totals.max()
         claims = sum(each.mean(axis=0).max() >= least for each in groups.values())
 
         def has_changed(values: Values) -> bool:
@@ -82,6 +86,8 @@ class Costs:
                 return False
             if self.is_exact:
                 return True
+            if len(changes) < LEAST_PAIRS:
+                return bool((changes * np.sign(changes.mean()) > plain).all())
             low, high = mean_interval(changes.tolist(), _ALPHA / claims)
             return low > 0 or high < 0
 

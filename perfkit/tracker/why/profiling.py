@@ -15,7 +15,7 @@ from perfkit.tracker.measuring.tasks import Pair, ProfilePair, Profiler, Stacks
 from perfkit.tracker.storage.records import FunctionChange, Profile
 from perfkit.tracker.verdicts.trial import Trial
 from perfkit.tracker.why.attribution import Attribution, Calls
-from perfkit.tracker.why.costs import Costs
+from perfkit.tracker.why.costs import LEAST_PAIRS, Costs
 from perfkit.tracker.why.edits import Edits
 from perfkit.tracker.why.flame import flame_graph
 from perfkit.tracker.why.summary import Summary, summarise
@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 # Beyond this share of its time, or these seconds, a profile goes on only for its least pairs.
 _USUAL_SHARE = 0.25
 _USUAL_SECONDS = 30.0
-_LEAST_PAIRS = 6
+# A change of this log ratio shows in a single pair, if there is time for no more.
+_PLAIN_CHANGE = math.log(1.5)
 _MOST_PAIRS = 40
 _COMPLETE = 0.85
 # A pair samples for this many seconds ÷ the size of the change, within the bounds.
@@ -77,7 +78,7 @@ class Profiling:
     def findings(self) -> Findings:
         """Profile Python first, and native code where the cause may lie out of Python's sight."""
         is_timed = self.trial.benchmark.is_timed
-        if is_timed and _LEAST_PAIRS * sum(self.measured[:2]) > self.deadline.remaining:
+        if is_timed and self._fewest_pairs * sum(self.measured[:2]) > self.deadline.remaining:
             raise NoProfile(f"the benchmark is too slow for the time allowed; {_REMEDY}")
         if self.census is not _NO_CENSUS and not self.census.frames:
             return self._report(self._attempt("native"))
@@ -86,11 +87,22 @@ class Profiling:
             return self._report(first)
         log.info("profiling native code")
         try:
+            if self.deadline.passed:
+                raise NoProfile(f"it ran out of time; {_REMEDY}")
             native = self._attempt("native")
         except (Unmeasurable, NoProfile) as error:
             return self._report(first, f" No native frames: {str(error).rstrip('.')}.")
         is_better = native.summary.is_tied or not first.summary.is_tied
         return self._report(native if native.summary.lead and is_better else first)
+
+    @property
+    def _size(self) -> float:
+        return abs(math.log(self.measured.after / self.measured.before))
+
+    @property
+    def _fewest_pairs(self) -> int:
+        is_plain = self.trial.has_moved and self._size >= _PLAIN_CHANGE
+        return 1 if is_plain or not self.trial.benchmark.is_timed else LEAST_PAIRS
 
     def _may_be_native(self, first: _Attempt) -> bool:
         lead = first.summary.lead
@@ -105,10 +117,10 @@ class Profiling:
         trial, deadline, measured = self.trial, self.deadline, self.measured
         is_timed = trial.benchmark.is_timed
         usual = Deadline.after(min(_USUAL_SHARE * deadline.remaining, _USUAL_SECONDS))
-        size = abs(math.log(measured.after / measured.before))
-        seconds = min(max(_EFFORT / max(size, 1e-9), _SAMPLING_SECONDS[0]), _SAMPLING_SECONDS[1])
+        shortest, longest = _SAMPLING_SECONDS
+        seconds = min(max(_EFFORT / max(self._size, 1e-9), shortest), longest)
         seconds *= _NATIVE_EFFORT if profiler == "native" else 1
-        least, pairs = _LEAST_PAIRS if is_timed else 1, list[Stacks]()
+        least, pairs = self._fewest_pairs, list[Stacks]()
         while True:
             started = time.monotonic()
             pairs.append(self._pair(profiler, seconds))
@@ -121,6 +133,8 @@ class Profiling:
                     len(pairs) > 1 and taken * (least - len(pairs)) > deadline.remaining
                 ):
                     raise NoProfile(f"it ran out of time; {_REMEDY}")
+                continue
+            if is_timed and len(pairs) < LEAST_PAIRS and taken < deadline.remaining:
                 continue
             edits = self._edits if is_timed else self._edits_by(pairs[0])
             costs = Costs.of(pairs, edits, is_exact=not is_timed)

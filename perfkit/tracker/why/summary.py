@@ -117,6 +117,11 @@ class _Words:
         if not path:
             where = ", mostly in its own code" * (path is not None)
             return f"{subject} {self._takes(edit)}{where}: {self._share(total)}."
+        # A library's private plumbing, such as the wrapper round a torch module, tells nobody much.
+        first = path[0][0]
+        is_plumbing = first.origin == "library" and first.function.rpartition(".")[2][:1] == "_"
+        if is_plumbing and not (first.package or self._found.is_called_more(first)):
+            path = path[-1:]
         (callee, values), end = path[0], self._ending(path[1:])
         # A call that was too cheap to be sampled is not new, so the source must agree.
         lesser, greater = sorted(values.mean(axis=0))

@@ -46,7 +46,7 @@ def frame(name, file="app.py", line=1):
     return Frame(name, file, line, "project")
 
 
-def attribution(edits, before, after, measured=None, *, noise=0.02, seed=0):
+def attribution(edits, before, after, measured=None, *, noise=0.02, seed=0, count=8):
     """A side maps stacks, as in "main parse", to their costs."""
     draw, names = random.Random(seed), sorted({*" ".join([*before, *after]).split()})
     numbers = {name: number for number, name in enumerate(names)}
@@ -59,7 +59,7 @@ def attribution(edits, before, after, measured=None, *, noise=0.02, seed=0):
 
     pairs = [
         Stacks(frames=[*map(frame, names)], sides=(sampled(before, speed), sampled(after, speed)))
-        for speed in (draw.uniform(1, 2) for _ in range(8))
+        for speed in (draw.uniform(1, 2) for _ in range(count))
     ]
     measured = measured or Pair(sum(before.values()), sum(after.values()))
     return Attribution(Costs.of(pairs, edits, is_exact=False), edits, measured)
@@ -202,3 +202,18 @@ def test_the_benchmarks_own_function_owns_nothing_beneath_it(no_edits):
     found = attribution(no_edits, {"main": 1}, {"main": 1})
     stack = Frame("time_sort", "suite.py", 1, "suite"), Frame("ndarray.argsort", "", 0, "library")
     assert found.owner(stack) == stack[1]
+
+
+def test_one_pair_names_only_what_is_plain(no_edits):
+    before = {"main parse": 1, "main render": 1}
+    found = attribution(no_edits, before, {"main parse": 7, "main render": 1.5}, count=1)
+    assert [each.function for each in found.functions()] == ["parse"]
+
+
+def test_the_sentence_passes_over_a_librarys_private_plumbing(tmp_path):
+    edits = edits_of(tmp_path, {"app.py": SOURCE.replace("+ render()", "+ render(2)")})
+    frames = [frame("main"), Frame("Module._call", "lib.py", 1, "library")]
+    frames.append(Frame("conv2d", "", 0, "library"))
+    pair = Stacks(frames=frames, sides=([([0, 1, 2], 1.0)], [([0, 1, 2], 4.0)]))
+    found = Attribution(Costs.of([pair], edits, is_exact=False), edits, Pair(1, 4))
+    assert sentence(found).startswith("main, which was edited, takes more time, mostly in conv2d:")
