@@ -125,11 +125,12 @@ class JobRunner:
                 has_ended = process.poll() is not None
                 job = self.jobs.change(job, *log.read().splitlines())
             process.communicate()
+        # An interrupted bisection prints what it knows so far, which is not the job's answer.
+        if not has_ended:
+            return self._put_back(job)
         try:
             result = Bisection.model_validate_json((scratch / "result").read_bytes())
         except ValidationError:
-            if not has_ended:
-                return self._put_back(job)
             last = "".join(job.progress[-1:])
             problem = last.removeprefix("perfkit: ")
             if problem == last:

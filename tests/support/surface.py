@@ -53,7 +53,7 @@ def commands():
                     yield f"{owner}: {spelling} is repeatable"
                 if each.envvar:
                     yield f"{owner}: {spelling} reads {each.envvar}"
-                for choice in typing.get_args(hints[each.name]):
+                for choice in typing.get_args(hints.get(each.name)):
                     if isinstance(choice, str):
                         yield f"{owner}: {spelling} accepts {choice}"
 
