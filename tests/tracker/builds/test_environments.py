@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -90,3 +91,11 @@ def test_an_upgrade_that_cannot_be_undone_is_suspected_and_named(tmp_path):
     (alert,) = night.alerts
     assert (alert.is_open, alert.status, alert.cause) == (True, "suspected", "environment")
     assert [(each.name, each.before, each.after) for each in alert.packages] == [("dep", "1", "30")]
+
+
+@pytest.mark.skipif(find_spec("rattler") is not None, reason="py-rattler is installed")
+def test_the_rattler_type_names_the_package_that_it_needs(tmp_path):
+    project = Project(tmp_path, environment_type="rattler")
+    project.commit()
+    with pytest.raises(perfkit.PerfkitError, match="pip install py-rattler"):
+        perfkit.compare("HEAD", config=project.config)
