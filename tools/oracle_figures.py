@@ -9,7 +9,16 @@ files. Without it, the same loop runs on a history in memory, which is many time
 import argparse
 import importlib
 
-from tests.support.oracle.play import play
+from tests.support.oracle.play import Outcome, play
+
+
+def tally(outcomes: list[Outcome]) -> str:
+    return (
+        f"of {len(outcomes)}: "
+        f"the invariant holds in {sum(at.keeps_the_invariant for at in outcomes)}, "
+        f"the open alerts are exact in {sum(at.is_exact for at in outcomes)}, "
+        f"and an innocent commit is confirmed in {sum(at.blames_the_innocent for at in outcomes)}"
+    )
 
 
 def main() -> None:
@@ -31,12 +40,8 @@ def main() -> None:
         }
         if names := [name for name, stands in faults.items() if stands]:
             print(f"seed {seed}, {' and '.join(names)}: {found.story}", flush=True)
-    print(
-        f"of {len(outcomes)}: "
-        f"the invariant holds in {sum(at.keeps_the_invariant for at in outcomes)}, "
-        f"the open alerts are exact in {sum(at.is_exact for at in outcomes)}, "
-        f"and an innocent commit is confirmed in {sum(at.blames_the_innocent for at in outcomes)}"
-    )
+        if len(outcomes) % 50 == 0 or len(outcomes) == options.histories:
+            print(tally(outcomes), flush=True)
 
 
 if __name__ == "__main__":

@@ -235,7 +235,17 @@ class Books:
 
     def _add_upgrades(self, evidence: list[Evidence]) -> None:
         """A run of old packages against new belongs to the change that came with them."""
-        at = 0
+        judged = {
+            package
+            for each in evidence
+            if each.is_environment and each.source != "command"
+            for package in each.packages
+        }
+        for found in self.findings:
+            # A commit that was measured late may skip upgrades, which were judged one by one.
+            if found.packages and all(_is_sum_of(each, judged) for each in found.packages):
+                found.packages = []
+        at, superseded = 0, set[Finding]()
         for each in evidence:
             # An upgrade outlives a rebase of the commit at which it was measured.
             at = self.line.rank.get(each.bad, at)
@@ -247,7 +257,7 @@ class Books:
                 found
                 for found in sorted(self.findings, key=lambda found: abs(found.span.low - at))
                 if changed & releases(found.packages)
-                and (is_trial or found.seen or found.span.low == at)
+                and (is_trial or found.seen or found not in superseded)
                 if not is_trial or set(each.packages) & set(found.packages)
             ]
             if not own and not is_trial and (run.has_moved or each.is_unpaired_worsening):
@@ -259,10 +269,21 @@ class Books:
                 ]
                 own[0].packages = each.packages
                 self.findings += own
+            left = {(package.name, package.before) for package in each.packages if not is_trial}
+            superseded |= {
+                found
+                for found in self.findings
+                if left & {(p.name, p.after) for p in found.packages}
+            }
             for found in own[:1]:
                 found.upgrades.append(each)
                 if run.verdict == found.kind and (seen := self.scale.measured(run)):
                     found.size, found.error = seen
+        # Values that were recorded out of order may show one upgrade several times, and undone.
+        judged |= {PackageChange(name=at.name, before=at.after, after=at.before) for at in judged}
+        for found in self.findings:
+            if not found.upgrades and judged.issuperset(found.packages):
+                found.packages = []
 
     def _clear_suspicions(self) -> None:
         """A run over a rise and a fall clears neither, until one of them is cleared otherwise."""
@@ -329,7 +350,10 @@ class Books:
             return
         for run in self.fit.drift():
             least = max(self.fit.threshold, abs(run.change))
-            yield Move(hull(run.commits), sign * run.change, run.error, least)
+            error = min(run.error, self.scale.noise(self._run_of[False, run.commits].result))
+            # Only what a run's own interval shows may pay a debt.
+            error = max(error, min(-sign * run.change, run.error))
+            yield Move(hull(run.commits), sign * run.change, error, least)
         changes = self._detected.changes
         steps = {each.bad for each in changes} | {each.position for each in self.series.events}
         creep = [each for each in changes if each.shape == "creep"]
@@ -366,6 +390,14 @@ class Books:
 def releases(packages: Iterable[PackageChange]) -> set[tuple[str, str]]:
     """Each package's normalised name, with the version that it changed to."""
     return {(canonicalize_name(each.name), each.after or "") for each in packages}
+
+
+def _is_sum_of(whole: PackageChange, parts: set[PackageChange]) -> bool:
+    own = [each for each in parts if each.name == whole.name]
+    is_spanned = whole.before in {at.before for at in own} and whole.after in {
+        at.after for at in own
+    }
+    return is_spanned and whole not in own
 
 
 def _offsets(size: float, suspicions: list[Finding]) -> int:

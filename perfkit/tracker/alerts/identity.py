@@ -77,10 +77,14 @@ def _distance(books: Books, new: Finding, old: Remembered) -> float | None:
     if new.kind != was.kind or (new.shape == "failure") != (was.shape == "failure"):
         return None
     is_upgrade = old.stored.good == old.stored.bad
-    if is_upgrade or new.span.low == new.span.high:
-        # An upgrade shows in the history at the first commit that is measured after it.
-        is_later = old.is_gone or was.span.low <= new.span.high
-        return 0 if is_later and releases(was.packages) & releases(new.packages) else None
+    if (
+        is_upgrade
+        or new.span.low == new.span.high
+        or (new.is_proven and new.packages and was.packages)
+    ):
+        # An upgrade shows in the history wherever a commit was first measured after it.
+        is_same = releases(was.packages) & releases(new.packages)
+        return abs(new.span.low - was.span.low) if is_same else None
     is_alike = bool(was.size) and 0.5 < new.size / was.size < 2
     if old.is_gone:
         # A rebase gave the commit another hash, so only the values can tell.

@@ -74,6 +74,19 @@ class Scale:
         ends = sorted(ends, key=abs)[:1] if result.has_moved else ends
         return change, max([ROUNDING, *(abs(end - change) for end in ends)])
 
+    def noise(self, result: Comparison) -> float:
+        """Three standard errors of a run's change.
+
+        The interval of a few pairs is far wider, as it must be to judge them alone. A sum of many
+        runs needs no such caution.
+        """
+        changes = list(map(self.change, result.before, result.after))
+        return (
+            3 * float(np.std(changes, ddof=1)) / math.sqrt(len(changes))
+            if len(changes) > 2
+            else math.inf
+        )
+
 
 def placed(evidence: Iterable[Evidence], line: Line) -> Iterator[Run]:
     """The runs between commits that the line still holds, oldest first."""
