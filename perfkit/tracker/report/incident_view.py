@@ -100,7 +100,7 @@ class IncidentView:
         if incident.culprit:
             return self.commits[incident.culprit]
         is_suspect = incident.cause == "commit" and self.worst.shape != "creep"
-        is_suspect = is_suspect and not self.worst.is_unpaired_gain
+        is_suspect = is_suspect and not (self.worst.is_unpaired_gain or self.worst.unpaired)
         is_alone = self.commits.is_parent(incident.good, incident.bad)
         return self.commits[incident.bad] if is_suspect and is_alone else None
 
