@@ -65,7 +65,7 @@ def entries(
 ) -> Iterator[Entry]:
     """A stored alert that nothing shows any longer stays, if it was ever open or decided."""
     known = [
-        recall(books, stored, _named(records.linked.get(stored.id, [])))
+        recall(books, stored, records.linked.get(stored.id, []))
         for stored in records.alerts.values()
     ]
     matched, taken = recognise(books, known), set(records.alerts)
@@ -94,10 +94,6 @@ def entries(
             stays and excluded.isdisjoint((stored.good, stored.bad))
         ):
             yield _Writer(books, records, old.was, old, muted).entry(stored.id)
-
-
-def _named(evidence: list[Evidence]) -> str | None:
-    return next((each.culprit for each in reversed(evidence) if each.culprit), None)
 
 
 class _Writer:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from perfkit.tracker.alerts.books import LOCATION_SLACK, Books, Finding, releases
 from perfkit.tracker.history.line import Span
-from perfkit.tracker.storage.tables import StoredAlert
+from perfkit.tracker.storage.tables import Evidence, StoredAlert
 
 _ID_DIGITS = 10
 
@@ -30,9 +30,10 @@ def fresh_id(taken: Container[str], *parts: object) -> str:
     return fresh_id(taken, digest) if digest[:_ID_DIGITS] in taken else digest[:_ID_DIGITS]
 
 
-def recall(books: Books, stored: StoredAlert, culprit: str | None) -> Remembered:
+def recall(books: Books, stored: StoredAlert, linked: list[Evidence]) -> Remembered:
     """Where a rebase took the bad commit away, the change lay just after the good one."""
-    line = books.line
+    line, named = books.line, next((each for each in reversed(linked) if each.culprit), None)
+    culprit = named.culprit if named else None
     low, high = line.rank.get(stored.good), line.rank.get(stored.bad)
     if culprit and culprit in line.rank:
         span = line.own(culprit)
@@ -43,6 +44,8 @@ def recall(books: Books, stored: StoredAlert, culprit: str | None) -> Remembered
         span = Span(high - 1 if low is None else min(low, high), high)
     is_valid = stored.after is not None and (books.scale.unit or stored.before > 0)
     size = books.scale.change(stored.before, stored.after or 0) if is_valid else 1.0
+    if named and named.step and (paired := books.scale.measured(named.step)):
+        size = paired[0]
     was = Finding(span, stored.shape, stored.before, size, 0, stored.kind, packages=stored.packages)
     is_gone = (culprit or stored.bad) not in line.rank
     was.is_cleared = not is_gone and books.rules_out(was)
@@ -88,7 +91,8 @@ def _distance(books: Books, new: Finding, old: Remembered) -> float | None:
     is_alike = bool(was.size) and 0.5 < new.size / was.size < 2
     if old.is_gone:
         # A rebase gave the commit another hash, so only the values can tell.
-        return math.inf if is_alike else None
+        # Once it is known to be dropped, a like change is a new one, and inherits no decision.
+        return math.inf if is_alike and not old.stored.dropped else None
     if old.culprit and new.culprit:
         return -2 if old.culprit == new.culprit else None
     if new.seen and was.span == (books.rank(new.seen.good), books.rank(new.seen.bad)):

@@ -189,6 +189,10 @@ def remember(store: Store, review: Review, *, by_nightly: bool = False) -> None:
                 if old and old.incident not in (None, incident.id, *old.former_incidents):
                     fields["former_incidents"] = [*old.former_incidents, old.incident]
                 fields["incident"] = incident.id
+            if by_nightly:
+                fields["dropped"] = bool(alert.fixed_by) and not (
+                    entry.finding.debt or alert.after is None
+                )
             if by_nightly and alert.is_open and not fields.get("suspected_at"):
                 fields["suspected_at"] = now
             if (new := StoredAlert(**fields)) != old:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from statistics import median
 
 from perfkit.tracker.alerts.books import LOCATION_SLACK, Finding
 from perfkit.tracker.alerts.entries import Entry
@@ -18,6 +19,8 @@ from perfkit.tracker.verdicts.scheduling import MOST_PAIRS
 _MOST_ATTEMPTS = 3
 # Of the commits that touch an open culprit's files, this many of the newest are paired.
 _NEWEST_EDITS = 3
+# Among this many of the newest values, a jump of so many median moves is paired.
+_RECENT_POINTS, _JUMP = 20, 5
 
 
 class Why(IntEnum):
@@ -45,8 +48,8 @@ class Why(IntEnum):
     """A debt and its payment are too rough to say what remains."""
     CREDIT = 10
     """An improvement has no culprit, and may hide a regression."""
-    EDIT = 11
-    """A commit touches a culprit's files."""
+    HUNCH = 11
+    """A commit touches a culprit's files, or its value jumped. Another may have cancelled it."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,7 @@ class _SeriesNeeds:
             yield from self._of_debt(entry.finding)
         if not self._books.series.declaration.exact:
             yield from self._gaps()
+            yield from self._jumps()
 
     def _of_suspicion(self, entry: Entry) -> Iterator[Need]:
         alert, found = entry.alert, entry.finding
@@ -176,15 +180,16 @@ class _SeriesNeeds:
             return
         rough = [each.step.commits for each in (found, *found.payments) if each.step]
         rough *= bool(found.payments)
-        if not found.debt.is_paid and (commit := self._books.commit_of(found)):
-            # A slowdown of the same night may hide a fix, so the likely ones are paired alone.
-            edits = self._reviewed.timeline.later_edits(commit)
-            for index, later in enumerate(at for at in edits if at in self._line.rank):
-                if edits[later]:
-                    yield from self._pair(Why.PART, self._line.own(later))
-                    rough += [bits(found.span), bits(self._line.own(later))]
-                elif index < _NEWEST_EDITS:
-                    yield from self._pair(Why.EDIT, self._line.own(later))
+        commit, is_paid = self._books.commit_of(found), found.debt.is_paid
+        # A slowdown of the same night may hide a fix, so the likely ones are paired alone.
+        edits = self._reviewed.timeline.later_edits(commit) if commit else {}
+        for index, later in enumerate(at for at in edits if at in self._line.rank):
+            own = self._line.own(later)
+            if edits[later] and not is_paid:
+                yield from self._pair(Why.PART, own)
+                rough += [bits(found.span), bits(own)]
+            elif edits[later] or (index < _NEWEST_EDITS and not is_paid):
+                yield from self._pair(Why.HUNCH, own)
         for commits in rough:
             span, threshold = hull(commits), self._books.fit.threshold
             is_known = any(is_precise(at.result, threshold) for at in self._runs.get(span, ()))
@@ -234,6 +239,29 @@ class _SeriesNeeds:
                     own = bits(self._line.span(need.good, need.bad) or span)
                     if not any(holds(each, own) for each in quiet):
                         yield need
+
+    def _jumps(self) -> Iterator[Need]:
+        """A brief dip is an outlier to the detector, and nothing to a run that spans it."""
+        books = self._books
+        values, points = (
+            books.series.values[-_RECENT_POINTS:].tolist(),
+            books.points[-_RECENT_POINTS:],
+        )
+        moves = list(map(books.scale.change, values, values[1:]))
+        least = max(_JUMP * median(map(abs, moves or [0.0])), 2 * books.fit.threshold)
+        free = self._watched & ~union(step.commits for step in books.fit.steps)
+        # A night's runs end at its newest commit, and the next night may have another host.
+        ends = {run.span.high for run in books.runs if run.evidence.source == "anchor"}
+        for span, move in zip(map(Span, points, points[1:]), moves, strict=True):
+            is_worse = books.series.declaration.kind(rose=move > 0) == "regression"
+            if (
+                ends
+                and is_worse
+                and abs(move) > least
+                and span.low not in ends
+                and holds(free, bits(span))
+            ):
+                yield from self._pair(Why.HUNCH, span)
 
     def _pair(self, why: Why, span: Span, entry: Entry | None = None) -> Iterator[Need]:
         alert, size = (entry.alert.id, entry.finding.size) if entry else (None, 0.0)

@@ -138,6 +138,8 @@ class StoredAlert(SeriesRecord):
     """The ids of the incidents that it has left, whose links still have to lead somewhere."""
     suspected_at: float | None = None
     """When a nightly first saw it open."""
+    dropped: bool = False
+    """Whether a night found its commit gone, and no like change in its place."""
     raised: bool = False
     """Whether a nightly has already counted it as a new confirmed regression."""
 

@@ -207,3 +207,24 @@ def test_pairs_in_doubt_dismiss_nothing_and_say_why(world, real):
     started = real.machine.seconds
     assert real.night() == [alert]
     assert real.machine.seconds - started < 1
+
+
+def test_a_new_slowdown_does_not_inherit_the_decision_on_a_dropped_one(world, loop):
+    fork = world.main
+    world.change(1.4)
+    loop.accept(*loop.night())
+    world.main = fork
+    world.change()
+    loop.night()
+    new = world.change(1.4)
+    assert costs(loop) == about({new: 1.4})
+
+
+def test_a_speed_up_does_not_hide_the_slowdowns_that_follow_it_on_its_night(world, loop):
+    for _ in range(6):
+        world.change()
+    loop.night()
+    world.change(), world.change(0.8)
+    slow = world.change(1.25)
+    world.change()
+    assert costs(loop) == about({slow: 1.25})
