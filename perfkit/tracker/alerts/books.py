@@ -260,6 +260,11 @@ class Books:
                 and (is_trial or found.seen or found not in superseded)
                 if not is_trial or set(each.packages) & set(found.packages)
             ]
+            if run.has_moved and not is_trial:
+                # The host may have turned the recorded change round. That one is then cleared.
+                for found in (at for at in own if at.kind != run.verdict):
+                    found.upgrades.append(each)
+                own = [found for found in own if found.kind == run.verdict]
             if not own and not is_trial and (run.has_moved or each.is_unpaired_worsening):
                 shape: Shape = "failure" if run.broke else "step"
                 before = self._level(at)

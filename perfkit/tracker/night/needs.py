@@ -110,8 +110,11 @@ class _SeriesNeeds:
     def all(self) -> Iterator[Need]:
         for entry in self._reviewed.entries:
             is_decided = entry.decisions and not entry.alert.is_undecided
-            if self._scope.asked_at or not is_decided:
-                yield from self._of_step(entry) if entry.finding.step else self._of_suspicion(entry)
+            if entry.finding.step:
+                # A range that was accepted may hold more than the change that was meant.
+                yield from self._of_step(entry)
+            elif self._scope.asked_at or not is_decided:
+                yield from self._of_suspicion(entry)
             yield from self._of_debt(entry.finding)
         if not self._books.series.declaration.exact:
             yield from self._gaps()

@@ -228,3 +228,14 @@ def test_a_speed_up_does_not_hide_the_slowdowns_that_follow_it_on_its_night(worl
     slow = world.change(1.25)
     world.change()
     assert costs(loop) == about({slow: 1.25})
+
+
+def test_a_faster_host_does_not_hide_a_slower_package(world, loop):
+    for _ in range(6):
+        world.change()
+    loop.night()
+    world.release, world.release_factors["2"], world.host = "2", 1.2, 0.4
+    for _ in range(4):
+        world.change()
+    opened = [(each.cause, each.remaining) for each in loop.night() if each.is_open]
+    assert opened == [("environment", about(1.2))]
