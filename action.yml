@@ -46,6 +46,8 @@ runs:
     - name: Fetch the history
       shell: bash
       working-directory: ${{ inputs.working-directory }}
+      env:
+        DATA_BRANCH: ${{ inputs.data-branch }}
       run: '"$GITHUB_ACTION_PATH/action/fetch"'
 
     - name: Run perfkit
