@@ -186,7 +186,11 @@ class _SeriesNeeds:
         commit, is_paid = self._books.commit_of(found), found.debt.is_paid
         # A slowdown of the same night may hide a fix, so the likely ones are paired alone.
         edits = self._reviewed.timeline.later_edits(commit) if commit else {}
-        for index, later in enumerate(at for at in edits if at in self._line.rank):
+        # A night that was given a range keeps to it.
+        newest = max(self._books.points[-1:], default=-1)
+        for index, later in enumerate(
+            at for at in edits if self._line.rank.get(at, newest + 1) <= newest
+        ):
             own = self._line.own(later)
             if edits[later] and not is_paid:
                 yield from self._pair(Why.PART, own)

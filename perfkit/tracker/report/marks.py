@@ -57,7 +57,6 @@ class ChartMarks:
             is_regression = alert.kind == "regression"
             is_doubtful = alert.status == "dismissed" or alert.is_unpaired_gain
             at = review.history.locate(alert.culprit or "")
-            at = at if at is not None and 0 <= at <= last else None
             start = math.floor(review.history.place(alert.good, alert.bad))
             facts = [format_values(alert), "paired" * bool(alert.paired), format_remaining(alert)]
             yield Mark(

@@ -37,13 +37,15 @@ def test_the_fitted_level_shows_steps_that_the_noise_hides(tmp_path):
     assert third.low < third.level < third.high < third.level * 1.02
 
 
-@pytest.mark.parametrize("culprit", [20, 21], ids=["not measured", "before the history's step"])
+@pytest.mark.parametrize(
+    "culprit", [20, 21, 36], ids=["not measured", "before the step", "after the last value"]
+)
 def test_a_mark_sits_on_its_culprit(tmp_path, culprit):
     tracked = Tracked(tmp_path).measure(noisy((1, 8), (1.3, 4)), step=3)
-    tracked.bisect(18, 27, culprit, 1.3, "nightly")
+    tracked.bisect(culprit - 2, culprit + 2, culprit, 1.3, "nightly")
     shown = contents(tracked.results, config=tracked.config)
     data = benchmark_data(next(iter(shown.catalog.files)), shown.review, shown.catalog, shown.marks)
-    [mark] = data["series"][0]["marks"]
+    [mark] = [each for each in data["series"][0]["marks"] if each["status"] == "confirmed"]
     assert (data["commits"][mark["at"]], mark["start"]) == (tracked.commits[culprit][:12], None)
 
 
