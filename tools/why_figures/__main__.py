@@ -134,7 +134,7 @@ def play(folder: Path, seed: int, is_planted: bool, python: str, load: int) -> O
             no_build=True,
             python=python,
             package=package,
-            progress=lambda text: said_at.update({text.split()[0]: time.monotonic()}),
+            progress=lambda text: said_at.setdefault(text.split()[0], time.monotonic()),
         )
         return Outcome(result, time.monotonic() - said_at["profiling"])
 
