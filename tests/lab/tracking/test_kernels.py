@@ -116,7 +116,8 @@ def test_the_probe_sees_the_timed_calls_of_an_engine_with_no_hook(engine, tmp_pa
     """
     command = [sys.executable, "-c", textwrap.dedent(script)]
     seen = json.loads(subprocess.check_output(command, cwd=tmp_path).splitlines()[-1])
-    assert [[run[1].lower() for run in call].count("softmax") for call in seen] == [1, 2]
+    ops = [[(run[0].lower(), run[1].lower()) for run in call] for call in seen]
+    assert [each.count((engine, "softmax")) for each in ops] == [1, 2]
 
 
 MODEL = """
