@@ -94,6 +94,7 @@ def test_a_setup_that_fails_is_named(checkout):
 def test_releases_are_bisected_and_explained_by_their_sources(tmp_path, monkeypatch, index):
     for version, factor in [("1.0", 1), ("1.1", 1), ("1.2", 6), ("1.3", 6)]:
         index.release("shop", version, source=SOURCE.format(factor))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     (tmp_path / "empty").mkdir()
     monkeypatch.chdir(tmp_path / "empty")
     code = {"setup": "import shop", "statement": "shop.work(2000)"}

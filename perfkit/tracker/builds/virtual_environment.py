@@ -126,6 +126,8 @@ class VirtualEnvironment:
         """Run uv with pip's configuration alone, so that it sees the indexes that we watch."""
         variables = {name: at for name, at in self.variables.items() if not name.startswith("UV_")}
         variables |= UV_DEFAULTS | self.index.settings.uv_variables() | self.constraints("UV")
+        if "--no-compile-bytecode" in arguments:  # uv refuses to be told both.
+            del variables["UV_COMPILE_BYTECODE"]
         cache = f"--cache-dir={self.cache}" if self.cache else "--no-cache"
         variables |= {"UV_PYTHON": str(self.python), "UV_NO_CONFIG": "1"}
         self.run([find_uv_bin(), cache, *arguments], variables)
