@@ -34,7 +34,7 @@ demo: install
 
 # Where the system has no Chromium to install, as on Ubuntu, Playwright brings its own.
 .venv/test-tools: tools/system-packages | .venv/installed
-	tools/system-packages gcc git-lfs chromium perf redis-server valgrind
+	tools/system-packages gcc g++ git-lfs chromium perf redis-server valgrind
 	command -v chromium || command -v google-chrome || $(BIN)/playwright install --with-deps chromium
 	touch $@
 

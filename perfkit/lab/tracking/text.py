@@ -93,7 +93,14 @@ def _shift(change: AttributeChange, link: str) -> str:
 
 
 def variant_tables(tradeoffs: Sequence[Tradeoff], machine: str) -> list[TextTable]:
-    rows = [_cells(each, row) for each in tradeoffs if each.machine == machine for row in each.rows]
+    # A variant that `--bench` has always left out would be an empty row.
+    rows = [
+        _cells(each, row)
+        for each in tradeoffs
+        for row in each.rows
+        if each.machine == machine
+        and any(len(s.values) or len(s.failed) for s in row.series.values())
+    ]
     cpu = cpu_of_kind(machine) or this_cpu()
     caveat = "" if cpu.has_fast_bf16 else "; bf16 is not expected to be faster here"
     title = f"The newest commit on {machine}, bf16 path {cpu.bf16_path}{caveat}"
