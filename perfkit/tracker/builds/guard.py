@@ -39,7 +39,8 @@ class Layout(NamedTuple):
         """What both sides take from outside their commits: asv's suite, and perfkit's worker."""
         folders = [*filter(None, [self.suite]), in_benchmark.DIRECTORY]
         tree = self.working_tree
-        if tree and not (tree / self.subdirectory).is_relative_to(self.root):
+        code = [tree / self.subdirectory, *self.roots(tree)] if tree and self.suite else []
+        if code and not any(each.is_relative_to(self.root) for each in code):
             folders.append(self.root)  # A folder of its own holds the suite and its helpers.
         return folders
 

@@ -1,9 +1,12 @@
 """What stands in the way of good measurements, each with its remedy."""
 
 import shutil
+import subprocess
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import psutil
 
@@ -11,7 +14,10 @@ from perfkit.cpu import Bf16Path
 from perfkit.errors import PerfkitError
 from perfkit.tracker.doctor.noise import REFERENCE_PAIRS, Noise
 from perfkit.tracker.extension import extension
+from perfkit.tracker.footprints.footprint import TraceLog
+from perfkit.tracker.footprints.rules import ALLOW_TRACING
 from perfkit.tracker.git import DEEPEN
+from perfkit.tracker.in_benchmark import TRACER
 from perfkit.tracker.project import find_config, load_project
 from perfkit.tracker.settings import PAIRED_THRESHOLD
 
@@ -58,6 +64,10 @@ def machine_problems(settings: Path = _CPU_SETTINGS) -> Iterator[Problem]:
             )
     if (battery := psutil.sensors_battery()) and battery.power_plugged is False:
         yield Problem("the machine runs on its battery, and may throttle", "plug it in")
+    with NamedTemporaryFile() as log:
+        subprocess.run([sys.executable, "-I", "-S", TRACER, log.name, "true"])
+        for cause in TraceLog(Path(log.name)).footprint().blind:
+            yield Problem(f"{cause}, so nothing is skipped and no command can pass", ALLOW_TRACING)
 
 
 def noise_problems(noise: Noise) -> Iterator[Problem]:

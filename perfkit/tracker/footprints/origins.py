@@ -12,6 +12,7 @@ from pathlib import Path
 import perfkit
 from perfkit.tracker.builds.guard import Layout
 from perfkit.tracker.builds.revision import Build
+from perfkit.tracker.builds.suite_copy import suite_files
 from perfkit.tracker.footprints import file_kinds as kinds
 from perfkit.tracker.footprints.footprint import Footprint
 from perfkit.tracker.project import Project
@@ -40,7 +41,7 @@ class Origins:
         own = tuple(f"{each}/" for each in (build.directory, build.scratch))
         inside = {each for each in footprint.read if each.startswith(own)}
         own_names = {_program_name(each) for each in inside}
-        for path in sorted(footprint.read - inside - footprint.written - self._innocent):
+        for path in sorted(footprint.read - inside - self._innocent):
             if (
                 not path.startswith(_NOT_FILES)
                 and os.path.isfile(path)
@@ -48,6 +49,8 @@ class Origins:
             ):
                 if problem := self._of_other_side(path) or self._of_tree(path):
                     return problem
+                if path in footprint.written:
+                    continue  # The run made it.
                 if self._is_installed_copy(path):
                     return self._refuse_copy(path)
                 if self._has_namesake(path, is_run=path in footprint.executed):
@@ -80,11 +83,13 @@ class Origins:
         name = os.path.relpath(path, tree)
         if self._is_third_party(name) or re.search(r"(^|/)\.git/|\.(egg|dist)-info/", name):
             return None
-        twins = (each / name for each in self._checkouts)
+        twins = [each / name for each in self._checkouts]
         if not any(at.is_file() and not at.samefile(path) for at in twins):
             if not self._is_built_from_source(path):
                 return None
         elif not kinds.is_code(path) and not kinds.is_compiled(path):
+            if all(at.is_file() and cmp(at, path, shallow=False) for at in twins):
+                return None  # It is the very data that each commit has.
             remedy = "name it by a relative path"
             if not self._project.settings.command:
                 remedy = "find it from the project's package, or move it into the suite's folder"
@@ -162,7 +167,7 @@ class Origins:
         """The suite, perfkit itself, and any script that the command names."""
         folders = [*self._layout.shared_folders]
         if self._project.settings.pytest:
-            folders.append(self._project.benchmark_dir)
+            folders += suite_files(self._project, self._layout.working_tree)
         if perfkit.__name__ not in self._modules:
             folders.append(Path(perfkit.__file__).resolve().parent)
         return tuple(f"{each}/" for each in (*folders, *self._drivers()))

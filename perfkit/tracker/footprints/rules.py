@@ -16,7 +16,7 @@ from perfkit.tracker.footprints.unapplied import Changes
 from perfkit.tracker.git import GitError, git
 from perfkit.tracker.project import Project
 
-_ALLOW_TRACING = "run it on Linux 5.3 or later, where ptrace is allowed and nothing else traces it"
+ALLOW_TRACING = "run it on Linux 5.3 or later, where ptrace is allowed and nothing else traces it"
 
 
 class Times(NamedTuple):
@@ -98,7 +98,7 @@ class Rules:
             )
             if footprint.blind and not is_guarded:
                 cause = min(footprint.blind)
-                return f"nothing shows that the right code ran, since {cause}; {_ALLOW_TRACING}"
+                return f"nothing shows that the right code ran, since {cause}; {ALLOW_TRACING}"
         return ""
 
     def _of_all(self, footprints: Mapping[Build, Footprint]) -> list[Footprint]:

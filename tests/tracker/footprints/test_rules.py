@@ -9,7 +9,7 @@ import pytest
 import perfkit
 from perfkit.tracker.footprints.requirements import requirements, rules_out
 from tests.support.c_project import CProject, PlainProject, returning
-from tests.support.projects import COUNTER_SUITE, Project, counting
+from tests.support.projects import COUNTER_SUITE, TIME_SUITE, Project, counting, working
 from tests.support.untraceable import untraceable
 
 COST = r"cost: (\d+)"
@@ -56,6 +56,16 @@ def test_an_uncompiled_change_is_never_cleared_and_hides_no_regression(tmp_path)
 
 
 @pytest.mark.slow
+def test_a_night_names_a_commit_that_was_not_compiled(tmp_path):
+    project = Project(tmp_path, TIME_SUITE)
+    project.commit(working(1000))
+    perfkit.nightly(config=project.config, no_build=True)
+    commit = project.commit({"subject/_fast.c": "2"})
+    night = perfkit.nightly(config=project.config, no_build=True, budget=60)
+    assert f"changed in {commit[:8]}, was not compiled" in str(night.unpaired)
+
+
+@pytest.mark.slow
 def test_a_night_records_no_value_of_the_wrong_code(tmp_path):
     suite = f"""{COUNTER_SUITE}
     def track_wrong(): return len(open("{tmp_path}/subject/__init__.py").read())
@@ -99,6 +109,17 @@ def test_a_program_from_elsewhere_is_refused_every_time(tmp_path, monkeypatch, o
         with pytest.raises(perfkit.PerfkitError, match=message):
             filled = {name: text.format(**places) for name, text in options.items()}
             perfkit.compare(*commits, value=COST, **filled)
+
+
+@pytest.mark.slow
+def test_the_working_trees_data_serves_only_while_each_commit_has_the_same(plain, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    test = f"def test_it(benchmark): benchmark(open('{plain.path}/data.txt', 'r+').read)"
+    steps = [{"test_a.py": test, "data.txt": "1"}, {"data.txt": "2"}, {"README": "Words"}]
+    commits = [plain.commit(each) for each in steps]
+    assert perfkit.compare(*commits[1:], pytest=".").verdict == "same"
+    with pytest.raises(perfkit.PerfkitError, match=r"reads the working tree's data\.txt"):
+        perfkit.compare(*commits[:2], pytest=".")
 
 
 def test_a_driver_that_the_command_names_comes_from_the_working_tree(plain):
