@@ -45,7 +45,7 @@ class Origins:
             if (
                 not path.startswith(_NOT_FILES)
                 and os.path.isfile(path)
-                and not self._is_exempt(path)
+                and not self.is_exempt(path)
             ):
                 if problem := self._of_other_side(path) or self._of_tree(path):
                     return problem
@@ -67,7 +67,7 @@ class Origins:
             return f"the command reads no file of the commit's checkout; {self._remedy}"
         return None
 
-    def _is_exempt(self, path: str) -> bool:
+    def is_exempt(self, path: str) -> bool:
         return f"{path}/".startswith(self._exempt)
 
     def _of_other_side(self, path: str) -> str | None:

@@ -67,9 +67,11 @@ class Rules:
             if reason := self._origins[build].refusal(footprint):
                 raise Unmeasurable(build.revision, "refused", reason)
         windows = [(each.begun, each.made) for each in self._times]
+        # Someone may save the suite or a driver while a side is being built.
+        is_exempt = self._origins[self.builds[0]].is_exempt
         if len(self.builds) > 1 and (
             taken := taken_from_other_side(
-                self._project, self._of_all(footprints), self.builds, windows
+                self._project, self._of_all(footprints), self.builds, windows, is_exempt
             )
         ):
             reason = f"it takes {taken[1]}, which the other side made; keep that in the checkout"

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from perfkit.files import ignored_directory
@@ -21,6 +21,7 @@ def taken_from_other_side(
     footprints: Sequence[Footprint],
     builds: Sequence[Build],
     windows: Sequence[tuple[float, float]],
+    is_exempt: Callable[[str], bool],
 ) -> tuple[Build, str] | None:
     """Name such a file and the side that took it. `windows` say when each build was made.
 
@@ -38,7 +39,7 @@ def taken_from_other_side(
             is_rebuilt = windows[side][0] < windows[other][0] <= changed_at <= windows[other][1]
             if is_rebuilt or path in footprints[other].written:
                 is_output = is_rebuilt and not _BOOKKEEPING.search(path)
-                if is_output or kinds.is_code(path):
+                if (is_output or kinds.is_code(path)) and not is_exempt(path):
                     (ignored_directory(remembered) / _identity(path, changed_at)).touch()
                     return builds[side], path
             elif known and _identity(path, changed_at) in known:
