@@ -6,7 +6,7 @@ TORCH_INDEX ?=
 BUDGET ?= 4m
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install engines run run-all demo test test-slow lint
+.PHONY: install engines run run-all demo bytecode test test-slow lint
 
 install: .venv/installed
 
@@ -38,10 +38,14 @@ demo: install
 	command -v chromium || command -v google-chrome || $(BIN)/playwright install --with-deps chromium
 	touch $@
 
-test: install .venv/test-tools
+# Where Python is told to write no bytecode, each of the tests' children would compile perfkit.
+bytecode: install
+	$(BIN)/python -m compileall -q perfkit
+
+test: bytecode .venv/test-tools
 	$(PYTEST) -m 'not slow'
 
-test-slow: install .venv/test-tools
+test-slow: bytecode .venv/test-tools
 	$(PYTEST) -m slow
 
 lint: install
