@@ -131,8 +131,8 @@ def test_a_job_goes_on_when_an_incidents_worst_alert_is_noise(tmp_path):
         [incident] = server.get("incidents")["incidents"]
         done = reaches(server, server.post("jobs", alert=incident["id"], by="Bo").json(), "done")
         real, noise = server.get("alerts")["alerts"]
-        [evidence] = server.get(f"alerts/{real['id']}")["evidence"]
-    assert (done["benchmark"], real["culprit"], noise["status"]) == (
+        *_, evidence = server.get(f"alerts/{real['id']}")["evidence"]
+    assert (done["result"]["benchmark"], real["culprit"], noise["status"]) == (
         BENCHMARK,
         commits[2],
         "dismissed",
