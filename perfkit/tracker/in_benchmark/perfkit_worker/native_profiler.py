@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # Neither is round, so that samples do not keep step with anything periodic.
 _SPY_RATE, _PERF_RATE = 397, 1499
+_MOST_OTHER_THREADS = 0.05
 _PR_SET_PTRACER = 0x59616D61
 _LIBRARY = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib)$")
 _INTERPRETER = re.compile(r"/(lib)?(python|pypy)[\d.]*t?(\.so[\d.]*)?$")
@@ -86,6 +87,9 @@ class NativeProfiler(Profiler):
             stacks, self.threads = perf_stacks(self.perf.finish(), os.getpid())
         finally:
             shutil.rmtree(self.folder, ignore_errors=True)
+        # Idleness can be told from waiting for a core only in a command's first thread.
+        if not self.waited or self.other_processes > _MOST_OTHER_THREADS * self.child_seconds:
+            return stacks
         idle = self.child_seconds - self.waited - sum(seconds for _, seconds in stacks)
         return [*stacks, ([("(waiting, or in the kernel)", "", 0)], max(idle, 0.0))]
 

@@ -77,7 +77,7 @@ class Profiler(WallClock):
         if core is not None:
             move_to(core)
         if self.ran_at_start is None:
-            self.ran_at_start, self.waited = thread_times(), 0.0
+            self.ran_at_start, self.waited, self.other_processes = thread_times(), 0.0, 0.0
         self.interval, end = interval, time.perf_counter() + seconds
         while True:
             taken = timed.timeit(number)
@@ -139,7 +139,7 @@ def profile_this_child() -> None:
             with suppress(OSError), open(os.path.join(folder, str(pid)), "w") as file:
                 text = json.dumps(profiler.report())
                 wait, now = profiler.total_wait()
-                file.write(f'{{"seconds": {now - started - (wait - waited)}, {text[1:]}')
+                file.write(f'{{"seconds": {now - started}, "waited": {wait - waited}, {text[1:]}')
 
     atexit.register(finish)
     profiler.start(None)

@@ -71,7 +71,9 @@ class StackProfiler(Profiler):
         named = (([*map(frame, reversed(at))], seconds) for at, seconds in self.seconds.items())
         stacks = [each for each in named if _OWN_FILES.isdisjoint(at[1] for at in each[0])]
         if self.child_seconds:
-            inside = self.waited + sum(each["seconds"] for each in self.children)
+            # The Pythons' lives hold their own waits for a core, which are no cost.
+            waited = max(self.waited - sum(each["waited"] for each in self.children), 0.0)
+            inside = waited + sum(each["seconds"] for each in self.children)
             stacks.append(([("(outside Python)", "", 0)], max(self.child_seconds - inside, 0.0)))
         return stacks
 
