@@ -25,7 +25,10 @@ class Judgement:
     change: float = 0.0
     bounds: Interval = (-math.inf, math.inf)
     least: float = 0.0
-    """The size that the change surely has, allowing for all that are judged with it."""
+    """The size that the change surely has, allowing for all that are judged with it.
+
+    It leaves out the builds' bias, for which `is_real` and a search have allowances of their own.
+    """
     worst: float = math.inf
     """The most by which the benchmark can be worse."""
     band: float = math.inf
@@ -68,11 +71,14 @@ def judge(pairs: Sequence[Pair], rule: Rule) -> Judgement:
     changes = [change_of(pair, relative=relative) for pair in pairs]
     change, base = fmean(changes), None if relative else fmean(pair.before for pair in pairs)
     band = math.log1p(rule.threshold) if base is None else rule.threshold * abs(base)
-    low, high = claimed = bounds = _interval(changes, band, rule, rule.alpha)
-    if rule.claims > 1 and low * high > 0:
-        claimed = _interval(changes, band, rule, rule.alpha / rule.claims)
-    least, worst = max(claimed[0], -claimed[1], 0.0), worsening(bounds, rule)
-    has_moved = rule.moved(pairs[0].before, pairs[0].after) if rule.exact else least > band
+    alpha, sampled = rule.alpha, _interval(changes, band, rule, rule.alpha)
+    low, high = bounds = _with_bias(sampled, change, band, rule, alpha)
+    if rule.claims > 1 and sampled[0] * sampled[1] > 0:
+        sampled = _interval(changes, band, rule, alpha := rule.alpha / rule.claims)
+    least, worst = max(sampled[0], -sampled[1], 0.0), worsening(bounds, rule)
+    claimed = _with_bias(sampled, change, band, rule, alpha)
+    is_beyond = max(claimed[0], -claimed[1]) > band
+    has_moved = rule.moved(pairs[0].before, pairs[0].after) if rule.exact else is_beyond
     is_within = rule.exact or (-band <= low and high <= band)
     verdict: Verdict = "inconclusive"
     if has_moved:
@@ -112,11 +118,15 @@ def _interval(changes: list[float], band: float, rule: Rule, alpha: float) -> In
     if rule.exact or (rule.counted and _counts_agree(changes, band)):
         return min(changes), max(changes)
     # One unlucky process must not hide a change. It does stand in the way of `same`.
-    mean = fmean(changes)
-    low, high = (effect_interval if abs(mean) > band else mean_interval)(changes, alpha)
-    # No number of pairs averages away a bias that all of them share.
-    bias = (rule.bias or 0) * band / math.log1p(rule.threshold)
-    lasting = NormalDist().inv_cdf(1 - alpha / 2) * bias
+    return (effect_interval if abs(fmean(changes)) > band else mean_interval)(changes, alpha)
+
+
+def _with_bias(sampled: Interval, mean: float, band: float, rule: Rule, alpha: float) -> Interval:
+    """No number of pairs averages away a bias that all of them share."""
+    if not rule.bias:
+        return sampled
+    lasting = NormalDist().inv_cdf(1 - alpha / 2) * rule.bias * band / math.log1p(rule.threshold)
+    low, high = sampled
     return mean - math.hypot(mean - low, lasting), mean + math.hypot(high - mean, lasting)
 
 
