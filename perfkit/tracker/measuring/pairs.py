@@ -29,13 +29,14 @@ _ROUGH = 0.025
 _MIN_ROUNDS, _AMPLE_ROUNDS = 12, 30
 _MAX_TURNS_A_ROUND = 3
 # A brief pair and a long one sample for at least the first of these times, and slow calls stop at
-# the second. A slow start, of up to `_MAX_START_SECONDS`, earns as much time again.
+# the second, not counting waits. A slow start, of up to `_MAX_START_SECONDS`, earns as much time again.
 _BRIEF_SECONDS, _LONG_SECONDS = (0.08, 0.5), (0.5, 2.0)
 _MAX_START_SECONDS = 10.0
 # Where the total and the typical round differ by more than this, some calls stall.
 _UNEVEN = 0.04
-# Stalls that fall this far to one side, in standard deviations, are that side's own.
-_ONE_SIDED = 2.5
+# Stalls that fall this far to one side, in standard deviations, are likely its own, and surely.
+# It takes three stalls to reach the first, and seven for the second.
+_LIKELY_OWN, _SURELY_OWN = 1.6, 2.5
 _GROUP_ROUNDS = 21
 _TURNS_ALONE = 64
 # A benchmark whose other threads ran for more of the time than this may be its own competitor.
@@ -65,17 +66,20 @@ def measure_pair(sides: Sequence[Side], core: int | None, *, is_brief: bool) -> 
         slower = min(replies, key=lambda reply: (reply["number"], reply["turns"]))
         turns = alternate([partial(each.sample, slower["number"], core) for each in samplers])
         size, most = min(slower["turns"], _MAX_TURNS_A_ROUND), most_rounds(replies)
-        started, rounds = time.monotonic(), list[list[Sample]]()
+        started, shortest, rounds = time.monotonic(), math.inf, list[list[Sample]]()
         while len(rounds) < most:
+            began = time.monotonic()
             rounds.append([Sample(*at) for at in np.mean(list(itertools.islice(turns, size)), 0)])
+            shortest = min(shortest, time.monotonic() - began)
+            taken = time.monotonic() - started, shortest * len(rounds)
             is_due = len(rounds) <= _MIN_ROUNDS or len(rounds) % (_MIN_ROUNDS // 2) == 0
-            if is_due and _is_enough(rounds, time.monotonic() - started, starting, is_brief):
+            if is_due and _is_enough(rounds, *taken, starting, is_brief):
                 break
         for sampler in samplers:
             sampler.finish()
     pair, logs = cost(rounds), _log_times(rounds)
     has_moved = not is_brief and abs(math.log(pair.after / pair.before)) > _UNEVEN
-    return pair, not has_moved and abs(_unevenness(logs)) <= _UNEVEN
+    return pair, not (has_moved or _has_own_stalls(logs))
 
 
 def measure_group(harness: Harness, group: list[Benchmark], launch: Launch) -> list[list[float]]:
@@ -115,7 +119,7 @@ def cost(rounds: Sequence[Sequence[Sample]]) -> Pair:
     The median ratio within a round is far steadier, but blind to a call that is seldom and slow.
     """
     logs = _log_times(rounds)
-    if abs(_unevenness(logs)) > _UNEVEN or _are_stalls_one_sided(logs):
+    if _has_own_stalls(logs):
         before, after = np.exp(logs).mean(axis=0).tolist()
         return Pair(before, after)
     before = np.median(logs[:, 0])
@@ -164,16 +168,18 @@ def _values(sides: Sequence[Side], results: list[Any]) -> list[float]:
 
 
 def _is_enough(
-    rounds: Sequence[Sequence[Sample]], taken: float, starting: float, is_brief: bool
+    rounds: Sequence[Sequence[Sample]], taken: float, own: float, starting: float, is_brief: bool
 ) -> bool:
+    """Of the seconds `taken`, the rounds would have needed `own` on a quiet machine."""
     least, most = _BRIEF_SECONDS if is_brief else _LONG_SECONDS
-    is_late = taken >= max(most, starting)
-    if taken < least or len(rounds) < _MIN_ROUNDS:
+    is_over = taken >= max(_LONG_SECONDS[1], starting)
+    is_late = is_over or own >= max(most, starting)
+    if own < least or len(rounds) < _MIN_ROUNDS:
         return is_late
     logs = _log_times(rounds)
     # With more rounds, the machine's stalls even out and a side's own become plain.
-    if abs(_unevenness(logs)) > _UNEVEN and not _are_stalls_one_sided(logs):
-        return taken >= max(_LONG_SECONDS[1], starting)
+    if not is_brief and abs(_unevenness(logs)) > _UNEVEN and _one_sidedness(logs) < _SURELY_OWN:
+        return is_over
     # For normal noise, a median's standard error is 1.86 median deviations over √n.
     error = 1.86 * _spread(logs) / math.sqrt(len(rounds))
     is_rough_enough = taken >= starting and (error < _ROUGH or len(rounds) >= _AMPLE_ROUNDS)
@@ -186,10 +192,14 @@ def _unevenness(logs: NDArray[np.float64]) -> float:
     return float(after - before - np.median(np.diff(logs)))
 
 
-def _are_stalls_one_sided(logs: NDArray[np.float64]) -> bool:
+def _one_sidedness(logs: NDArray[np.float64]) -> float:
     """The order of turns is random, so a machine's stall is as likely to fall on either side."""
     excess = np.exp(logs[:, 1]) - np.exp(logs[:, 0] + np.median(np.diff(logs)))
-    return bool(abs(excess.sum()) > _ONE_SIDED * math.sqrt(excess @ excess))
+    return float(abs(excess.sum()) / max(math.sqrt(excess @ excess), _SHORTEST_TIME))
+
+
+def _has_own_stalls(logs: NDArray[np.float64]) -> bool:
+    return abs(_unevenness(logs)) > _UNEVEN and _one_sidedness(logs) > _LIKELY_OWN
 
 
 def _log_times(rounds: Sequence[Sequence[Sample]]) -> NDArray[np.float64]:

@@ -39,7 +39,7 @@ def sampled(before, after, is_brief=True):
     for times in zip(itertools.cycle(before), itertools.cycle(after)):
         rounds.append([Sample(each / 1000, 0, 0) for each in times])
         taken += sum(times) / 1000
-        if _is_enough(rounds, taken, 0.05, is_brief):
+        if _is_enough(rounds, taken, taken, 0.05, is_brief):
             break
     return rounds
 
