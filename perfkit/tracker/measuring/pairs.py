@@ -29,7 +29,7 @@ _ROUGH = 0.025
 _MIN_ROUNDS, _AMPLE_ROUNDS = 12, 30
 _MAX_TURNS_A_ROUND = 3
 # A brief pair and a long one sample for at least the first of these times, and slow calls stop at
-# the second, not counting waits. A slow start, of up to `_MAX_START_SECONDS`, earns as much time again.
+# the second. Waits do not count. A slow start earns as much time again, up to a limit.
 _BRIEF_SECONDS, _LONG_SECONDS = (0.08, 0.5), (0.5, 2.0)
 _MAX_START_SECONDS = 10.0
 # Where the total and the typical round differ by more than this, some calls stall.
