@@ -1,7 +1,3 @@
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -221,18 +217,17 @@ def test_fail_fast_stops_at_the_first_regression(tmp_path):
     assert result.bound is None
 
 
-def test_the_example_workflow_fails_unless_the_bound_is_within_a_tenth(tmp_path):
-    workflow = (Path(__file__).parents[3] / "docs/examples/pull-request.yml").read_text()
-    (check,) = re.findall(r"run: python -c '(.*)'", workflow)
+@pytest.mark.slow
+def test_the_gate_command_fails_unless_the_bound_is_within_a_tenth(tmp_path):
     suite = "import subject\ndef track_cost(): return subject.count()"
     project = Project(tmp_path, suite)
-    project.commit(counting(100))
+    base = project.commit(counting(100))
 
     def passes(value, *options):
-        project.write(counting(value))
-        arguments = ("compare", "HEAD", "--no-build", "--json", "--markdown", *options)
-        (tmp_path / "gate.json").write_text(command(*arguments, cwd=tmp_path).stdout)
-        return subprocess.run([sys.executable, "-c", check], cwd=tmp_path).returncode == 0
+        project.commit(counting(value))
+        done = command("gate", base, "--no-build", *options, cwd=tmp_path)
+        assert done.returncode != 2, done.stderr
+        return done.returncode == 0
 
     assert passes(101)
     assert not passes(105)
