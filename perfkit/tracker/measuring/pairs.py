@@ -67,19 +67,26 @@ def measure_pair(sides: Sequence[Side], core: int | None, *, is_brief: bool) -> 
         turns = alternate([partial(each.sample, slower["number"], core) for each in samplers])
         size, most = min(slower["turns"], _MAX_TURNS_A_ROUND), most_rounds(replies)
         started, shortest, rounds = time.monotonic(), math.inf, list[list[Sample]]()
+        brief: list[list[Sample]] = []
         while len(rounds) < most:
             began = time.monotonic()
             rounds.append([Sample(*at) for at in np.mean(list(itertools.islice(turns, size)), 0)])
             shortest = min(shortest, time.monotonic() - began)
             taken = time.monotonic() - started, shortest * len(rounds)
             is_due = len(rounds) <= _MIN_ROUNDS or len(rounds) % (_MIN_ROUNDS // 2) == 0
-            if is_due and _is_enough(rounds, *taken, starting, is_brief):
+            if is_due and not brief and _is_enough(rounds, *taken, starting, is_brief=True):
+                brief = rounds.copy()
+            if (
+                is_due
+                and brief
+                and (is_brief or _is_enough(rounds, *taken, starting, is_brief=False))
+            ):
                 break
         for sampler in samplers:
             sampler.finish()
-    pair, logs = cost(rounds), _log_times(rounds)
-    has_moved = not is_brief and abs(math.log(pair.after / pair.before)) > _UNEVEN
-    return pair, not (has_moved or _has_own_stalls(logs))
+    pair, early = cost(rounds), cost(brief or rounds)
+    drift = math.log(pair.after / pair.before) - math.log(early.after / early.before)
+    return pair, abs(drift) <= _UNEVEN and not _has_own_stalls(_log_times(rounds))
 
 
 def measure_group(harness: Harness, group: list[Benchmark], launch: Launch) -> list[list[float]]:
