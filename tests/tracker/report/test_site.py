@@ -111,7 +111,7 @@ def test_every_link_in_the_report_of_a_real_history_resolves(tmp_path):
     pages = list(out.rglob("*.html"))
     assert len(pages) > 5
     for page in pages:
-        for target in set(re.findall(r'(?:href|src)="([^"#]+)', page.read_text())):
+        for target in set(re.findall(r'(?:href|src)="([^"#?]+)', page.read_text())):
             assert (page.parent / target).is_file(), (page, target)
 
 
