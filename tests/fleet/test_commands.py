@@ -86,6 +86,7 @@ def test_a_nightly_gives_the_alerts_that_it_gives_in_process(server, two_workers
     assert not server.client.keys("perfkit:pack:*") + server.client.keys("rq:job:*")
 
 
+@pytest.mark.slow
 def test_the_working_tree_of_a_shallow_clone_is_compared(server, two_workers, tmp_path):
     timed = TIME_SUITE.replace("subject.work()", "subject.count()")
     origin = Project(tmp_path / "origin")

@@ -39,6 +39,7 @@ def test_secrets_are_masked_and_other_text_is_not(monkeypatch, text, shown):
     assert masked(text) == shown
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_a_benchmark_or_outlives_its_failure(tmp_path, monkeypatch):
     suite = """
         import os, subject

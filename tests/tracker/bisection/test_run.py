@@ -176,6 +176,7 @@ def test_an_interrupted_bisection_tells_what_it_knows(tmp_path, moment, is_known
     assert known.why.author == "Ada" if is_known else "interrupted" in known.note
 
 
+@pytest.mark.slow
 def test_wrong_ends_get_their_remedy(merged, tmp_path_factory):
     project, commits = merged
 

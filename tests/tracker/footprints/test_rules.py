@@ -137,6 +137,7 @@ def test_a_driver_that_the_command_names_comes_from_the_working_tree(plain):
         ("exit 1", "exit 2", "same"),
     ],
 )
+@pytest.mark.slow
 def test_a_stage_that_newly_fails_is_a_failure(plain, before, after, verdict):
     commits = [plain.commit({"run": f"echo cost: 1; {each}"}) for each in (before, after)]
     result = perfkit.compare(*commits, command="sh run | tail -n 1", value=COST)

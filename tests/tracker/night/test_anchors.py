@@ -32,6 +32,7 @@ def night(project, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_step_that_the_history_cannot_see_is_blamed_on_its_first_night(night):
     night(100, luck=1.3, machine="old-host")
     guilty, result = night(105, luck=0.8, machine="new-host")

@@ -34,6 +34,7 @@ def stored(project, table):
         return list(store.all(table))
 
 
+@pytest.mark.slow
 def test_nights_measure_what_is_new_and_fail_once_for_a_regression(tmp_path):
     project = Project(tmp_path)
     commits = [project.commit(counting(value)) for value in (7, 7, 5, 5, 5)]
