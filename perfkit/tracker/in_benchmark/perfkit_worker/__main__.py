@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -162,7 +163,9 @@ class Worker:
                 self.prober.is_calling = True
             chosen = warm_up(timed, is_counted=False)
             if timed.number:  # Otherwise it has run already, for that number to be chosen.
+                started = time.perf_counter()
                 timed.timeit(chosen["number"])
+                chosen["turn_seconds"] = time.perf_counter() - started
             self.send(waits=True)
             if request := self.receive():
                 run_on(timed, chosen, **request)
