@@ -92,10 +92,10 @@ class Replay:
             yield self
 
 
-def gate(recorded, seed, slow_share=0.0):
+def gate(recorded, seed, spread, slow_share=0.0):
     """Each benchmark has a lasting bias. A share of the first one's processes may be 5× slower."""
     replay = Replay(recorded, seed)
-    luck, bias = replay.luck, {at: replay.rng.lognormvariate(0, BUILD_BIAS) for at in replay.noise}
+    luck, bias = replay.luck, {at: replay.rng.lognormvariate(0, spread) for at in replay.noise}
 
     def biased(name):
         is_slow = name == "suite.time_0" and replay.rng.random() < slow_share
@@ -154,6 +154,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--noise", type=Path, metavar="FILE")
     parser.add_argument("--gates", type=int, default=1000)
+    parser.add_argument("--bias", type=float, default=BUILD_BIAS, help="that the builds have")
     parser.add_argument("--histories", type=int, default=30, help="of each kind")
     parser.add_argument("--lines", type=int, default=300, help="to bisect on each machine")
     options = parser.parse_args()
@@ -162,9 +163,9 @@ def main() -> None:
     if options.noise:
         compared = json.loads(options.noise.read_text())["benchmarks"]
         recorded = [np.log(np.divide(at["after"], at["before"])).tolist() for at in compared]
-        gates = Counter(gate(recorded, seed) for seed in range(options.gates))
+        gates = Counter(gate(recorded, seed, options.bias) for seed in range(options.gates))
         print(f"gates on unchanged code: {dict(gates)}", flush=True)
-        gates = Counter(gate(recorded, seed, 0.2) for seed in range(options.gates))
+        gates = Counter(gate(recorded, seed, options.bias, 0.2) for seed in range(options.gates))
         print(f"gates where one process in five is 5× slower: {dict(gates)}", flush=True)
         for title, is_creep in [("a 5% step", False), ("a creep of 1% a night", True)]:
             played = [nights(recorded, seed, is_creep) for seed in range(options.histories)]
