@@ -109,7 +109,8 @@ def test_a_paired_run_dismisses_bad_luck_and_confirms_a_real_step(tmp_path, monk
     project.commit()
     result = night(project)
     (alert,) = [each for each in result.alerts if each.id in result.new_regressions]
-    assert (alert.status, alert.culprit, alert.ratio) == ("confirmed", guilty, pytest.approx(3))
+    assert (alert.status, alert.culprit) == ("confirmed", guilty)
+    assert alert.ratio == pytest.approx(300 / 100.03)
 
 
 def test_an_upgrade_between_nights_blames_no_commit(tmp_path, monkeypatch):
@@ -246,7 +247,9 @@ def test_tags_are_measured_and_a_range_of_them_shows_what_changed(tmp_path):
         project.git("tag", "-a", "-m", "Release", f"v{number}")
     assert night(project, tags=True).measured == releases
     assert recorded(project) == dict(zip(releases, (1, 2, 2), strict=True))
-    assert len(perfkit.alerts("v0..v1", config=project.config).alerts) == 1
+    # The commit between the tags is the culprit, and the release takes most of its cost back.
+    worse, better = perfkit.alerts("v0..v1", config=project.config).alerts
+    assert (worse.ratio, worse.remaining, better.ratio) == pytest.approx((99, 2, 2 / 99))
     assert perfkit.alerts("v1..v2", config=project.config).alerts == []
 
 
