@@ -1,7 +1,7 @@
 """An incident's timeline: suspected, paired, bisected, decided and fixed, with who and when."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from perfkit.tracker.alerts.alert import Alert, Incident
@@ -37,11 +37,17 @@ class Entry:
         return self.step in DECIDED.values()
 
 
-def timeline(incident: Incident, review: Review) -> list[Entry]:
-    """Oldest first. What happened to several alerts at once is one entry."""
+def timeline(incident: Incident, review: Review, gains: Iterable[Alert]) -> list[Entry]:
+    """Oldest first. What happened to several alerts at once is one entry.
+
+    The `gains` have no page of their own, so what people decided about them stands here too.
+    """
     concerned: dict[Entry, list[Alert]] = defaultdict(list)
     for alert in incident.alerts:
         for entry in _entries(alert, review):
+            concerned[entry].append(alert)
+    for alert in gains:
+        for entry in (each for each in _entries(alert, review) if each.is_decision):
             concerned[entry].append(alert)
     for entry, alerts in concerned.items():
         entry.alerts.extend(alerts)

@@ -119,7 +119,7 @@ class IncidentView:
 
     @cached_property
     def timeline(self) -> list[Entry]:
-        return timeline(self.incident, self.review)
+        return timeline(self.incident, self.review, self.gains)
 
     @cached_property
     def bisection(self) -> Bisection | None:

@@ -152,6 +152,8 @@ class Life:
 
         for alert, notes in self.notes.items():
             page = (out / f"incidents/{incident_of[alert]}.html").read_text()
+            if joined := re.search(r'url=(\w+\.html)"', page):
+                page = (out / "incidents" / joined[1]).read_text()
             assert all(note in page for note in notes)
         named = {(alert.benchmark, alert.culprit) for alert in found.alerts if alert.culprit}
         assert named == {each for each in self.culprits if each[1] in self.tracked.commits}
