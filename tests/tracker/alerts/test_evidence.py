@@ -122,7 +122,7 @@ def test_what_one_night_suspects_is_one_entry_of_the_timeline(tracked):
     tracked.results.extend({name: noisy((1, 10), (2, 5)) for name in ("time_a", "time_b")})
     tracked.record()
     now = tracked.review()
-    [entry] = timeline(now.incidents[0], now)
+    [entry] = timeline(now.incidents[0], now, [])
     assert (entry.step, bool(entry.at), len(entry.alerts)) == ("Suspected", True, 2)
 
 

@@ -46,11 +46,11 @@ def test_asvs_path_and_exclusions_hold_and_environments_can_be_compared(tmp_path
 
 
 def test_a_changed_requirement_is_said_not_to_apply_without_a_build(tmp_path):
-    project = Project(tmp_path, f"import six\ndef track_it(): return 1{EXACT}")
+    project = Project(tmp_path, f"import json5\ndef track_it(): return 1{EXACT}")
     for pin in ("1.15", "1.16"):
-        project.commit(counting(1) | {"pyproject.toml": f'dependencies = [\n"six=={pin}",\n]'})
+        project.commit(counting(1) | {"pyproject.toml": f'dependencies = [\n"json5=={pin}",\n]'})
     done = command("compare", "HEAD~", "HEAD", "--no-build", cwd=tmp_path)
-    assert (done.returncode, "asks for another six" in done.stdout) == (3, True)
+    assert (done.returncode, "asks for another json5" in done.stdout) == (3, True)
     assert "building" not in done.stderr
 
 

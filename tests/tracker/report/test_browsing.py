@@ -298,7 +298,8 @@ def assert_downloads_give_the_pages_steps(browser, results, folder, stride, conf
     index = perfkit.report(results=results, config=config, out=folder / "out").index
     with watched_page(browser, index.parent.as_uri()) as page:
         page.goto(index.with_name("series.html").as_uri())
-        ids = [each["id"] for each in page.evaluate("loadData('catalog')")][::stride]
+        rows = page.evaluate("loadData('catalog')")  # One that has no value has no chart.
+        ids = [each["id"] for each in rows if "id" in each][::stride]
         files = page.evaluate(DOWNLOADS, ids)
     for text, shown in files:
         (folder / "download.csv").write_text(text, "utf-8-sig", newline="")
