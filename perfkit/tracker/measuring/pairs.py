@@ -86,7 +86,7 @@ def measure_pair(sides: Sequence[Side], core: int | None, *, is_brief: bool) -> 
             sampler.finish()
     pair, early = cost(rounds), cost(brief or rounds)
     drift = math.log(pair.after / pair.before) - math.log(early.after / early.before)
-    return pair, abs(drift) <= _UNEVEN and not _has_own_stalls(_log_times(rounds))
+    return pair, max(abs(drift), abs(_unevenness(_log_times(rounds)))) <= _UNEVEN
 
 
 def measure_group(harness: Harness, group: list[Benchmark], launch: Launch) -> list[list[float]]:
@@ -181,12 +181,14 @@ def _is_enough(
     least, most = _BRIEF_SECONDS if is_brief else _LONG_SECONDS
     is_over = taken >= max(_LONG_SECONDS[1], starting)
     is_late = is_over or own >= max(most, starting)
-    if own < least or len(rounds) < _MIN_ROUNDS:
+    if len(rounds) < _MIN_ROUNDS:
         return is_late
     logs = _log_times(rounds)
     # With more rounds, the machine's stalls even out and a side's own become plain.
     if not is_brief and abs(_unevenness(logs)) > _UNEVEN and _one_sidedness(logs) < _SURELY_OWN:
-        return is_over
+        return own >= most or taken >= _MAX_START_SECONDS
+    if own < least:
+        return is_late
     # For normal noise, a median's standard error is 1.86 median deviations over √n.
     error = 1.86 * _spread(logs) / math.sqrt(len(rounds))
     is_rough_enough = taken >= starting and (error < _ROUGH or len(rounds) >= _AMPLE_ROUNDS)

@@ -58,6 +58,13 @@ def test_a_stall_in_every_so_many_calls_counts_in_full():
     assert ratio(sampled(stalling, [3], is_brief=False)) == pytest.approx(0.5, rel=0.1)
 
 
+def test_a_loaded_machine_does_not_cut_short_the_look_at_a_stall():
+    rounds = [
+        [Sample(0.003, 0, 0), Sample(0.1 if at % 33 == 32 else 0.003, 0, 0)] for at in range(72)
+    ]
+    assert not _is_enough(rounds, taken=2.5, own=0.43, starting=0.05, is_brief=False)
+
+
 def test_one_stall_of_the_machine_does_not_count():
     assert ratio(sampled([3], [3] * 5 + [20] + [3] * 1000)) == 1
 
