@@ -49,6 +49,15 @@ class Launch(NamedTuple):
     probes: Path | None = None
     """The plan of the probes that a watched worker compiles into the edited modules."""
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """The environment's own values of these win."""
+        variables = {"PYTHONHASHSEED": str(self.seed)}
+        if self.is_counted:
+            # Python's own allocator takes 8% more instructions where a pool happens to be full.
+            variables["PYTHONMALLOC"] = "malloc"
+        return variables | ({"PERFKIT_PROBES": str(self.probes)} if self.probes else {})
+
 
 @dataclass
 class Sampler:
@@ -255,11 +264,10 @@ class Harness:
         if worker and (shares != key or not (worker.has_base or worker.module == module)):
             worker.close()
         if worker is None or worker.closed:
-            plan = {"PERFKIT_PROBES": str(launch.probes)} if launch.probes else {}
             worker = WorkerProcess(
                 self.build,
                 self._project.settings,
-                {"PYTHONHASHSEED": str(launch.seed)} | self._variables | plan,
+                launch.variables | self._variables,
                 self._valgrind() if launch.is_counted else (),
                 launch.is_watched,
             )
