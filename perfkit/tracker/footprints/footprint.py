@@ -47,6 +47,7 @@ class Footprint:
     probed: frozenset[str] = frozenset()
     """The paths whose existence, size or mode was asked for."""
     written: frozenset[str] = frozenset()
+    removed: frozenset[str] = frozenset()
     outside: frozenset[str] = frozenset()
     """Ways to something that may have read any file, such as a connection."""
     blind: frozenset[str] = frozenset()
@@ -96,6 +97,11 @@ class TraceLog:
         self._add(found)
         return reduce(or_, self._lineage)
 
+    def has_left_no_mark(self) -> bool:
+        """Whether the latest job, apart from what it was forked from, changed nothing outside."""
+        whole, own = self.footprint(), self._lineage[-1]
+        return not (whole.blind or whole.outside or own.removed or own.written - {os.devnull})
+
     def _add(self, found: defaultdict[str, set[str]]) -> None:
         if found:
             self._lineage[self._depth] |= _footprint(found, self._own_line)
@@ -108,6 +114,7 @@ def _footprint(entries: defaultdict[str, set[str]], own_line: str | None) -> Foo
         executed=frozenset(entries["executed"]),
         probed=frozenset(entries["probed"]),
         written=frozenset(each for each in entries["written"] if "/__pycache__/" not in each),
+        removed=frozenset(entries["removed"]),
         outside=frozenset(entries["outside"]),
         compiled=frozenset(entries["compiled"]),
         probes=frozenset(entries["probe"]),

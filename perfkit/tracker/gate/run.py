@@ -74,14 +74,20 @@ def run_gate(
     if packages := session.package_changes(before, after):
         log.info("the packages differ: %s", format_packages(packages))
     warnings = caveats(session, request, before, after, chosen)
-    may_be_unchanged = not (request.measure_all or packages) and before[1:] == after[1:]
+    may_be_unchanged = not packages and before[1:] == after[1:]
     settings: dict[str, Any] = {
         "metric": request.metric,
         "exposure": None if may_be_unchanged else "loads",
     }
     watching = max(_WATCHING_SHARE * request.seconds / len(chosen), _MIN_WATCH_SECONDS)
-    settings |= {"watch_seconds": min(watching, MAX_WATCH_SECONDS), "least_pairs": LEAST_PAIRS}
+    watching = 0.0 if request.measure_all else min(watching, MAX_WATCH_SECONDS)
+    settings |= {"watch_seconds": watching, "least_pairs": LEAST_PAIRS}
     trials = start_trials(before, after, chosen, request.threshold, patience=PATIENCE, **settings)
+    log.info("comparing %s", format_count(len(trials), "benchmark"))
+    deadline = Deadline.after(request.seconds)
+    if request.measure_all:
+        run_trials(session.executor, trials, deadline.share(_WATCHING_SHARE), is_done=_is_traced)
+        trials = [trial.timed_anyway() for trial in trials]
     heeded = [trial for trial in trials if trial.benchmark.name not in muted]
 
     def has_failed() -> bool:
@@ -90,8 +96,6 @@ def run_gate(
                 raise PerfkitError(f"{trial.benchmark.name} is refused: {trial.failure.reason}")
         return fail_fast and any(trial.verdict == "regression" for trial in heeded)
 
-    log.info("comparing %s", format_count(len(trials), "benchmark"))
-    deadline = Deadline.after(request.seconds)
     run_trials(session.executor, heeded, deadline, has_failed)
     # A muted benchmark is often one that never settles.
     run_trials(session.executor, trials, deadline, has_failed, most_pairs=LEAST_PAIRS)
@@ -140,6 +144,10 @@ def run_gate(
         warnings=warnings,
         seconds_needed=seconds_to_settle(heeded) or None,
     )
+
+
+def _is_traced(trial: Trial) -> bool:
+    return trial.exposure is not None or trial.failure is not None
 
 
 def _is_narrow(trial: Trial) -> bool:

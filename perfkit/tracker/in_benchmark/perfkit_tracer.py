@@ -7,7 +7,8 @@ Neither needs a privilege or a package. Where the machine forbids them the comma
 
 An entry of the log is a kind, a space and a text, and ends with a null byte:
 
-    read, executed, written, probed   a real path, once a job
+    read, executed, probed            a real path, once a job
+    written, removed                  the same
     searched                          the path of the next call after the mark `search`
     stage                             a shell's child that has ended, as JSON
     outside                           a connection, through which anything may have been read
@@ -55,8 +56,8 @@ _CALLS = {
     "chdir": Call((80, 49), _PROBE),
     "mkdir": Call((83, None), _PROBE),
     "mkdirat": Call((258, 34), _PROBE_AT),
-    "unlink": Call((87, None), _PROBE),
-    "unlinkat": Call((263, 35), _PROBE_AT),
+    "unlink": Call((87, None), (*_PROBE, ("removed", None, 0))),
+    "unlinkat": Call((263, 35), (*_PROBE_AT, ("removed", 0, 1))),
     "open": Call((2, None), (("opened", None, 0),), flags=1),
     "openat": Call((257, 56), (("opened", 0, 1),), flags=2),
     "openat2": Call((437, 437), (("opened", 0, 1),)),

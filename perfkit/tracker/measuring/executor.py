@@ -1,7 +1,7 @@
 """The executor: what runs tasks, on this machine or on a fleet."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, as_completed
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager
 from typing import Protocol, TypeVar
 
@@ -50,8 +50,11 @@ def completed(
     running: dict[Future[R], K] = {}
     while True:
         while len(running) < max(executor.capacity, at_once) and (taken := take()):
-            running[executor.submit(taken[1])] = taken[0]
+            running[future := executor.submit(taken[1])] = taken[0]
+            if future.done():
+                break
         if not running:
             return
-        future = next(as_completed(running))
-        yield running.pop(future), future
+        ended = wait(running, return_when=FIRST_COMPLETED).done
+        for future in [each for each in running if each in ended]:
+            yield running.pop(future), future

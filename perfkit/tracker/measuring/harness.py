@@ -18,13 +18,11 @@ from perfkit.tracker.builds.revision import Build, Unmeasurable
 from perfkit.tracker.footprints.footprint import Footprint
 from perfkit.tracker.measuring.setup_cache import SetupCache
 from perfkit.tracker.measuring.suite import Benchmark, ListedSuite, Listing
-from perfkit.tracker.measuring.worker import WorkerProcess
+from perfkit.tracker.measuring.worker import Stage, WorkerProcess
 from perfkit.tracker.project import Project
 
 _IMPORT_SECONDS = 600.0
 _VALGRIND_SLOWDOWN = 100
-# This is about as many as a side takes in its longest pairs.
-_WATCHED_SAMPLES = 30
 _MISSING_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
@@ -105,7 +103,7 @@ class Watcher:
             self._reply = self._worker.receive(self._timeout)
 
     def go_on(self, seconds: float) -> None:
-        self._tell(samples=_WATCHED_SAMPLES, seconds=seconds)
+        self._tell(seconds=seconds)
 
     def finish(self) -> None:
         self.ready()
@@ -144,16 +142,17 @@ class Harness:
         self._project = project
         self._variables = build.variables | {"TMPDIR": str(self._new_directory())}
         self._variables |= {"PERFKIT_INPUT": str(stdin)} if stdin else {}
-        self._workers: dict[tuple[bool, bool], tuple[object, WorkerProcess]] = {}
-        """By whether they are watched and whether they fork, each with what its jobs share."""
+        self._workers: dict[tuple[bool, bool], tuple[Launch, WorkerProcess]] = {}
+        """By whether they are watched and whether they fork."""
+        self._directories: dict[tuple[bool, bool], Path] = {}
         self._bases: dict[str, tuple[str, ...]] = {}
         self._caches: dict[str, SetupCache] = {}
-        self._directory: Path | None = None
 
-    def close(self) -> None:
-        """End the workers. The next job starts another."""
+    def close(self, *, only_busy: bool = False) -> None:
+        """End the workers, or those in the middle of a job. The next job starts another."""
         for _, worker in [*self._workers.values()]:
-            worker.close()
+            if worker.is_busy or not only_busy:
+                worker.close()
 
     def list(self, launch: Launch) -> Listing:
         """List the suite. A fork server is started with `launch`, so the next job can reuse it."""
@@ -249,20 +248,13 @@ class Harness:
         directory: Path | None = None,
         **arguments: Any,
     ) -> WorkerProcess:
-        method, preload, module, base = self._project.config.launch_method, None, None, None
-        method = "spawn" if launch.imports_late else method
-        if method == "forkserver":
-            preload = "suite"
-        elif (
-            benchmark
-            and method != "spawn"
-            and (launch.is_watched or not benchmark.needs_own_import)
-        ):
-            preload, module, base = "module", benchmark.module, self._base(benchmark)
-        slot, key = (launch.is_watched, bool(preload)), (launch, base)
-        shares, worker = self._workers.get(slot, (None, None))
-        if worker and (shares != key or not (worker.has_base or worker.module == module)):
-            worker.close()
+        stages = self._stages(job, benchmark, launch)
+        slot = launch.is_watched, bool(stages)
+        launched, worker = self._workers.get(slot, (None, None))
+        if worker:
+            # What a job wrote or removed may be what a shared set-up had left for the next.
+            is_spoiled = stages[2:] and worker.trace and not worker.trace.has_left_no_mark()
+            worker.keep([] if launched != launch else stages[:2] if is_spoiled else stages)
         if worker is None or worker.closed:
             worker = WorkerProcess(
                 self.build,
@@ -271,16 +263,34 @@ class Harness:
                 self._valgrind() if launch.is_counted else (),
                 launch.is_watched,
             )
-            self._workers[slot] = key, worker
-        worker.enter(module)
+            self._workers[slot] = launch, worker
         if benchmark:
             arguments["benchmark"] = benchmark.address
             if cache := self._caches.get(benchmark.cache_key or ""):
                 cache.restore()
                 directory = cache.directory
-        where = str(directory or self._empty_directory())
-        worker.send(job=job, directory=where, preload=preload, base=base, **arguments)
+        if not (directory or worker.held[2:]):
+            if slot in self._directories:
+                shutil.rmtree(self._directories[slot], ignore_errors=True)
+            self._directories[slot] = self._new_directory()
+        worker.start(job, stages, directory or self._directories[slot], **arguments)
         return worker
+
+    def _stages(self, job: str, benchmark: Benchmark | None, launch: Launch) -> Sequence[Stage]:
+        method = "spawn" if launch.imports_late else self._project.config.launch_method
+        if method == "forkserver":
+            return [Stage("suite")]
+        if (
+            method == "spawn"
+            or not benchmark
+            or (benchmark.needs_own_import and not launch.is_watched)
+        ):
+            return []
+        stages = [Stage("base", self._base(benchmark)), Stage("module", benchmark.module)]
+        # Memory that a fork shares is slow to write, so no timed sample starts from a set-up.
+        if job == "watch" and benchmark.setup_key:
+            stages.append(Stage("setup", benchmark.setup_key))
+        return stages
 
     def _base(self, benchmark: Benchmark) -> tuple[str, ...]:
         """Name the project's modules that the benchmark's file imports before it does anything."""
@@ -313,12 +323,6 @@ class Harness:
 
     def _new_directory(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.build.scratch))
-
-    def _empty_directory(self) -> Path:
-        if self._directory:
-            shutil.rmtree(self._directory, ignore_errors=True)
-        self._directory = self._new_directory()
-        return self._directory
 
 
 def _leading_imports(file: Path) -> Iterator[str]:

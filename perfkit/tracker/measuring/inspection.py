@@ -16,7 +16,7 @@ from perfkit.tracker.footprints.footprint import Footprint
 from perfkit.tracker.footprints.rules import Rules, Times
 from perfkit.tracker.measuring.harness import Launch, Watcher
 from perfkit.tracker.measuring.lanes import MAX_LANES
-from perfkit.tracker.measuring.pairs import MAX_OTHER_THREADS, Side, prepared
+from perfkit.tracker.measuring.pairs import MAX_OTHER_THREADS, Side, all_ready, prepared
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.project import Project
 
@@ -68,7 +68,8 @@ class _Run:
             return False
         private = (f"{self.side.harness.build.scratch}/", "/dev/null")
         room = psutil.virtual_memory().available / (4 * MAX_LANES)
-        is_small = report["other_threads"] <= MAX_OTHER_THREADS and report["peak_bytes"] <= room
+        has_one_thread = report["other_threads"] <= MAX_OTHER_THREADS * report["cpu_seconds"]
+        is_small = has_one_thread and report["peak_bytes"] <= room
         return is_small and all(each.startswith(private) for each in footprint.written)
 
 
@@ -206,8 +207,7 @@ class Inspector:
                     watchers.append(run.start())
                     if takes_turns:
                         watchers[-1].ready()
-                for watcher in watchers:
-                    watcher.ready()
+                all_ready([each.ready for each in watchers])
                 for watcher in watchers if goes_on() else ():
                     watcher.go_on(seconds)
                     if takes_turns:

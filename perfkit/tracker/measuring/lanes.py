@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from perfkit.tracker.builds.revision import Build
 from perfkit.tracker.measuring.harness import Harness
+from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.project import Project
 
 R = TypeVar("R")
@@ -23,6 +24,8 @@ class Lane:
     def __init__(self, project: Project, stdin: Path | None, core: int | None) -> None:
         self.core = core
         self.seed = random.getrandbits(32)
+        self.latest: Benchmark | None = None
+        """What its workers last ran, and so have imported and perhaps set up."""
         self._project = project
         self._stdin = stdin
         self._harnesses: dict[Build, Harness] = {}
@@ -68,14 +71,24 @@ class Lanes:
         """Whatever must run alone runs here."""
         return self.all[0]
 
-    def free(self, cores: int) -> Lane:
-        """Wait until so many cores are free, and give a lane that is."""
+    def free(self, cores: int, benchmark: Benchmark) -> Lane:
+        """Wait until so many cores are free, and give the free lane that suits the benchmark."""
         while True:
             self._running = {at: each for at, each in self._running.items() if not at.done()}
             busy = {lane for lane, _ in self._running.values()}
             if not busy or cores + sum(at for _, at in self._running.values()) <= len(self.all):
-                return next(lane for lane in self.all if lane not in busy)
+                break
             wait(self._running, return_when=FIRST_COMPLETED)
+
+        def fit(lane: Lane) -> tuple[bool, bool, bool]:
+            if (latest := lane.latest) is None:
+                return False, False, True
+            is_set_up = bool(latest.setup_key) and latest.setup_key == benchmark.setup_key
+            return is_set_up, latest.family == benchmark.family, False
+
+        lane = max((each for each in self.all if each not in busy), key=fit)
+        lane.latest = benchmark
+        return lane
 
     def start(self, lane: Lane, cores: int, work: Callable[[], R]) -> Future[R]:
         future = self._threads.submit(work)

@@ -94,7 +94,7 @@ class LocalExecutor:
             cores := self._cores(task)
         ):
             assert self._paired
-            lane = self._lanes.free(cores)
+            lane = self._lanes.free(cores, self._suites[task.after][1].benchmarks[task.benchmark])
             sides = self._sides(task, self._paired, lane)
             return self._lanes.start(lane, cores, partial(self._run_sides, task, sides, lane.core))
         self._lanes.wait()

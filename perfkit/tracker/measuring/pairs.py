@@ -6,10 +6,10 @@ import os
 import random
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from perfkit.tracker.measuring.harness import Harness, Launch, Sample, Sampler
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import Pair
 
+R = TypeVar("R")
 # Sampling ends once the pair's ratio is known this well, since a process's luck is larger.
 _PRECISE_ENOUGH = 0.01
 # After as long as starting took, this will do. The median of a few wild rounds is wild too.
@@ -146,8 +147,22 @@ def prepared(sides: Sequence[Side]) -> Iterator[None]:
         yield
     except BaseException:
         for side in sides:
-            side.harness.close()  # One side's failure leaves the other in the middle of its job.
+            side.harness.close(only_busy=True)  # One's failure leaves the other in its job.
         raise
+
+
+def all_ready(waits: Sequence[Callable[[], R]]) -> list[R]:
+    """Where one side skips itself the other mostly does, and its worker can then be kept."""
+    replies = []
+    for index, wait in enumerate(waits):
+        try:
+            replies.append(wait())
+        except Unmeasurable as error:
+            for other in waits[index + 1 :] if error.stage == "skip" else ():
+                with suppress(Unmeasurable):
+                    other()
+            raise
+    return replies
 
 
 def _start(sides: Sequence[Side]) -> tuple[list[Sampler], list[dict[str, Any]]]:
@@ -158,7 +173,9 @@ def _start(sides: Sequence[Side]) -> tuple[list[Sampler], list[dict[str, Any]]]:
         return sampler, sampler.ready() if is_alone else None
 
     started = next(alternate([partial(start, side) for side in sides]))
-    return [each for each, _ in started], [reply or each.ready() for each, reply in started]
+    return [each for each, _ in started], all_ready(
+        [reply.copy if reply else each.ready for each, reply in started]
+    )
 
 
 def _values(sides: Sequence[Side], results: list[Any]) -> list[float]:

@@ -37,11 +37,18 @@ class Benchmark:
     """Whether its value would differ in a fork of a process that had already imported it."""
     source_file: str = ""
     """Where its name does not tell that."""
+    setup_key: str | None = None
+    """Benchmarks that have the same one have the very same set-up."""
 
     @property
     def can_run_beside(self) -> bool:
         """A timed benchmark waits for its turn, and a counter cannot be disturbed."""
         return self.is_timed or self.declaration.exact
+
+    @property
+    def family(self) -> str:
+        """Its class, or else its module."""
+        return self.function.rpartition(".")[0]
 
     @property
     def module(self) -> str:
@@ -69,7 +76,7 @@ class ListedSuite:
             cache_timeouts[key] = max(cache_timeouts[key], allowed)
         benchmarks = {}
         for entry in entries:
-            file = entry.get("source_file", "")
+            file, setup = entry.get("source_file", ""), entry.get("setup_key")
             for index, (name, values) in enumerate(cases(entry)):
                 declaration, is_timed = declaration_of(project, name, entry), "sample_time" in entry
                 is_warm = entry.get("warmup_time") != 0 if is_timed else declaration.exact
@@ -81,6 +88,7 @@ class ListedSuite:
                     function=entry["name"],
                     address=json.dumps([entry["name"], index, values, *filter(None, [file])]),
                     source_file=file,
+                    setup_key=setup and json.dumps([setup, values]),
                     timeout=entry.get("timeout") or default,
                     rounds=int(entry.get("rounds", 1)),
                     cache_key=entry.get("setup_cache_key"),

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from perfkit.tracker.builds.revision import Build, Unmeasurable
 from perfkit.tracker.footprints.footprint import TraceLog
@@ -26,6 +26,13 @@ _LEAST_FREE_BYTES = 16 << 20
 _EXIT_SECONDS = 5.0
 
 
+class Stage(NamedTuple):
+    """Work that leads up to a job. Jobs with equal stages start in forks of one process."""
+
+    name: str
+    key: object = None
+
+
 class WorkerProcess:
     """Every failure closes it, and is raised as `Unmeasurable`."""
 
@@ -38,10 +45,10 @@ class WorkerProcess:
         is_watched: bool,
     ) -> None:
         self._build = build
-        self.module: str | None = None
-        """The module of the suite that a fork of the worker holds."""
-        self.has_base = False
-        """Whether it can leave that module for another, and keep what both import."""
+        self.held: list[Stage] = []
+        """The stages that its processes hold for further jobs, outermost first."""
+        self.is_busy = False
+        self._stages: list[Stage] = []
         self.trace: TraceLog | None = None
         if is_watched:
             descriptor, log = tempfile.mkstemp(dir=build.scratch)
@@ -81,9 +88,8 @@ class WorkerProcess:
         if "exited" in message:
             self._fail(message["exited"])
         if "result" in message:
-            self.has_base = message["has_base"]
-            self.module = self.module if message["is_forked"] else None
-            self._read(timeout) if message["is_forked"] or self.has_base else self.close()
+            self.held, self.is_busy = self._stages[: message["held"]], False
+            self._read(timeout) if self.held else self.close()
         if message.get("skipped"):
             raise Unmeasurable(self._build.revision, "skip", "skips itself")
         if reason := message.get("failed"):
@@ -91,12 +97,19 @@ class WorkerProcess:
             raise Unmeasurable(self._build.revision, "run", masked(reason))
         return message
 
-    def enter(self, module: str | None) -> None:
-        """Make the next job start from this module, and from no other."""
-        if self.module not in (None, module):
-            self.send()
-            self._read(_EXIT_SECONDS * 10)
-        self.module = module
+    def keep(self, stages: Sequence[Stage]) -> None:
+        """End the processes that hold anything but the first of these stages."""
+        while self.held != [*stages[: len(self.held)]] and not self.closed:
+            if len(self.held) == 1:
+                self.close()
+            else:
+                self.held.pop()
+                self.send()
+                self._read(_EXIT_SECONDS * 10)
+
+    def start(self, job: str, stages: Sequence[Stage], directory: Path, **arguments: Any) -> None:
+        self._stages, self.is_busy = [*stages], True
+        self.send(job=job, stages=stages, directory=str(directory), arguments=arguments)
 
     def close(self) -> None:
         self._process.close()

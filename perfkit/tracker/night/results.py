@@ -100,7 +100,9 @@ class ResultWriter:
         names = []
         # The night starts with its newest commit, whose listing is the one to keep.
         if run.started_at < self._listed_at:
-            by_name = {entry["name"]: entry for entry in entries}
+            by_name = {entry["name"]: dict(entry) for entry in entries}
+            for entry in by_name.values():
+                entry.pop("setup_key", None)  # It is perfkit's own, and this file is asv's.
             util.write_json(scratch / _LISTING_FILE, by_name, Benchmarks.api_version)
             self._listed_at = run.started_at
             names.append(_LISTING_FILE)

@@ -1,17 +1,20 @@
-"""Shares a budget among trials, by measuring the unsettled ones in rounds."""
+"""Shares a budget among trials, by tracing them and then measuring the unsettled ones in rounds."""
 
+import itertools
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from statistics import fmean
 from typing import Any
 
 from perfkit.tracker.budget import Deadline
-from perfkit.tracker.footprints.exposure import Exposure
 from perfkit.tracker.measuring.executor import Executor, completed
 from perfkit.tracker.measuring.tasks import Task
 from perfkit.tracker.processes import SECONDS_BETWEEN_REPORTS
+from perfkit.tracker.verdicts.tracing_order import TracingOrder
 from perfkit.tracker.verdicts.trial import Trial
 
 log = logging.getLogger(__name__)
@@ -24,7 +27,6 @@ MOST_PAIRS = 40
 LEAST_PAIRS = 14
 # While others are still being traced, the exposed benchmarks are timed for this share as long.
 _EARLY_TIMING_SHARE = 1 / 3
-_TRACING_SPELL_SECONDS = 5.0
 
 
 def run_trials(
@@ -36,66 +38,107 @@ def run_trials(
     is_done: Callable[[Trial], bool] = lambda trial: trial.is_settled,
 ) -> None:
     """Measure until every trial is done or has its most pairs, time is up, or `enough`."""
-    reported_at = time.monotonic()
     # Only this machine has lanes, and they share the two builds that it keeps.
     is_one_range = len({(trial.before, trial.after) for trial in trials}) == 1
-    at_once = getattr(executor, "lanes", 1) if is_one_range else 1
+    lanes = getattr(executor, "lanes", 1) if is_one_range else 1
+    schedule = _Schedule(trials, is_done, most_pairs, lanes)
+    turns = itertools.chain(schedule.trace(), schedule.time())
 
-    def unsettled(among: Iterable[Trial]) -> list[Trial]:
-        is_over = deadline.passed or enough()
-        return [at for at in among if not (is_over or is_done(at) or len(at.pairs) >= most_pairs)]
+    def take() -> tuple[Trial, Task[Any]] | None:
+        if deadline.passed or enough() or (trial := next(turns, None)) is None:
+            return None
+        schedule.running[id(trial)] += 1
+        return trial, trial.task
 
-    def measure_round(
-        due: list[Trial], seconds: float = math.inf, until_exposed: bool = False
-    ) -> float:
-        """Give each trial one task, or as many as start in `seconds`. Return the time taken."""
-        nonlocal reported_at
-        waiting, started = due.copy(), time.monotonic()
-        since = started
+    reported_at = since = time.monotonic()
+    for trial, outcome in completed(executor, take, lanes):
+        now = time.monotonic()
+        schedule.add(trial, outcome, now - since)
+        since = now
+        if now - reported_at > SECONDS_BETWEEN_REPORTS:
+            reported_at = now
+            log.info("%s", _status(trials, deadline))
 
-        def take() -> tuple[Trial, Task[Any]] | None:
-            is_found = until_exposed and any(each.exposure == "runs" for each in due)
-            is_over = not waiting or is_found or since - started > seconds
-            is_over = is_over or deadline.passed or enough()
-            return None if is_over else (waiting[0], waiting.pop(0).task)
 
-        for trial, outcome in completed(executor, take, at_once):
-            trial.add(outcome)
-            now = time.monotonic()
-            trial.seconds, since = trial.seconds + now - since, now
-            if now - reported_at > SECONDS_BETWEEN_REPORTS:
-                reported_at = now
-                log.info("%s", _status(trials, deadline))
-        return time.monotonic() - started
+class _Schedule:
+    """Its generators give the trial whose turn it is, or None to wait for a running task."""
 
-    def having(exposure: Exposure | None) -> list[Trial]:
-        return unsettled(each for each in trials if each.exposure == exposure)
+    def __init__(
+        self, trials: list[Trial], is_done: Callable[[Trial], bool], most_pairs: float, lanes: int
+    ) -> None:
+        self._trials, self._is_done = trials, is_done
+        self._most_pairs, self._lanes = most_pairs, lanes
+        self.running = Counter[int]()
+        self._spent = 0.0
+        self._credit = 0.0
+        """How long the exposed benchmarks may be timed before tracing goes on."""
+        self._exposed = [each for each in trials if each.exposure == "runs"]
+        self._tracing = TracingOrder(self._open(at for at in trials if at.exposure is None))
 
-    credit = 0.0
-    while untraced := having(None):
-        is_first = not any(trial.exposure == "runs" for trial in trials)
-        untraced.sort(key=lambda each: not each.benchmark.declaration.exact)
-        credit += _EARLY_TIMING_SHARE * measure_round(untraced, _TRACING_SPELL_SECONDS, is_first)
-        if having(None) and credit >= 0:
-            exposed = sorted(having("runs"), key=lambda at: (-_priority(at), len(at.pairs)))
-            credit -= measure_round(exposed, credit)
+    def add(self, trial: Trial, outcome: Future[Any], seconds: float) -> None:
+        is_trace, is_suspect = trial.exposure is None, _is_suspect(trial)
+        self.running -= Counter([id(trial)])
+        trial.add(outcome)
+        trial.seconds += seconds
+        self._spent += seconds
+        if is_trace:
+            self._credit += _EARLY_TIMING_SHARE * seconds
+            self._exposed += [trial] * (trial.exposure == "runs")
+            self._tracing.add(trial, seconds)
+        else:
+            self._credit -= seconds * (_EARLY_TIMING_SHARE if is_suspect else 1)
 
-    while due := unsettled(trials):
-        # One run settles a counter, so a short budget is best spent there.
-        due.sort(key=lambda each: (not each.benchmark.declaration.exact, each.exposure != "runs"))
-        taken = measure_round(due)
-        # A large suite has time for few rounds, too few to prove anything by even shares.
-        # So those likeliest to have regressed share as much time again.
-        rank = max([1, *map(_priority, unsettled(due))])
-        favoured = unsettled(each for each in due if _priority(each) == rank)
-        if len(favoured) == len(unsettled(due)):
-            continue
-        share = taken / max(len(favoured), 1)
-        limits = [(each, each.seconds + share) for each in favoured]
-        while due := unsettled(
-            each for each, most in limits if each.seconds < most and _priority(each) >= rank
-        ):
-            measure_round(due)
+    def trace(self) -> Iterator[Trial | None]:
+        while self._tracing.waiting:
+            trial = self._tracing.next_of_setup()
+            if not trial and self._credit >= 0:
+                exposed = filter(self._can_start, self._open(self._exposed))
+                trial = min(
+                    exposed, key=lambda at: (not _is_suspect(at), len(at.pairs)), default=None
+                )
+            yield trial or self._tracing.next()
+
+    def time(self) -> Iterator[Trial | None]:
+        while (due := self._open(self._trials)) or self.running:
+            # One run settles a counter, so a short budget is best spent there.
+            due.sort(key=lambda at: (not at.benchmark.declaration.exact, at.exposure != "runs"))
+            started = self._spent
+            yield from self._round(due)
+            # A large suite has time for few rounds, too few to prove anything by even shares.
+            # So those likeliest to have regressed share as much time again.
+            due = self._open(due)
+            rank = max([1, *map(_priority, due)])
+            favoured = [each for each in due if _priority(each) == rank]
+            if len(favoured) == len(due):
+                continue
+            share = (self._spent - started) / max(len(favoured), 1)
+            limits = [(each, each.seconds + share) for each in favoured]
+            while due := self._open(
+                each for each, most in limits if each.seconds < most and _priority(each) >= rank
+            ):
+                yield from self._round(due)
+
+    def _round(self, due: list[Trial]) -> Iterator[Trial | None]:
+        if not any(map(self._can_start, due)):
+            yield None
+        else:
+            yield from (each for each in due if self._open([each]) and self._can_start(each))
+
+    def _open(self, among: Iterable[Trial]) -> list[Trial]:
+        return [at for at in among if not (self._is_done(at) or len(at.pairs) >= self._most_pairs)]
+
+    def _can_start(self, trial: Trial) -> bool:
+        """Once a trial has a pair, it may have more in several lanes, unless that is wasteful."""
+        running, rule = self.running[id(trial)], trial.rule
+        if not running:
+            return True
+        is_due_to_end = len(trial.pairs) + running in (rule.least_pairs, self._most_pairs)
+        is_noisy = not (rule.exact or rule.counted)
+        return is_noisy and bool(trial.pairs) and running < self._lanes and not is_due_to_end
+
+
+def _is_suspect(trial: Trial) -> bool:
+    return trial.looks_worse and len(trial.pairs) < LEAST_PAIRS
 
 
 def is_answered(trial: Trial) -> bool:

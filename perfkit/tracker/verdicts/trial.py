@@ -48,6 +48,12 @@ class Trial:
         )
         return Trial(before, after, self.benchmark, rule, self.metric, **settings)
 
+    def timed_anyway(self) -> "Trial":
+        """Start again, with pairs whatever the trace showed. Only edited code needs many."""
+        rule = self.rule.model_copy(update={"least_pairs": 1} if self.exposure == "none" else {})
+        exposure: Exposure = "runs" if self.exposure == "runs" else "loads"
+        return Trial(self.before, self.after, self.benchmark, rule, self.metric, exposure)
+
     @property
     def task(self) -> Task[Any]:
         """What is to be measured next."""

@@ -1,4 +1,5 @@
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -39,6 +40,8 @@ SUITE = """
     def time_later(calls=itertools.count()):
         time.sleep(0.03)
         if next(calls) > 6: open(HERE + "/data.txt").close()
+    def time_second_call(calls=itertools.count()):
+        open(HERE + "/data.txt").close() if next(calls) else time.sleep(2.1)
     def time_optional():
         try: import subject.added
         except ImportError: pass
@@ -92,6 +95,7 @@ def test_a_benchmark_is_unchanged_only_if_it_touches_nothing_that_differs(tmp_pa
         "time_same_size": "none",
         "time_beside_the_suite": "loads",
         "time_later": "loads",
+        "time_second_call": "loads",
         "time_optional": "loads",
         "time_native_read": "loads",
         "time_untouched_after_the_rest": "none",
@@ -108,6 +112,82 @@ def test_a_benchmark_is_unchanged_only_if_it_touches_nothing_that_differs(tmp_pa
             for each in expected
         }
     assert found == expected
+
+
+SLOW_SETUPS = """
+    import os, subprocess, threading, time, subject
+
+    class Slow:
+        params = [1, 2]
+        def setup(self, size):
+            time.sleep(0.4)
+            with open(LOG, "a") as log: print(type(self).__name__, size, file=log)
+            self.items, self.is_used = [size], False
+        def time_a_empties(self, size): self.items.clear()
+        def time_b_needs_items(self, size):
+            if self.items == [2]: subject.edited()
+        def time_c_second_call(self, size):
+            if self.is_used and size == 1: subject.edited()
+            self.is_used = True
+        def time_d_bears_one_call(self, size): self.items.pop()
+
+    class Files:
+        def setup(self): open("input", "w").close()
+        def time_a_removes(self): os.remove("input")
+        def time_b_needs_the_file(self):
+            if os.path.exists("input"): subject.edited()
+        def time_c_fills(self): open("input", "w").write("full")
+        def time_d_needs_it_empty(self):
+            if not os.path.getsize("input"): subject.edited()
+
+    class Threads:
+        def setup(self):
+            self.thread = threading.Thread(target=time.sleep, args=[60], daemon=True)
+            self.thread.start()
+        def time_needs_the_thread(self):
+            time.sleep(0.06)
+            if len(os.listdir("/proc/self/task")) > 1: subject.edited()
+
+    class Own:
+        def setup(self): self.is_special = False
+        def time_a_plain(self): pass
+        def time_b_special(self):
+            if os.environ.get("SPECIAL"): subject.edited()
+        time_b_special.setup = lambda: os.environ.update(SPECIAL="1")
+"""
+
+
+def test_benchmarks_share_a_set_up_and_each_still_starts_from_its_fresh_state(tmp_path):
+    project = Project(tmp_path / "project", f"{SLOW_SETUPS}\n    LOG = '{tmp_path}/log'")
+    sources = (f"def edited(): return {version}" for version in (1, 2))
+    commits = [project.commit({"subject/__init__.py": each}) for each in sources]
+    expected = {
+        "Slow.time_a_empties(1)": "none",
+        "Slow.time_b_needs_items(1)": "none",
+        "Slow.time_c_second_call(1)": "runs",
+        "Slow.time_a_empties(2)": "none",
+        "Slow.time_c_second_call(2)": "none",
+        "Slow.time_b_needs_items(2)": "runs",
+        "Slow.time_d_bears_one_call(2)": "none",
+        "Files.time_a_removes": "none",
+        "Files.time_b_needs_the_file": "runs",
+        "Files.time_c_fills": "none",
+        "Files.time_d_needs_it_empty": "runs",
+        "Threads.time_needs_the_thread": "runs",
+        "Own.time_a_plain": "none",
+        "Own.time_b_special": "runs",
+    }
+    loaded = load_project(project.config)
+    with open_local_executor(loaded, open_staging(loaded), BuildOptions(no_build=True)) as executor:
+        name = executor.execute(ListEnvironments()).find().name
+        ends = {"before": Revision(commits[0], name), "after": Revision(commits[1], name)}
+        found = {
+            each: executor.execute(TraceBenchmark(**ends, benchmark=f"suite.{each}", seconds=0.1))
+            for each in expected
+        }
+    assert found == expected
+    # Each side sets up once, and the benchmark that bears only one call does so again.
+    assert Counter((tmp_path / "log").read_text().splitlines()) == {"Slow 1": 2, "Slow 2": 3}
 
 
 @pytest.mark.parametrize(
@@ -153,6 +233,22 @@ def test_counted_instructions_show_a_small_step_and_are_labelled(tmp_path):
     assert (found.culprit, found.ratio) == (commits[2], pytest.approx(1.02, abs=0.005))
     assert (found.ends.basis, found.ends.unit) == ("counted", "instructions")
     assert perfkit.alerts(config=project.config).alerts == []
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
+def test_a_count_does_not_depend_on_how_full_the_heap_is(tmp_path):
+    """Python's own allocator costs more where the next number fills a pool, or empties one."""
+    suite = """
+        import os, sys
+        def time_it():
+            if "vgpreload" in os.environ.get("LD_PRELOAD", ""): assert not sys.getallocatedblocks()
+    """
+    project = Project(tmp_path, suite)
+    commit = project.commit(working(1))
+    options = {"no_build": True, "metric": "instructions", "measure_all": True, "bench": "time_"}
+    (found,) = perfkit.compare(commit, commit, config=project.config, **options).benchmarks
+    assert (found.basis, found.verdict) == ("counted", "same")
 
 
 def test_a_version_stamp_in_metadata_is_no_change(tmp_path):

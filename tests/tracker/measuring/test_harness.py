@@ -186,6 +186,28 @@ def test_an_installed_copy_of_a_deep_package_is_not_measured(tmp_path):
     assert result.benchmarks[0].ratio == pytest.approx(2)
 
 
+def test_a_thread_that_the_projects_import_starts_is_there_for_the_benchmark(tmp_path):
+    suite = "import os, subject\ndef track_threads(): return len(os.listdir('/proc/self/task'))"
+    start = "import threading, time\n"
+    start += "threading.Thread(target=time.sleep, args=[60], daemon=True).start()"
+    found, _ = compare(exact(tmp_path, suite), "", start)
+    assert (found["track_threads"].before, found["track_threads"].after) == ([1], [2])
+
+
+def test_a_benchmark_that_skips_itself_costs_no_new_import(tmp_path):
+    suite = """
+        import subject
+        def time_skips(size): pass
+        def setup(size):
+            if size: raise NotImplementedError
+        time_skips.params = range(21)
+    """
+    logs = f"with open('{tmp_path}/imports', 'a') as log: log.write('.')"
+    _, result = compare(Project(tmp_path / "project", suite), logs, f"{logs}  # The same.")
+    assert (result.verdict, len(result.skipped)) == ("same", 20)
+    assert len((tmp_path / "imports").read_text()) < 20
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 def test_the_project_is_imported_once_a_round_and_only_solitary_pairs_run_at_once(tmp_path):

@@ -1,9 +1,15 @@
+import math
+from concurrent.futures import Future
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
+from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Revision
+from perfkit.tracker.measuring import executor
 from perfkit.tracker.measuring.executor import finished
+from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.measuring.tasks import TraceBenchmark
 from perfkit.tracker.verdicts import scheduling
 from perfkit.tracker.verdicts.trial import start_trials
@@ -31,6 +37,55 @@ def test_edited_benchmarks_get_half_of_the_budget_until_they_are_settled(monkeyp
     scheduling.run_trials(line, trials, PairBudget(line, 2 * len(trials)))
     assert [trial for trial in trials if trial.is_settled] == trials[-3:]
     assert all(trial.pairs for trial in trials)
+
+
+def test_every_class_is_traced_early_and_a_set_up_is_never_left_halfway(monkeypatch):
+    class Traced(SimulatedLine):
+        now = 0
+
+        def submit(self, task):
+            self.asked.append(task.benchmark)
+            self.now += 5 if task.benchmark.startswith("Slow") else 0.1
+            return finished(lambda: "none")
+
+    line = Traced([1, 1], 0.01)
+    monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: line.now))
+    suite = [
+        Benchmark(f"{family}.{name}{size}", function=f"{family}.{name}", setup_key=family + size)
+        for family in ("Slow", "Quick")
+        for name in "ab"
+        for size in "12"
+    ]
+    scheduling.run_trials(
+        line, start_trials(FIRST, SECOND, suite, exposure=None), Deadline(math.inf)
+    )
+    assert " ".join(line.asked) == (
+        "Slow.a1 Slow.b1 Quick.a1 Quick.b1 Quick.a2 Quick.b2 Slow.a2 Slow.b2"
+    )
+
+
+def test_the_last_open_trial_has_every_lane_and_no_pair_too_many():
+    class Laned(SimulatedLine):
+        lanes, at_once = 2, ()
+
+        def submit(self, task):
+            """A pair ends only once the scheduler waits for it."""
+            future, outcome = Future(), super().submit(task)
+            running.append((future, outcome))
+            self.at_once += (len(running),)
+            return future
+
+    def end_one(futures, return_when):
+        future, outcome = running.pop(0)
+        future.set_result(outcome.result())
+        return SimpleNamespace(done={future})
+
+    line, running = Laned([1, 1], 0.001), []
+    trials = start_trials(FIRST, SECOND, [benchmark("only")], least_pairs=14)
+    with mock.patch.object(executor, "wait", end_one):
+        scheduling.run_trials(line, trials, Deadline(math.inf))
+    assert trials[0].verdict == "same"
+    assert line.at_once == (1, 1, *[2] * 12)
 
 
 def test_timing_starts_with_the_first_exposed_benchmark_and_the_rest_is_estimated(monkeypatch):

@@ -3,6 +3,9 @@
 usage: python -m perfkit_worker SOCKET_FD ADAPTER SUITE_DIR LIBRARIES_DIR
 
 Messages are lines of JSON, in strict turns. A job's last message holds `result`.
+
+A request lists the stages that lead up to its job, such as an import. A process holds each stage,
+and forks for every request that shares it, until an empty request ends that process.
 """
 
 from __future__ import annotations
@@ -14,19 +17,18 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from .adapter import Adapter, Failed, Skipped, TimedBenchmark
 from .bytecode import compile_imported
 from .clocks import InstructionClock, WallClock
 from .marks import IS_WATCHED, mark, mark_searches
 from .profiling import make_profiler
-from .sampling import run_on, sample, warm_up
+from .sampling import sample, warm_up, watch_calls
 from .watching import Watch
 
 
@@ -35,7 +37,7 @@ class Worker:
         self.stream = connection.makefile("rwb")
         self.adapter = adapter
         self.prober = prober
-        self.has_base = self.has_suite = False
+        self.watch_of_setup: dict[str, Any] | None = None
 
     def send(self, **message: Any) -> None:
         self.stream.write(json.dumps(message).encode() + b"\n")
@@ -44,32 +46,26 @@ class Worker:
     def receive(self) -> Any:
         return json.loads(self.stream.readline() or "{}")
 
-    def serve(self) -> None:
-        """Import what the suite's modules share, and then fork for each module and each job."""
-        request = self.receive()
-        if (base := request.get("base")) is not None:
-            os.chdir(request["directory"])
-            self.has_base = leaves_nothing_open(partial(self.adapter.load_base, base))
-        if not self.has_base:
-            self.serve_jobs(request)
-        while request:
-            self.in_fork(partial(self.serve_jobs, request))
-            request = self.receive()
-
-    def serve_jobs(self, request: dict[str, Any]) -> None:
+    def serve(self, request: dict[str, Any], depth: int = 0) -> NoReturn:
+        """Serve a request of which earlier processes hold the first `depth` stages."""
+        status = 1
         try:
-            while request:
-                request.pop("base")
-                os.chdir(request.pop("directory"))
-                if not self.preload(request.pop("preload"), request.get("benchmark")):
-                    self.run_job(request, is_forked=False)
-                self.in_fork(partial(self.run_job, request, is_forked=True))
-                request = self.receive()
+            os.chdir(request["directory"])
+            stages, arguments = request["stages"], request["arguments"]
+            if depth < len(stages) and self.take_stage(stages[depth], arguments.get("benchmark")):
+                while request:
+                    self.in_fork(partial(self.serve, request, depth + 1))
+                    request = self.receive()
+            else:
+                self.send(**self.run_job(request["job"], arguments), held=depth)
+            status = 0
         except BaseException:
             traceback.print_exc()
-            sys.stderr.flush()
-            os._exit(1)
-        os._exit(0)
+        finally:
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+                sys.stderr.flush()
+            os._exit(status)
 
     def in_fork(self, work: Callable[[], None]) -> None:
         """Do work that ends its process, and tell the tracker how that ended."""
@@ -82,33 +78,28 @@ class Worker:
         signalled = os.WIFSIGNALED(status)
         self.send(exited=-os.WTERMSIG(status) if signalled else os.WEXITSTATUS(status))
 
-    def preload(self, scope: str | None, benchmark: Any) -> bool:
-        """Import the whole suite or a benchmark's module. Return whether forks may share it."""
-        if scope != "module":
-            if scope == "suite" and not self.has_suite:
-                self.adapter.load(None)
-                self.has_suite = True
-            return scope == "suite"
-        return leaves_nothing_open(partial(self.adapter.load, benchmark))
+    def take_stage(self, named: list[Any], benchmark: Any) -> bool:
+        """Do a stage's work, and return whether forks may share it."""
+        stage, key = named
+        if stage == "suite":  # asv's fork server shares it whatever it holds.
+            self.adapter.load(None)
+            return True
+        before, files = open_resources(), os.listdir()
+        if stage == "setup":
+            watch = Watch()
+            is_set_up = self.adapter.set_up(benchmark)
+            self.watch_of_setup = report = watch.report()
+            return is_set_up and not report["has_children"] and open_resources() == before
+        self.adapter.load_base(key) if stage == "base" else self.adapter.load(benchmark)
+        return open_resources() == before and os.listdir() == files
 
-    def run_job(self, request: dict[str, Any], is_forked: bool) -> None:
-        status = 1
+    def run_job(self, job: str, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
-            try:
-                reply = {"result": getattr(self, request.pop("job"))(**request)}
-            except Skipped:
-                reply = {"result": None, "skipped": True}
-            except Failed as error:
-                reply = {"result": None, "failed": str(error)}
-            self.send(**reply, is_forked=is_forked, has_base=self.has_base)
-            status = 0
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            with suppress(OSError, ValueError):
-                sys.stdout.flush()
-                sys.stderr.flush()
-            os._exit(status)
+            return {"result": getattr(self, job)(**arguments)}
+        except Skipped:
+            return {"result": None, "skipped": True}
+        except Failed as error:
+            return {"result": None, "failed": str(error)}
 
     def discover(self) -> Any:
         return self.adapter.discover()
@@ -155,22 +146,19 @@ class Worker:
 
     def watch(self, benchmark: str) -> Any:
         """Run a benchmark briefly under the tracer, and then for longer if that is asked."""
-        watch = Watch()
+        watch = Watch(self.watch_of_setup)
 
-        def run_briefly(timed: TimedBenchmark) -> None:
+        def ask_for_seconds() -> float | None:
+            self.send(waits=True)
+            return self.receive().get("seconds")  # type: ignore[no-any-return]
+
+        def call(timed: TimedBenchmark) -> None:
             watch.start_calls()
             if self.prober:
                 self.prober.is_calling = True
-            chosen = warm_up(timed, is_counted=False)
-            if timed.number:  # Otherwise it has run already, for that number to be chosen.
-                started = time.perf_counter()
-                timed.timeit(chosen["number"])
-                chosen["turn_seconds"] = time.perf_counter() - started
-            self.send(waits=True)
-            if request := self.receive():
-                run_on(timed, chosen, **request)
+            watch_calls(timed, ask_for_seconds)
 
-        return {"value": self.adapter.run(benchmark, None, run_briefly), **watch.report()}
+        return {"value": self.adapter.run(benchmark, None, call), **watch.report()}
 
     def profile(self, benchmark: str, **settings: Any) -> Any:
         """Take profiled turns for as long as they are asked, and give the profiler's report."""
@@ -198,12 +186,6 @@ class Worker:
         return imported + allocations.PeakWatcher(peak).watch(run)
 
 
-def leaves_nothing_open(load: Callable[[], None]) -> bool:
-    before = open_resources()
-    load()
-    return open_resources() == before
-
-
 def open_resources() -> tuple[object, ...]:
     """List what a fork would lose, or would share with other forks."""
     # Some thread pools end before a fork and start again after it, which is safe.
@@ -211,7 +193,7 @@ def open_resources() -> tuple[object, ...]:
         os._exit(0)
     os.waitpid(child, 0)
     threads = len(os.listdir("/proc/self/task")) if sys.platform == "linux" else object()
-    return threads, threading.active_count(), sorted(open_files()), os.listdir()
+    return threads, threading.active_count(), sorted(open_files())
 
 
 def open_files() -> Iterator[str]:
@@ -250,7 +232,8 @@ def main() -> None:
     plan = os.environ.pop("PERFKIT_PROBES", None)
     prober = plan and importlib.import_module(f"{__package__}.probing").install(plan)
     module = importlib.import_module(f"{__package__}.{adapter}_adapter")
-    Worker(socket.socket(fileno=int(descriptor)), module.open_suite(suite), prober).serve()
+    worker = Worker(socket.socket(fileno=int(descriptor)), module.open_suite(suite), prober)
+    worker.serve(worker.receive())
 
 
 if __name__ == "__main__":

@@ -31,6 +31,9 @@ class TimedBenchmark(NamedTuple):
     """Whether a process may give only one sample."""
     most_samples: int | None = None
     """A larger limit of that kind, for a benchmark whose `number` is fixed."""
+    setup_seconds: float = 0.0
+    """How long the set-up takes, if it is done again for each sample."""
+    spare_next_setup: Callable[[], None] = lambda: None
 
 
 class Adapter(Protocol):
@@ -45,6 +48,12 @@ class Adapter(Protocol):
 
     def setup_cache(self, benchmark: str) -> None:
         """Do the setup that benchmarks share, and leave its result in the working directory."""
+
+    def set_up(self, benchmark: str) -> bool:
+        """Set up for the next `run`, of any benchmark that was listed with the same `setup_key`.
+
+        Return False if it skips itself. An adapter that lists no such key is never asked.
+        """
 
     def run(
         self, benchmark: str, clock: Clock | None, use: Callable[[TimedBenchmark], None]

@@ -20,7 +20,7 @@ import types
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from .adapter import Skipped, TimedBenchmark
 from .asv_import import import_asv_runner, import_pympler
@@ -31,10 +31,19 @@ import_asv_runner()
 from asv_runner import discovery  # noqa: E402
 from asv_runner.benchmarks.mark import SkipNotImplemented  # noqa: E402
 
+_LITERALS = (str, bytes, int, float, bool, type(None))
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 _SET = re.compile(r"\{[^{}]*\}")
 _SET_ITEM = re.compile(r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\([^()]*\)|<[^<>]*>|[^,])+""")
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|<[^<>]*>""")
+
+
+class Setup(NamedTuple):
+    """A benchmark's `setup`, once it has run."""
+
+    benchmark: Any
+    is_skipped: bool
+    seconds: float
 
 
 class AsvAdapter:
@@ -42,6 +51,7 @@ class AsvAdapter:
         self.suite = suite
         discovery.update_sys_path(suite)
         lend_perfkit()
+        self.done: Setup | None = None
 
     def discover(self) -> list[dict[str, Any]]:
         errors = dict(import_errors(os.path.basename(self.suite)))
@@ -55,7 +65,10 @@ class AsvAdapter:
         discovery.list_benchmarks(self.suite, listing)
         entries = json.loads(listing.getvalue())
         failures = [{"name": at.partition(".")[2], "import_error": errors[at]} for at in errors]
-        return [{**each, "params": stable_names(each["params"])} for each in entries] + failures
+        keys = {each.name: setup_key(each) for each in found}
+        for entry in entries:
+            entry.update(params=stable_names(entry["params"]), setup_key=keys[entry["name"]])
+        return [*entries, *failures]
 
     def load_base(self, modules: list[str]) -> None:
         for name in (os.path.basename(self.suite), *modules):
@@ -72,19 +85,26 @@ class AsvAdapter:
         with open("cache.pickle", "wb") as file:
             pickle.dump(cache, file)
 
+    def set_up(self, benchmark: str) -> bool:
+        self.done = set_up(self.find(benchmark))
+        return not self.done.is_skipped
+
     def run(
         self, benchmark: str, clock: Clock | None, use: Callable[[TimedBenchmark], None]
     ) -> float | None:
-        found = self.find(benchmark)
+        found = self.find(benchmark, beside=self.done and self.done.benchmark)
+        setup = self.done._replace(benchmark=found) if self.done else set_up(found)
         if not hasattr(found, "benchmark_timing"):
-            value = run_set_up(found, found.do_run)
+            value = run_set_up(setup, found.do_run)
             is_sampled = isinstance(value, dict) and {"samples", "number"} <= value.keys()
             return float(statistics.median(value["samples"]) if is_sampled else value)
 
         def hand_over(timer: Any, least: int, most: int, number: int, **_: Any) -> Any:
             warm_up = None if found.warmup_time < 0 else found.warmup_time
             timeit = timer.timeit if hasattr(found, "timer") else in_child(timer.timeit, clock)
-            use(TimedBenchmark(timeit, number, found.sample_time, warm_up, once=most == 1))
+            spare = functools.partial(setattr, found, "_redo_setup_next", False)
+            timed = TimedBenchmark(timeit, number, found.sample_time, warm_up, once=most == 1)
+            use(timed._replace(setup_seconds=setup.seconds, spare_next_setup=spare))
             return [], 1
 
         def run_timed() -> None:
@@ -95,14 +115,14 @@ class AsvAdapter:
             found.benchmark_timing = hand_over
             found.do_run()
 
-        run_set_up(found, run_timed)
+        run_set_up(setup, run_timed)
         return None
 
     def record(self, benchmark: str, number: int | None) -> Any:
         found = self.find(benchmark)
         if number:
             found._attr_sources.insert(0, types.SimpleNamespace(number=number))
-        value = run_set_up(found, found.do_run)
+        value = run_set_up(set_up(found), found.do_run)
         return value if isinstance(value, dict) else float(value)
 
     def describe(self, benchmark: str) -> Any:
@@ -112,10 +132,17 @@ class AsvAdapter:
                 return source.describe_benchmark(found.name, *found._current_params)
         return None
 
-    def find(self, benchmark: str) -> Any:
-        """Find parameters by their names, since their order may differ between processes."""
+    def find(self, benchmark: str, beside: Any = None) -> Any:
+        """Find parameters by their names, since their order may differ between processes.
+
+        It takes the instance of `beside`, a benchmark of the same class that is set up already.
+        """
         name, index, arguments = json.loads(benchmark)
         found = discovery.get_benchmark_from_name(self.suite, name)
+        if beside and len(found._attr_sources) == 3:
+            method, _, module = found._attr_sources
+            method = types.MethodType(method.__func__, instance := beside._attr_sources[1])
+            found = type(found)(name, method, [method, instance, module])
         if found.type == "peakmemory":
             import_pympler()  # It is part of the memory that asv reports.
         if arguments:
@@ -142,7 +169,20 @@ def in_child(timeit: Callable[[int], float], clock: Clock | None) -> Callable[[i
     return enclosed if clock else timeit
 
 
-def run_set_up(benchmark: Any, run: Callable[[], Any]) -> Any:
+def setup_key(benchmark: Any) -> str | None:
+    """Name the set-up of a class's benchmark, if it is that of the others with its parameters."""
+    method, *owners = benchmark._attr_sources
+    if not (inspect.ismethod(method) and method.__self__ is owners[0] and benchmark._setups):
+        return None
+    own = {name.lower() for name in dir(method)} & {"setup", "teardown", "params", "skip_params"}
+    # Other values may differ between two methods, and yet have one name.
+    if all(type(value) in _LITERALS for axis in benchmark._params for value in axis):
+        own.discard("params")
+    kind = type(owners[0])
+    return None if own or benchmark.setup_cache_key else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def set_up(benchmark: Any) -> Setup:
     if benchmark.setup_cache_key is not None:
         with open("cache.pickle", "rb") as file:
             cache = pickle.load(file)
@@ -150,16 +190,20 @@ def run_set_up(benchmark: Any, run: Callable[[], Any]) -> Any:
             benchmark.set_cache(cache)
         elif cache is not None:  # asv_runner before 0.3 passes it as a parameter.
             benchmark.insert_param(cache)
+    started = time.perf_counter()
+    return Setup(benchmark, benchmark.do_setup(), time.perf_counter() - started)
+
+
+def run_set_up(setup: Setup, run: Callable[[], Any]) -> Any:
     dropped = watch_for_dropped_coroutines()
-    skipped = benchmark.do_setup()
     try:
-        if skipped:
+        if setup.is_skipped:
             raise Skipped
         value = run()
     except SkipNotImplemented:
         raise Skipped from None
     finally:
-        benchmark.do_teardown()
+        setup.benchmark.do_teardown()
     if dropped:
         raise TypeError("it returns a coroutine, which nothing awaits; declare it with async def")
     return value

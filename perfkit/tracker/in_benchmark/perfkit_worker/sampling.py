@@ -1,4 +1,4 @@
-"""Warms a timed benchmark up, and takes single samples of it."""
+"""Calls a timed benchmark: to warm it up, to watch it, and for single samples."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 import os
 import platform
 import time
+from collections.abc import Callable
 from typing import Any
 
 from .adapter import TimedBenchmark
@@ -15,12 +16,15 @@ from .clocks import Clock
 _WARM_UP_SECONDS = 0.02 if platform.python_implementation() == "CPython" else 1.0
 # Two sides that take turns this often meet the same moments of a machine's noise.
 _TURN_SECONDS = 0.001
+# A benchmark is watched for as many samples as asv takes, and as long as a long pair calls a side.
+_WATCHED_SAMPLES, _WATCHED_SECONDS = 10, 0.3
+_SLOW_SETUP_SECONDS = 0.05
 
 
 def warm_up(timed: TimedBenchmark, is_counted: bool) -> dict[str, Any]:
     """Choose the calls in a turn, and the turns that make up one of asv's samples."""
     seconds = _WARM_UP_SECONDS if timed.warm_up_seconds is None else timed.warm_up_seconds
-    number, turns, taken = timed.number or 1, 1, 0.0
+    number, turns = timed.number or 1, 1
     if is_counted:
         if seconds:
             timed.timeit(number)
@@ -37,16 +41,48 @@ def warm_up(timed: TimedBenchmark, is_counted: bool) -> dict[str, Any]:
     while time.perf_counter() < end:
         timed.timeit(number)
     limits = {"once": timed.once, "most": timed.most_samples}
-    return {"number": number, "turns": turns, "turn_seconds": taken, **limits}
+    return {"number": number, "turns": turns, **limits}
 
 
-def run_on(timed: TimedBenchmark, chosen: dict[str, Any], samples: int, seconds: float) -> None:
-    """After a first sample, make the calls of further ones, as far as the benchmark allows."""
-    end, most = time.monotonic() + seconds, 1 if timed.once else timed.most_samples or samples
-    for _ in range((min(samples, most) - 1) * chosen["turns"]):
-        if time.monotonic() + chosen["turn_seconds"] / 2 > end:
+def watch_calls(timed: TimedBenchmark, ask_for_seconds: Callable[[], float | None]) -> None:
+    """Call a benchmark briefly, and then for about as many more seconds as are asked."""
+    spans: list[float] = []
+
+    def timeit(number: int) -> float:
+        started, taken = time.monotonic(), timed.timeit(number)
+        spans.append(time.monotonic() - started)
+        return taken
+
+    is_setup_slow = timed.setup_seconds > _SLOW_SETUP_SECONDS
+    chosen = {"number": timed.number or 1, "turns": 1}
+    if not is_setup_slow:
+        chosen = warm_up(timed._replace(timeit=timeit), is_counted=False)
+    if timed.number or not spans:
+        timeit(chosen["number"])
+    if (seconds := ask_for_seconds()) is None:
+        return
+    # However slow the first call, a cache may send the second another way, and pairs time that.
+    if len(spans) == 1 and not (timed.once and timed.warm_up_seconds == 0):
+        if is_setup_slow and _bears_a_second_call(timed, timeit):
+            spans[-1] += timed.setup_seconds
+        else:
+            timeit(chosen["number"])
+    most = 0 if timed.once else timed.most_samples or math.inf
+    started, least = time.monotonic(), len(spans) + _WATCHED_SAMPLES * chosen["turns"]
+    while len(spans) < most and (taken := time.monotonic() - started) + spans[-1] / 2 < seconds:
+        if taken > _WATCHED_SECONDS and len(spans) >= least:
             break
-        timed.timeit(chosen["number"])
+        timeit(chosen["number"])
+
+
+def _bears_a_second_call(timed: TimedBenchmark, timeit: Callable[[int], float]) -> bool:
+    """Call it without a new set-up. No sample is ever taken that way."""
+    timed.spare_next_setup()
+    try:
+        timeit(1)
+    except Exception:
+        return False
+    return True
 
 
 def sample(timed: TimedBenchmark, clock: Clock, number: int, core: int | None) -> dict[str, float]:

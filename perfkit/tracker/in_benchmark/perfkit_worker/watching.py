@@ -11,7 +11,9 @@ from typing import Any
 
 
 class Watch:
-    def __init__(self) -> None:
+    def __init__(self, earlier: dict[str, Any] | None = None) -> None:
+        """`earlier` is the report of a set-up that came before, perhaps in a parent process."""
+        self.earlier = earlier or {}
         self.children = children_usage()
         self.start_calls()
 
@@ -19,16 +21,19 @@ class Watch:
         self.started = time.process_time(), time.thread_time()
 
     def report(self) -> dict[str, Any]:
-        has_children = children_usage() != self.children
+        earlier = self.earlier.get
+        has_children = children_usage() != self.children or earlier("has_children", False)
         with suppress(ChildProcessError):
             os.waitpid(-1, os.WNOHANG)
             has_children = True
         total, own = time.process_time() - self.started[0], time.thread_time() - self.started[1]
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         return {
             "modules": loaded_files(),
             "has_children": has_children,
-            "other_threads": (total - own) / max(total, 1e-9),
-            "peak_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+            "cpu_seconds": total + earlier("cpu_seconds", 0),
+            "other_threads": total - own + earlier("other_threads", 0),
+            "peak_bytes": max(peak, earlier("peak_bytes", 0)),
         }
 
 
