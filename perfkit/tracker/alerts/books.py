@@ -182,7 +182,7 @@ class Books:
     def _paired(self, step: Step, *, is_failure: bool) -> Finding:
         span = hull(step.commits)
         shape: Shape = "failure" if is_failure else "creep" if step.is_gradual else "step"
-        kind, before = self._kind(step.size, shape), self._level(span.low)
+        kind, before = self._kind(step.size, shape), self._level_between_points(span.low)
         is_small = not step.proof and abs(step.size) <= self.scale.threshold(before)
         return Finding(span, shape, before, step.size, step.error, kind, step, is_cleared=is_small)
 
@@ -194,6 +194,13 @@ class Books:
         levels = self._detected.levels
         index = bisect_right(levels, rank, key=lambda level: self.rank(level.start))
         return levels[max(index - 1, 0)].level if levels else 1.0
+
+    def _level_between_points(self, rank: int) -> float:
+        """The level at a commit, with the paired steps since the last recorded value."""
+        recorded = max(self.points[: bisect_right(self.points, rank)], default=-1)
+        since = bits(Span(recorded, rank))
+        steps = (each.size for each in self.fit.steps if holds(since, each.commits))
+        return self.scale.after(self._level(rank), sum(steps))
 
     def _join(self, fitted: Fit, changes: list[Change]) -> list[Finding]:
         """Give each paired step the history's nearest change, if that can be the same one."""

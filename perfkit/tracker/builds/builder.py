@@ -70,9 +70,7 @@ class Builder:
         self._options = options
         self._scratch = scratch
         tree = staging.working_tree.path if staging.working_tree else None
-        subdirectory = project.config.repo_subdir or ""
-        suite = None if project.settings.pytest else project.benchmark_dir
-        self._layout = Layout(project.config.project, subdirectory, tree, project.root, suite)
+        self._layout = Layout.of(project, tree)
         self._builds: list[Build] = []
         """The least recently used comes first."""
         self._opponents: dict[Path, Revision | None] = {}

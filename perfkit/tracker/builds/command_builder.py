@@ -61,9 +61,7 @@ class CommandBuilder(Builder):
         description = settings.model_dump(
             include={"command", "build", "value", "better", "prepare"}
         ) | {
-            "checkout": str(checkout),
             "directory": variables["ASV_BUILD_DIR"],
-            "working_tree": str(self._layout.working_tree or ""),
         }
         write_atomically(directory / "suite.json", json.dumps(description))
         guard = command_guard_variables(self._layout, checkout, variables.get("PYTHONPATH"))

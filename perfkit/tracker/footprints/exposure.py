@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +13,7 @@ from perfkit.tracker.builds.guard import Layout
 from perfkit.tracker.builds.revision import Build
 from perfkit.tracker.footprints.differences import Differences, within
 from perfkit.tracker.footprints.edits import Probes, probes
-from perfkit.tracker.footprints.file_kinds import is_document
+from perfkit.tracker.footprints.file_kinds import STANDARD_LIBRARY, is_document
 from perfkit.tracker.footprints.footprint import Footprint
 from perfkit.tracker.footprints.shared_files import written_at
 
@@ -21,7 +22,7 @@ Exposure = Literal["none", "loads", "runs"]
 
 # Beyond this many edited modules nearly every benchmark is exposed, and parsing them is wasted.
 MAX_PROBED_MODULES = 300
-_STANDARD_LIBRARY = re.compile(r"/lib(64)?/(python|pypy)[\d.]+t?/(?!site-packages|dist-packages)")
+_FOUND_BY_IMPORTS = re.compile(r"\.(py|pyc|so|pth|zip|egg|egg-link|egg-info)$|\.(dist|egg)-info/")
 
 
 class Change:
@@ -51,23 +52,28 @@ class Change:
         self.plans = [self._write_plan(layout, side) for side in range(len(builds))]
         """The file that tells each side's worker where to put the probes."""
 
-    @property
+    @cached_property
     def has_edited_code(self) -> bool:
         files = self._differences.contents - self._differences.folders
         return not all(is_document(each.partition("/")[2]) for each in files)
 
     @property
+    def has_changed_imports(self) -> bool:
+        return bool(self._imported)
+
+    @cached_property
     def needs_both_sides(self) -> bool:
         """The sides run alike up to their first difference, so the one after can speak for both.
 
-        It cannot where the side before has something that the other lacks.
+        It cannot where the side before has code that the other lacks. Its search for any other
+        missing file is seen, but an import lists a folder unseen.
         """
         first = self._builds[0].directory
-        removed = (at for at in self._differences.lone if os.path.lexists(first / at))
+        removed = (first / at for at in self._differences.lone if os.path.lexists(first / at))
         return (
             bool(self._imported or self._differences.wholes)
             or any(before.has_extras for before, _ in self._probes.values())
-            or not all(is_document(each.partition("/")[2]) for each in removed)
+            or any(each.is_dir() or _FOUND_BY_IMPORTS.search(str(each)) for each in removed)
         )
 
     def exposure(self, footprints: Sequence[Footprint], *, counts_imports: bool) -> Exposure:
@@ -95,7 +101,7 @@ class Change:
         """A changed import may load a module whose own statements do anything."""
         loaded = within(build, footprint.read | footprint.compiled)
         found = (
-            at for at in loaded if at.endswith((".py", ".so")) and not _STANDARD_LIBRARY.search(at)
+            at for at in loaded if at.endswith((".py", ".so")) and not STANDARD_LIBRARY.match(at)
         )
         return frozenset(found) - (self._differences.lone & self._probes.keys())
 

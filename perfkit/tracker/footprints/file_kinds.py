@@ -12,6 +12,11 @@ NATIVE_SOURCE = re.compile(
 OTHER_COMPILED_SOURCE = re.compile(r"\.(go|java|kt|scala|cs|swift|hs|ml|nim|ts|tsx)$")
 SCRIPT = re.compile(r"\.(py|pyc|js|mjs|cjs|rb|pl|pm|php|lua|sh|R|jl)$")
 THIRD_PARTY_FOLDERS = {"site-packages", "dist-packages", "node_modules"}
+INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
+"""It parts a file of an installed Python package into its site folder and its name there."""
+STANDARD_LIBRARY = re.compile(
+    r".*/lib(?:64)?/(?:python|pypy)[\d.]+t?/(?!(?:site|dist)-packages)(.+)"
+)
 
 _COMPILED = re.compile(r"\.(so(\.[\d.]+)?|dylib|node|class|jar|wasm|dll)$")
 _PROGRAM_STARTS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")

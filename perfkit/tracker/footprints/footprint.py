@@ -58,7 +58,10 @@ class Footprint:
     compiled: frozenset[str] = frozenset()
     """The modules that were compiled with probes, which does not count as reading them."""
     probes: frozenset[str] = frozenset()
-    """What those told: `runs` an edited function, `loads` or only `imports` a changed statement."""
+    """What those told: `runs` an edited function, `loads` or only `imports` a changed statement.
+
+    `early` says that the run may have differed because libraries were imported early.
+    """
 
     def __or__(self, other: "Footprint") -> "Footprint":
         return Footprint(*(getattr(self, at.name) | getattr(other, at.name) for at in fields(self)))

@@ -17,8 +17,6 @@ from perfkit.tracker.footprints import file_kinds as kinds
 from perfkit.tracker.footprints.footprint import Footprint
 from perfkit.tracker.project import Project
 
-_INSTALLED = re.compile(r".*?/(?:site|dist)-packages/(.+)")
-_STANDARD_LIBRARY = re.compile(r"/lib(64)?/(python|pypy)[\d.]+t?/")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 
 
@@ -119,9 +117,9 @@ class Origins:
         """Whether it is one of the project's Python modules, wherever it was installed from."""
         if not path.endswith((".py", ".so")):
             return False
-        if installed := _INSTALLED.fullmatch(path):
-            names = [installed[1]]
-        elif _STANDARD_LIBRARY.search(path):
+        if installed := kinds.INSTALLED.fullmatch(path):
+            names = [installed[2]]
+        elif kinds.STANDARD_LIBRARY.match(path):
             return False
         else:
             tops = (at for at in Path(path).parents if at.name in self._modules)

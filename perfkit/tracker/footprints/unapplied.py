@@ -24,7 +24,6 @@ _BUILDS_EXTENSIONS = re.compile(
 )
 # These run or install the benchmarks, and are no part of what is timed.
 _HARNESS = re.compile(r"pytest.*|pluggy|iniconfig|asv.*|pympler|coverage|pip|setuptools|wheel")
-_SITE = re.compile(r"(.*/(?:site|dist)-packages)/.+\.(?:py|so)")
 
 
 class Unapplied(NamedTuple):
@@ -142,7 +141,7 @@ class Changes:
 
 def _loaded(footprint: Footprint, package: str) -> metadata.Distribution | None:
     """Find the installed package, if any of its modules was loaded."""
-    for site in {found[1] for path in footprint.read if (found := _SITE.fullmatch(path))}:
+    for site in {found[1] for path in footprint.read if (found := kinds.INSTALLED.fullmatch(path))}:
         if installed := distributions([site]).get(package):
             modules = (each for each in installed.files or () if each.suffix in (".py", ".so"))
             if any(f"{site}/{each}" in footprint.read for each in modules):

@@ -75,5 +75,7 @@ if __name__ == "sitecustomize" and "PERFKIT_GUARD" in os.environ:
     if not finder.built:
         sys.path[:0] = finder.roots
     sys.meta_path.insert(0, finder)
+    if {"PERFKIT_WATCHED", "PERFKIT_PROBES"} <= os.environ.keys() and sys.version_info >= (3, 8):
+        importlib.import_module("perfkit_worker.probing")
     if "PERFKIT_PROFILED" in os.environ:
         importlib.import_module("perfkit_worker.profiling").profile_this_child()

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from perfkit.tracker import in_benchmark
 from perfkit.tracker.builds.interpreter import distributions
 from perfkit.tracker.builds.revision import Build
+from perfkit.tracker.footprints.file_kinds import INSTALLED, STANDARD_LIBRARY
 from perfkit.tracker.native_outline import NATIVE_SOURCES, outline_of, plain_symbol
 from perfkit.tracker.outline import MODULE, Outline
 from perfkit.tracker.storage.records import Frame, Origin
@@ -21,8 +22,6 @@ _HARNESS = ("perfkit_worker/", "asv_runner/")
 _IMPORT_SYSTEM = "<frozen importlib."
 _MOST_STACKS = 3000
 _MOST_CHARACTERS = 200
-_INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
-_STANDARD = re.compile(r".*/lib(?:64)?/(?:python|pypy)[\d.]+t?/(.+)")
 # What a wheel's tools add to a library's name: a hash, Python's tag and the version.
 _LIBRARY_TAGS = re.compile(r"(-[0-9a-f]{8})*(\.[\w-]+)?\.so[\d.]*$")
 
@@ -129,7 +128,7 @@ class FrameNamer:
         if path.startswith("<"):
             is_known = path.startswith(("<frozen ", "<timeit-src>", "<string>", "<stdin>"))
             return Place(path, "library" if is_known else "generated")
-        if installed := _INSTALLED.fullmatch(path):
+        if installed := INSTALLED.fullmatch(path):
             return self._installed(*installed.groups())
         places: dict[Origin, Path] = {"suite": build.directory / "suite", "project": self._checkout}
         for origin, folder in places.items():
@@ -137,7 +136,7 @@ class FrameNamer:
                 return Place(file.relative_to(folder).as_posix(), origin)
         if file.is_relative_to(in_benchmark.DIRECTORY):
             return Place(file.relative_to(in_benchmark.DIRECTORY).as_posix())
-        standard = _STANDARD.fullmatch(path)
+        standard = STANDARD_LIBRARY.fullmatch(path)
         return Place(standard[1] if standard else "/".join(file.parts[-2:]))
 
     def _installed(self, folder: str, name: str) -> Place:

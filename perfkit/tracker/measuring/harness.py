@@ -217,9 +217,10 @@ class Harness:
         worker = self._start("measure_group", group[0], launch, others=others)
         return Sampler(worker, sum(each.timeout for each in group))
 
-    def watcher(self, benchmark: Benchmark, launch: Launch) -> Watcher:
-        """Start a prepared benchmark under the tracer, without waiting."""
-        return Watcher(self._start("watch", benchmark, launch), benchmark.timeout)
+    def watcher(self, benchmark: Benchmark, launch: Launch, libraries: Sequence[str]) -> Watcher:
+        """Start a prepared benchmark under the tracer, with `libraries` imported early."""
+        worker = self._start("watch", benchmark, launch, libraries=libraries)
+        return Watcher(worker, benchmark.timeout)
 
     def profiler(
         self, job: str, benchmark: Benchmark, launch: Launch, timeout: float, **arguments: Any
@@ -246,15 +247,17 @@ class Harness:
         benchmark: Benchmark | None,
         launch: Launch,
         directory: Path | None = None,
+        libraries: Sequence[str] = (),
         **arguments: Any,
     ) -> WorkerProcess:
-        stages = self._stages(job, benchmark, launch)
+        stages = self._stages(job, benchmark, launch, libraries)
         slot = launch.is_watched, bool(stages)
         launched, worker = self._workers.get(slot, (None, None))
         if worker:
             # What a job wrote or removed may be what a shared set-up had left for the next.
-            is_spoiled = stages[2:] and worker.trace and not worker.trace.has_left_no_mark()
-            worker.keep([] if launched != launch else stages[:2] if is_spoiled else stages)
+            if worker.is_set_up and worker.trace and not worker.trace.has_left_no_mark():
+                worker.keep(worker.held[:-1])
+            worker.keep(stages if launched == launch else [])
         if worker is None or worker.closed:
             worker = WorkerProcess(
                 self.build,
@@ -269,14 +272,16 @@ class Harness:
             if cache := self._caches.get(benchmark.cache_key or ""):
                 cache.restore()
                 directory = cache.directory
-        if not (directory or worker.held[2:]):
+        if not (directory or worker.is_set_up):
             if slot in self._directories:
                 shutil.rmtree(self._directories[slot], ignore_errors=True)
             self._directories[slot] = self._new_directory()
         worker.start(job, stages, directory or self._directories[slot], **arguments)
         return worker
 
-    def _stages(self, job: str, benchmark: Benchmark | None, launch: Launch) -> Sequence[Stage]:
+    def _stages(
+        self, job: str, benchmark: Benchmark | None, launch: Launch, libraries: Sequence[str]
+    ) -> Sequence[Stage]:
         method = "spawn" if launch.imports_late else self._project.config.launch_method
         if method == "forkserver":
             return [Stage("suite")]
@@ -287,6 +292,8 @@ class Harness:
         ):
             return []
         stages = [Stage("base", self._base(benchmark)), Stage("module", benchmark.module)]
+        if libraries:
+            stages.insert(1, Stage("libraries", libraries))
         # Memory that a fork shares is slow to write, so no timed sample starts from a set-up.
         if job == "watch" and benchmark.setup_key:
             stages.append(Stage("setup", benchmark.setup_key))

@@ -16,6 +16,7 @@ from perfkit.tracker.footprints.footprint import Footprint
 from perfkit.tracker.footprints.rules import Rules, Times
 from perfkit.tracker.measuring.harness import Launch, Watcher
 from perfkit.tracker.measuring.lanes import MAX_LANES
+from perfkit.tracker.measuring.late_imports import LateImports
 from perfkit.tracker.measuring.pairs import MAX_OTHER_THREADS, Side, all_ready, prepared
 from perfkit.tracker.measuring.suite import Benchmark
 from perfkit.tracker.project import Project
@@ -39,12 +40,15 @@ class Finding(NamedTuple):
 class _Run:
     """One side's benchmark under the tracer, with its `setup_cache`."""
 
-    def __init__(self, side: Side, plan: Path | None = None) -> None:
+    def __init__(self, side: Side, plan: Path | None = None, libraries: Sequence[str] = ()) -> None:
+        self.libraries = libraries
         self.side = side._replace(launch=Launch(is_watched=True, probes=plan))
         self.watcher: Watcher | None = None
 
     def start(self) -> Watcher:
-        self.watcher = self.side.harness.watcher(self.side.benchmark, self.side.launch)
+        self.watcher = self.side.harness.watcher(
+            self.side.benchmark, self.side.launch, self.libraries
+        )
         return self.watcher
 
     @property
@@ -83,6 +87,7 @@ class Inspector:
         self._times: dict[Build, Times] = {}
         self._findings: dict[tuple[Revision, Revision, str], Finding] = {}
         self._rules: Rules | None = None
+        self._late_imports = LateImports()
 
     def note_ready(self, build: Build) -> None:
         """Note when a build was made. Call it before anything has run there."""
@@ -99,6 +104,7 @@ class Inspector:
             is_built = all(self._matrix.find(each.revision.environment).built for each in builds)
             times = [self._times[each] for each in builds]
             self._rules = Rules(self._project, self._staging, list(builds), times, is_built)
+            self._late_imports = LateImports()
         return self._rules
 
     def finding(self, before: Revision, after: Revision, benchmark: str) -> Finding | None:
@@ -112,7 +118,10 @@ class Inspector:
         rules, benchmark = self._rules_of(sides), sides[0].benchmark
         if (change := rules.change) is None:
             return "loads"
-        runs = list(map(_Run, sides, change.plans))
+        # pytest may have to run a conftest.py first, and a changed import must be seen to load.
+        may_be_early = self._project.settings.harness == "asv" and not change.has_changed_imports
+        early = self._late_imports.libraries if may_be_early else ()
+        runs = [_Run(side, plan, early) for side, plan in zip(sides, change.plans, strict=True)]
         first = runs if self.needs_both_sides(change, benchmark) else runs[1:]
 
         def exposure() -> Exposure:
@@ -122,6 +131,11 @@ class Inspector:
         failure = self._watch(
             first, seconds, lambda: change.has_edited_code and exposure() == "none"
         )
+        if early and any("early" in each.footprint.probes for each in first):
+            self._late_imports.give_up()
+            return self.expose(sides, seconds)
+        if watcher := first[-1].watcher:
+            self._late_imports.add(watcher.report.get("imported", []))
         found = "loads" if failure else exposure()
         values = [at.watcher.value for at in first if at.watcher and at.watcher.value is not None]
         # An exact value that moved shows a difference that was not seen, such as a commit's hash.

@@ -33,6 +33,7 @@ _MAX_TURNS_A_ROUND = 3
 # the second. Waits do not count. A slow start earns as much time again, up to a limit.
 _BRIEF_SECONDS, _LONG_SECONDS = (0.08, 0.5), (0.5, 2.0)
 _MAX_START_SECONDS = 10.0
+_MAX_STALL_SECONDS = 10.0
 # Where the total and the typical round differ by more than this, some calls stall.
 _UNEVEN = 0.04
 # Stalls that fall this far to one side, in standard deviations, are likely its own, and surely.
@@ -67,25 +68,10 @@ def measure_pair(sides: Sequence[Side], core: int | None, *, is_brief: bool) -> 
         slower = min(replies, key=lambda reply: (reply["number"], reply["turns"]))
         turns = alternate([partial(each.sample, slower["number"], core) for each in samplers])
         size, most = min(slower["turns"], _MAX_TURNS_A_ROUND), most_rounds(replies)
-        started, shortest, rounds = time.monotonic(), math.inf, list[list[Sample]]()
-        brief: list[list[Sample]] = []
-        while len(rounds) < most:
-            began = time.monotonic()
-            rounds.append([Sample(*at) for at in np.mean(list(itertools.islice(turns, size)), 0)])
-            shortest = min(shortest, time.monotonic() - began)
-            taken = time.monotonic() - started, shortest * len(rounds)
-            is_due = len(rounds) <= _MIN_ROUNDS or len(rounds) % (_MIN_ROUNDS // 2) == 0
-            if is_due and not brief and _is_enough(rounds, *taken, starting, is_brief=True):
-                brief = rounds.copy()
-            if (
-                is_due
-                and brief
-                and (is_brief or _is_enough(rounds, *taken, starting, is_brief=False))
-            ):
-                break
+        rounds, brief = _take_rounds(turns, size, most, starting, is_brief)
         for sampler in samplers:
             sampler.finish()
-    pair, early = cost(rounds), cost(brief or rounds)
+    pair, early = cost(rounds), cost(rounds[:brief])
     drift = math.log(pair.after / pair.before) - math.log(early.after / early.before)
     return pair, max(abs(drift), abs(_unevenness(_log_times(rounds)))) <= _UNEVEN
 
@@ -178,6 +164,27 @@ def _start(sides: Sequence[Side]) -> tuple[list[Sampler], list[dict[str, Any]]]:
     )
 
 
+def _take_rounds(
+    turns: Iterator[Sequence[Sample]], size: int, most: float, starting: float, is_brief: bool
+) -> tuple[list[list[Sample]], int | None]:
+    """Take rounds of `size` turns. Also tell after how many a brief pair would have ended."""
+    started, shortest, rounds, brief = time.monotonic(), math.inf, list[list[Sample]](), None
+    while len(rounds) < most:
+        began = time.monotonic()
+        rounds.append([Sample(*at) for at in np.mean(list(itertools.islice(turns, size)), 0)])
+        shortest = min(shortest, time.monotonic() - began)
+        if len(rounds) > _MIN_ROUNDS and len(rounds) % (_MIN_ROUNDS // 2):
+            continue
+        is_enough = partial(
+            _is_enough, rounds, time.monotonic() - started, shortest * len(rounds), starting
+        )
+        if not brief and is_enough(is_brief=True):
+            brief = len(rounds)
+        if brief and (is_brief or is_enough(is_brief=False)):
+            break
+    return rounds, brief
+
+
 def _values(sides: Sequence[Side], results: list[Any]) -> list[float]:
     """asv reads NaN as a skip. It is a failure here if the side before had a value."""
     values: list[float] = [each[0] if isinstance(each, list) else each for each in results]
@@ -203,7 +210,7 @@ def _is_enough(
     logs = _log_times(rounds)
     # With more rounds, the machine's stalls even out and a side's own become plain.
     if not is_brief and abs(_unevenness(logs)) > _UNEVEN and _one_sidedness(logs) < _SURELY_OWN:
-        return own >= most or taken >= _MAX_START_SECONDS
+        return own >= most or taken >= _MAX_STALL_SECONDS
     if own < least:
         return is_late
     # For normal noise, a median's standard error is 1.86 median deviations over √n.

@@ -76,6 +76,10 @@ class WorkerProcess:
     def closed(self) -> bool:
         return self._replies.closed
 
+    @property
+    def is_set_up(self) -> bool:
+        return any(each.name == "setup" for each in self.held)
+
     def send(self, **message: Any) -> None:
         try:
             self._socket.sendall(json.dumps(message).encode() + b"\n")
@@ -99,11 +103,11 @@ class WorkerProcess:
 
     def keep(self, stages: Sequence[Stage]) -> None:
         """End the processes that hold anything but the first of these stages."""
-        while self.held != [*stages[: len(self.held)]] and not self.closed:
-            if len(self.held) == 1:
+        while self.held != [*stages[: len(self.held)]]:
+            self.held.pop()
+            if not self.held:
                 self.close()
             else:
-                self.held.pop()
                 self.send()
                 self._read(_EXIT_SECONDS * 10)
 
@@ -112,6 +116,7 @@ class WorkerProcess:
         self.send(job=job, stages=stages, directory=str(directory), arguments=arguments)
 
     def close(self) -> None:
+        self.held = []
         self._process.close()
         self._replies.close()
         self._socket.close()

@@ -250,6 +250,7 @@ def test_tags_are_measured_and_a_range_of_them_shows_what_changed(tmp_path):
     # The commit between the tags is the culprit, and the release takes most of its cost back.
     worse, better = perfkit.alerts("v0..v1", config=project.config).alerts
     assert (worse.ratio, worse.remaining, better.ratio) == pytest.approx((99, 2, 2 / 99))
+    assert better.paired == pytest.approx((99, 2))
     assert perfkit.alerts("v1..v2", config=project.config).alerts == []
 
 

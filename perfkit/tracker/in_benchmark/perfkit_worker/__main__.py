@@ -26,6 +26,7 @@ from typing import Any, NoReturn
 from .adapter import Adapter, Failed, Skipped, TimedBenchmark
 from .bytecode import compile_imported
 from .clocks import InstructionClock, WallClock
+from .early_imports import import_early, libraries_among, void_trace
 from .marks import IS_WATCHED, mark, mark_searches
 from .profiling import make_profiler
 from .sampling import sample, warm_up, watch_calls
@@ -90,6 +91,13 @@ class Worker:
             is_set_up = self.adapter.set_up(benchmark)
             self.watch_of_setup = report = watch.report()
             return is_set_up and not report["has_children"] and open_resources() == before
+        if stage == "libraries":
+            told = len(self.prober.told), len(self.prober.compiled)
+            import_early(key, self.prober.own)
+            is_unmet = told == (len(self.prober.told), len(self.prober.compiled))
+            if not (is_unmet and open_resources() == before and os.listdir() == files):
+                void_trace()
+            return True
         self.adapter.load_base(key) if stage == "base" else self.adapter.load(benchmark)
         return open_resources() == before and os.listdir() == files
 
@@ -158,7 +166,9 @@ class Worker:
                 self.prober.is_calling = True
             watch_calls(timed, ask_for_seconds)
 
-        return {"value": self.adapter.run(benchmark, None, call), **watch.report()}
+        report = {"value": self.adapter.run(benchmark, None, call), **watch.report()}
+        own = self.prober.own if self.prober else ("",)
+        return {**report, "imported": libraries_among(report["imported"], own)}
 
     def profile(self, benchmark: str, **settings: Any) -> Any:
         """Take profiled turns for as long as they are asked, and give the profiler's report."""
@@ -229,8 +239,8 @@ def main() -> None:
         mark_searches(
             vars(importlib.import_module("importlib.metadata")).get("FastPath"), "children"
         )
-    plan = os.environ.pop("PERFKIT_PROBES", None)
-    prober = plan and importlib.import_module(f"{__package__}.probing").install(plan)
+    if prober := getattr(sys.modules.get(f"{__package__}.probing"), "prober", None):
+        prober.is_calling = False
     module = importlib.import_module(f"{__package__}.{adapter}_adapter")
     worker = Worker(socket.socket(fileno=int(descriptor)), module.open_suite(suite), prober)
     worker.serve(worker.receive())

@@ -56,6 +56,7 @@ class CommandAdapter:
         self.prepare: str | None = description["prepare"]
         self.directory: str = description["directory"]
         self.input = os.environ.pop("PERFKIT_INPUT", os.devnull)
+        os.environ.pop("PERFKIT_PROBES", None)  # A command's own Pythons are left as they are.
         if IS_WATCHED:  # It may be about to import from the working tree, and be refused.
             os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 

@@ -1,7 +1,7 @@
 """Compiles edited modules with probes, which tell the tracer when a run meets an edit.
 
-The tracer is not shown this reading of the source. Any other, by `inspect` or by a child process,
-is in the footprint, and makes even a comment count.
+Importing this module turns that on. The tracer is not shown its reading of the source. Any other,
+as by `inspect`, is in the footprint, and makes even a comment count.
 """
 
 from __future__ import annotations
@@ -37,7 +37,8 @@ class Prober:
         self.told: set[str] = set()
         self.compiled: dict[str, dict[str, Any]] = {}
         """By the path in a frame's code."""
-        self.is_calling = False
+        self.is_calling = True
+        """Whether a benchmark is being called, as it always is in a child process."""
 
     def __call__(self, finding: str) -> None:
         if finding not in self.told:
@@ -156,12 +157,11 @@ def read_unseen(path: str) -> bytes:
         return file.read()
 
 
-def install(plan_file: str) -> Prober:
-    prober, get_code = Prober(json.loads(read_unseen(plan_file))), SourceFileLoader.get_code
+def get_probed_code(loader: SourceFileLoader, name: str) -> types.CodeType | None:
+    return prober.code_of(name, loader.get_filename(name)) or _get_code(loader, name)
 
-    def get_probed_code(loader: SourceFileLoader, name: str) -> types.CodeType | None:
-        return prober.code_of(name, loader.get_filename(name)) or get_code(loader, name)
 
-    setattr(builtins, _PROBE, prober)
-    SourceFileLoader.get_code = get_probed_code  # type: ignore[method-assign,assignment]
-    return prober
+prober = Prober(json.loads(read_unseen(os.environ["PERFKIT_PROBES"])))
+_get_code = SourceFileLoader.get_code
+setattr(builtins, _PROBE, prober)
+SourceFileLoader.get_code = get_probed_code  # type: ignore[method-assign,assignment]

@@ -14,7 +14,7 @@ class Watch:
     def __init__(self, earlier: dict[str, Any] | None = None) -> None:
         """`earlier` is the report of a set-up that came before, perhaps in a parent process."""
         self.earlier = earlier or {}
-        self.children = children_usage()
+        self.children, self.modules = children_usage(), set(sys.modules)
         self.start_calls()
 
     def start_calls(self) -> None:
@@ -29,7 +29,11 @@ class Watch:
         total, own = time.process_time() - self.started[0], time.thread_time() - self.started[1]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         return {
-            "modules": loaded_files(),
+            "modules": list(loaded_modules().values()),
+            "imported": [
+                *earlier("imported", ()),
+                *(at for at in list(sys.modules) if at not in self.modules),
+            ],
             "has_children": has_children,
             "cpu_seconds": total + earlier("cpu_seconds", 0),
             "other_threads": total - own + earlier("other_threads", 0),
@@ -41,10 +45,11 @@ def children_usage() -> tuple[float, ...]:
     return tuple(resource.getrusage(resource.RUSAGE_CHILDREN))
 
 
-def loaded_files() -> list[str]:
-    files = []
-    for module in list(sys.modules.values()):
+def loaded_modules() -> dict[str, str]:
+    """Give the file of each module that has one."""
+    files = {}
+    for name, module in list(sys.modules.items()):
         with suppress(AttributeError, KeyError):
             # Asking a lazy module for an attribute would load it.
-            files.append(object.__getattribute__(module, "__dict__")["__file__"])
-    return [each for each in files if isinstance(each, str)]
+            files[name] = object.__getattribute__(module, "__dict__")["__file__"]
+    return {name: file for name, file in files.items() if isinstance(file, str)}
