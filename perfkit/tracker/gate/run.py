@@ -12,7 +12,7 @@ from perfkit.tracker.builds.revision import Unmeasurable
 from perfkit.tracker.formatting import format_count, format_packages
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.suite import ListedSuite
-from perfkit.tracker.measuring.tasks import MAX_WATCH_SECONDS
+from perfkit.tracker.measuring.tasks import MAX_WATCH_SECONDS, RunAlone
 from perfkit.tracker.storage.records import Comparison, PackageChange, Verdict
 from perfkit.tracker.verdicts.request import Request, caveats, sides_of
 from perfkit.tracker.verdicts.scheduling import LEAST_PAIRS, PATIENCE, run_trials, seconds_to_settle
@@ -185,6 +185,9 @@ def _has_no_counterpart(session: Session, trial: Trial) -> bool:
     """Tell whether a benchmark is new, or skips itself on both sides. No other failure passes."""
     if not trial.may_be_new:
         return False
-    alone = trial.between(trial.after, trial.after)
-    alone.add(session.executor.submit(alone.task))
-    return bool(alone.pairs or (alone.failure and alone.failure.stage == "skip"))
+    task = RunAlone(revision=trial.after, benchmark=trial.benchmark.name)
+    try:
+        session.executor.submit(task).result()
+    except Unmeasurable as error:
+        return error.stage == "skip"
+    return True

@@ -145,7 +145,7 @@ class Inspector:
         if first is not runs and found != "none":
             first, failure = runs, failure or self._watch(runs[:1])
         finding = self._conclude(rules, first, failure)
-        if len(first) == len(sides) and not failure:
+        if failure.stage == "skip" if failure else len(first) == len(sides):
             self._findings[_key(sides)] = finding
         if found == "none" and finding.doubt:
             raise Unmeasurable(sides[1].harness.build.revision, "unproven", finding.doubt)

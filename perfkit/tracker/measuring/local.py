@@ -164,6 +164,10 @@ class LocalExecutor:
                 harness = self._harness(self._builder.build(task.revision))
                 group = [self._benchmark(harness, name) for name in task.benchmarks]
                 result = measure_group(harness, group, Launch(self._lanes.first.seed))
+            case tasks.RunAlone():
+                launch = Launch(self._lanes.first.seed)
+                run_alone(self._side(self._builder.build(task.revision), task.benchmark, launch))
+                result = None
             case tasks.ProfilePair():
                 launch = Launch(random.getrandbits(32), imports_late=task.profiler == "census")
                 builds = self._builder.build_pair(task.before, task.after)

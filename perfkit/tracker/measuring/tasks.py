@@ -159,6 +159,17 @@ class TraceBenchmark(Task[Exposure]):
         return f"tracing {self.benchmark} at {self.before} and {self.after}"
 
 
+class RunAlone(Task[None]):
+    """It only shows whether the benchmark runs, and needs no second build."""
+
+    kind: Literal["alone"] = "alone"
+    revision: Revision
+    benchmark: str
+
+    def __str__(self) -> str:
+        return f"trying {self.benchmark} at {self.revision}"
+
+
 class ProfilePair(Task[Stacks]):
     kind: Literal["profile"] = "profile"
     before: Revision
@@ -196,6 +207,7 @@ AnyTask = Annotated[
     | MeasurePair
     | MeasureGroup
     | TraceBenchmark
+    | RunAlone
     | ProfilePair
     | DescribeBenchmark,
     Field(discriminator="kind"),

@@ -30,6 +30,9 @@ SUITE = """
         for each in importlib.metadata.distributions(path=[HERE + "/plugins"]): each.entry_points
     def time_child(): subprocess.run(["true"])
     def time_child_reads(): subprocess.run(["env", "-i", "cat", HERE + "/data.txt"])
+    def timeraw_imports(): return "import subject.edited"
+    def timeraw_calls(): return "import subject.edited; subject.edited.work()"
+    def timeraw_constant(): return "import subject.constant"
     def time_connects():
         with socket.create_server(("127.0.0.1", 0)) as server:
             socket.create_connection(server.getsockname()).close()
@@ -71,6 +74,17 @@ def files(version):
     }
 
 
+def traced(project, commits, names, **settings):
+    loaded = load_project(project.config)
+    with open_local_executor(loaded, open_staging(loaded), BuildOptions(no_build=True)) as executor:
+        name = executor.execute(ListEnvironments()).find().name
+        settings |= {"before": Revision(commits[0], name), "after": Revision(commits[1], name)}
+        return {
+            each: executor.execute(TraceBenchmark(benchmark=f"suite.{each}", **settings))
+            for each in names
+        }
+
+
 def test_a_benchmark_is_unchanged_only_if_it_touches_nothing_that_differs(tmp_path):
     project = Project(tmp_path, SUITE)
     commits = [project.commit(files(1))]
@@ -89,6 +103,9 @@ def test_a_benchmark_is_unchanged_only_if_it_touches_nothing_that_differs(tmp_pa
         "time_plugin": "loads",
         "time_child": "none",
         "time_child_reads": "loads",
+        "timeraw_imports": "none",
+        "timeraw_calls": "runs",
+        "timeraw_constant": "loads",
         "time_connects": "loads",
         "time_mode": "loads",
         "time_size": "loads",
@@ -101,17 +118,7 @@ def test_a_benchmark_is_unchanged_only_if_it_touches_nothing_that_differs(tmp_pa
         "time_untouched_after_the_rest": "none",
         "Cached.time_cached": "loads",
     }
-    loaded = load_project(project.config)
-    with open_local_executor(loaded, open_staging(loaded), BuildOptions(no_build=True)) as executor:
-        name = executor.execute(ListEnvironments()).find().name
-        ends = {
-            end: Revision(at, name) for end, at in zip(("before", "after"), commits, strict=True)
-        }
-        found = {
-            each: executor.execute(TraceBenchmark(**ends, benchmark=f"suite.{each}"))
-            for each in expected
-        }
-    assert found == expected
+    assert traced(project, commits, expected) == expected
 
 
 SLOW_SETUPS = """
@@ -177,17 +184,42 @@ def test_benchmarks_share_a_set_up_and_each_still_starts_from_its_fresh_state(tm
         "Own.time_a_plain": "none",
         "Own.time_b_special": "runs",
     }
-    loaded = load_project(project.config)
-    with open_local_executor(loaded, open_staging(loaded), BuildOptions(no_build=True)) as executor:
-        name = executor.execute(ListEnvironments()).find().name
-        ends = {"before": Revision(commits[0], name), "after": Revision(commits[1], name)}
-        found = {
-            each: executor.execute(TraceBenchmark(**ends, benchmark=f"suite.{each}", seconds=0.1))
-            for each in expected
-        }
-    assert found == expected
+    assert traced(project, commits, expected, seconds=0.1) == expected
     # Each side sets up once, and the benchmark that bears only one call does so again.
     assert Counter((tmp_path / "log").read_text().splitlines()) == {"Slow 1": 2, "Slow 2": 3}
+
+
+LATE_IMPORTS = """
+    import subject
+
+    def time_late(index): import heavy
+    time_late.params = range(6)
+    def time_plain(): pass
+    def time_asks(): subject.unless_loaded("heavy")
+"""
+
+
+@pytest.mark.parametrize(
+    ("on_import", "imports"),
+    [("", 3), ("threading.Thread(target=time.sleep, args=[60], daemon=True).start()", 7)],
+)
+def test_a_late_library_is_imported_early_only_where_nothing_can_tell(tmp_path, on_import, imports):
+    library = tmp_path / "libraries/heavy"
+    library.mkdir(parents=True)
+    for index in range(120):
+        (library / f"part{index}.py").touch()
+    (library / "__init__.py").write_text(
+        "".join(f"from . import part{index}\n" for index in range(120))
+        + f"import threading, time\n{on_import}\nopen('{tmp_path}/log', 'a').write('.')"
+    )
+    project = Project(tmp_path / "project", LATE_IMPORTS)
+    source = f"import sys\nsys.path.append('{library.parent}')\n"
+    source += "def unless_loaded(name): name in sys.modules or edited()\ndef edited(): return "
+    commits = [project.commit({"subject/__init__.py": source + each}) for each in "12"]
+    expected = {f"time_late({index})": "none" for index in range(6)}
+    expected |= {"time_plain": "none", "time_asks": "runs"}
+    assert traced(project, commits, expected, seconds=0) == expected
+    assert len((tmp_path / "log").read_text()) == imports
 
 
 @pytest.mark.parametrize(
@@ -204,6 +236,35 @@ def test_only_the_release_counts_in_a_generated_version_module(tmp_path, header,
     project.write({"subject/_version.py": f"{header}\nv = '{version}'"})
     result = perfkit.compare("HEAD", config=project.config, no_build=True, budget="2s")
     assert (result.benchmarks[0].basis == "unchanged") == (basis == "unchanged")
+
+
+def test_measure_all_asks_for_many_pairs_only_where_edited_code_runs(tmp_path):
+    suite = "import subject\ndef track_edited(): return subject.work() or 1\n"
+    suite += "def track_other(): return 1"
+    project = Project(tmp_path, suite)
+    commits = [project.commit(working(loops)) for loops in (1, 2)]
+    result = perfkit.compare(*commits, config=project.config, no_build=True, measure_all=True)
+    edited, other = result.benchmarks
+    assert (result.verdict, edited.pairs, other.basis) == ("same", 14, "timed")
+    assert other.pairs < 8
+
+
+def test_a_removed_file_needs_no_trace_of_its_own_side_but_a_removed_module_does(tmp_path):
+    suite = """
+        import os, subject
+        def time_file(): os.path.exists(subject.__path__[0] + "/gone.txt")
+        def time_module():
+            try: import subject.gone
+            except ImportError: pass
+    """
+    project = Project(tmp_path, suite)
+    commits = [project.commit(working(1) | {"subject/gone.txt": "", "subject/gone.py": "print()"})]
+    for name in ("gone.txt", "gone.py"):
+        (tmp_path / "subject" / name).unlink()
+        commits.append(project.commit({}))
+    names = ("time_file", "time_module")
+    assert [*traced(project, commits[:2], names).values()] == ["loads", "none"]
+    assert [*traced(project, commits[1:], names).values()] == ["none", "loads"]
 
 
 def test_an_edit_to_the_docs_passes_without_a_pair(tmp_path):
