@@ -12,7 +12,7 @@ from perfkit.tracker.builds.revision import Revision, Stage
 from perfkit.tracker.measuring.tasks import AnyTask
 from perfkit.tracker.storage.records import Record
 
-VERSION: Final = 2
+VERSION: Final = 3
 SAME_VERSION = "install the same perfkit everywhere"
 
 Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
@@ -43,7 +43,7 @@ class Pack(Record):
 
 
 class JobRequest(Record):
-    version: Literal[2] = VERSION
+    version: Literal[3] = VERSION
     command: str
     """The id of the command that asks. A worker keeps its builds while this stays the same."""
     project: ProjectSnapshot

@@ -15,12 +15,14 @@ from tests.support.fleet import RedisServer, forked_workers
 from tests.support.projects import Project
 from tests.support.server import eventually
 
-V1, V2 = (json.loads(Path(__file__).with_name(f"queue-v{n}.json").read_text()) for n in (1, 2))
+V1, V2, V3 = (
+    json.loads(Path(__file__).with_name(f"queue-v{n}.json").read_text()) for n in (1, 2, 3)
+)
 
 
 def test_every_kind_of_message_is_read_whole():
     kinds = set()
-    for sent in V2["jobs"]:
+    for sent in V3["jobs"]:
         request = JobRequest.model_validate_json(json.dumps(sent["request"]))
         reply = REPLY.validate_json(json.dumps(sent["reply"]))
         assert holds(request.model_dump(mode="json"), sent["request"])
@@ -28,8 +30,6 @@ def test_every_kind_of_message_is_read_whole():
         if reply.kind == "result":
             adapter = request.task.result_type()
             value = adapter.dump_python(adapter.validate_python(reply.value), mode="json")
-            # A pair has since gained its doubt.
-            value = value[:2] if request.task.kind == "pair" else value
             assert holds(value, sent["reply"]["value"])
         kinds.add(type(reply))
     assert kinds == set(get_args(Reply))
@@ -41,12 +41,13 @@ def test_a_command_says_that_the_workers_are_of_version_1(tmp_path, monkeypatch)
     project.commit()
     with RedisServer(tmp_path) as server:
         SimpleWorker([Queue("perfkit-1-machine-box", server.client)]).register_birth()
-        with pytest.raises(perfkit.PerfkitError, match="use queue version 1, not 2; install the"):
+        with pytest.raises(perfkit.PerfkitError, match="use queue version 1, not 3; install the"):
             perfkit.compare("HEAD", config=project.config, queue=server.url, machine="box")
 
 
-def test_a_worker_refuses_a_job_of_version_1(tmp_path):
+@pytest.mark.parametrize("request_", [V1["requests"][0], V2["jobs"][0]["request"]], ids="12")
+def test_a_worker_refuses_a_job_of_an_older_version(tmp_path, request_):
     with RedisServer(tmp_path) as server, forked_workers(server, [repr], machine="sample"):
-        job = machine_queue(server.client, "sample").enqueue("x", json.dumps(V1["requests"][0]))
+        job = machine_queue(server.client, "sample").enqueue("x", json.dumps(request_))
         eventually(lambda: job.is_failed)
-        assert "not of queue version 2" in job.get_meta()["errors"][0][1]
+        assert "not of queue version 3" in job.get_meta()["errors"][0][1]
