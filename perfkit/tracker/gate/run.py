@@ -10,6 +10,7 @@ from perfkit.errors import PerfkitError
 from perfkit.tracker.budget import Deadline
 from perfkit.tracker.builds.revision import Unmeasurable
 from perfkit.tracker.formatting import format_count, format_packages
+from perfkit.tracker.gate.likeliest import likeliest_first
 from perfkit.tracker.measuring.session import Session
 from perfkit.tracker.measuring.suite import ListedSuite
 from perfkit.tracker.measuring.tasks import MAX_WATCH_SECONDS, RunAlone
@@ -18,6 +19,7 @@ from perfkit.tracker.verdicts.request import Request, caveats, sides_of
 from perfkit.tracker.verdicts.scheduling import LEAST_PAIRS, PATIENCE, run_trials, seconds_to_settle
 from perfkit.tracker.verdicts.trial import Trial, start_trials
 from perfkit.tracker.why.explanation import explain_regressions
+from perfkit.tracker.why.sources import Sources
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +81,10 @@ def run_gate(
         "metric": request.metric,
         "exposure": None if may_be_unchanged else "loads",
     }
+    if may_be_unchanged:
+        chosen = likeliest_first(
+            chosen, Sources(session.repository, before.commit, after.commit, {})
+        )
     watching = max(_WATCHING_SHARE * request.seconds / len(chosen), _MIN_WATCH_SECONDS)
     watching = 0.0 if request.measure_all else min(watching, MAX_WATCH_SECONDS)
     settings |= {"watch_seconds": watching, "least_pairs": LEAST_PAIRS}

@@ -26,6 +26,7 @@ class Benchmark:
     is_timed: bool = True
     function: str = ""
     """The name without parameters."""
+    code: str = ""
     address: str = ""
     """What the worker finds it by."""
     timeout: float = 60.0
@@ -86,6 +87,7 @@ class ListedSuite:
                     unit=entry["unit"],
                     is_timed=is_timed,
                     function=entry["name"],
+                    code=entry.get("code") or "",
                     address=json.dumps([entry["name"], index, values, *filter(None, [file])]),
                     source_file=file,
                     setup_key=setup and json.dumps([setup, values]),

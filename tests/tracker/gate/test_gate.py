@@ -1,6 +1,10 @@
 import pytest
 
 import perfkit
+from perfkit.tracker.gate.likeliest import likeliest_first
+from perfkit.tracker.git import Repository
+from perfkit.tracker.measuring.suite import Benchmark
+from perfkit.tracker.why.sources import Sources
 from tests.support.commands import perfkit as command
 from tests.support.commands import perfkit_json, refusal
 from tests.support.projects import COUNTER_SUITE, TIME_SUITE, Project, counting, working
@@ -23,6 +27,15 @@ def test_a_real_slowdown_fails_the_gate(tmp_path):
     assert (only["benchmark"], only["verdict"]) == ("suite.time_work", "regression")
     assert 1.03 < only["interval"][0] <= only["ratio"] <= only["interval"][1]
     assert only["pairs"] >= 3
+
+
+def test_a_benchmark_that_names_an_edited_function_or_module_is_looked_at_first(tmp_path):
+    project = Project(tmp_path)
+    source = "def kept(): pass\nclass Shape:\n    def __init__(self): return "
+    commits = [project.commit({"subject/shapes.py": source + each}) for each in "12"]
+    suite = [Benchmark(code, code=code) for code in ("kept()", "shapes.kept()", "Shape()")]
+    ordered = likeliest_first(suite, Sources(Repository(tmp_path), *commits, {}))
+    assert ordered == suite[::-1]
 
 
 def test_the_working_tree_is_measured_and_left_as_it_was(tmp_path):
