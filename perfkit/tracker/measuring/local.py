@@ -17,6 +17,7 @@ from perfkit.tracker.builds.builder import Builder, BuildOptions
 from perfkit.tracker.builds.command_builder import CommandBuilder
 from perfkit.tracker.builds.revision import Build, Revision, Unmeasurable
 from perfkit.tracker.builds.staging import StagingRepository
+from perfkit.tracker.footprints.exposure import Exposure
 from perfkit.tracker.measuring import tasks
 from perfkit.tracker.measuring.command_input import CommandInput
 from perfkit.tracker.measuring.executor import finished
@@ -209,24 +210,32 @@ class LocalExecutor:
         self, task: tasks.MeasurePair | tasks.TraceBenchmark, sides: list[Side], core: int | None
     ) -> Any:
         """This may run in a lane's thread, so it builds and lists nothing."""
+        if isinstance(task, tasks.TraceBenchmark):
+            return self._trace(task, sides)
         key = task.before, task.after, task.benchmark
         try:
-            if isinstance(task, tasks.TraceBenchmark):
-                return self._inspector.expose(sides, task.seconds)
             self._inspector.admit(sides)
             pair, is_steady = measure_pair(sides, core, is_brief=key in self._steady)
             (self._steady.add if is_steady else self._steady.discard)(key)
             return pair._replace(doubt=self._inspector.doubt(sides))
         except Unmeasurable as error:
-            if isinstance(task, tasks.TraceBenchmark) and error.stage not in (
-                "refused",
-                "unproven",
-            ):
-                return "loads"
             self._inspector.isolate(sides)
             if _may_have_broken(task, error):
                 run_alone(sides[0])
             raise
+
+    def _trace(self, task: tasks.TraceBenchmark, sides: list[Side]) -> Exposure:
+        """A pair will tell more about a failure. A skip is told now, if it is not the tracer's."""
+        try:
+            exposure = self._inspector.expose(sides, task.seconds)
+            finding = self._inspector.finding(task.before, task.after, task.benchmark)
+            if finding and finding.failure:
+                run_alone(sides[0])
+        except Unmeasurable as error:
+            if error.stage in ("refused", "unproven", "skip"):
+                raise
+            return "loads"
+        return exposure
 
     def _run_suite(self, revision: Revision, selection: Selection) -> SuiteRun:
         from asv.machine import Machine

@@ -156,7 +156,7 @@ def seconds_to_settle(trials: list[Trial]) -> float | None:
     traces = [at.seconds for at in trials if at.seconds and not at.pairs]
     if not (costs or traces):
         return None
-    traced = [at.exposure != "none" for at in trials if at.exposure]
+    traced = [at.exposure not in ("none", None) for at in trials if at.exposure or at.failure]
     pair, exposed = fmean(costs or traces), (sum(traced) + 1) / (len(traced) + 1)
     total = 0.0
     for trial in (each for each in trials if not each.is_settled):

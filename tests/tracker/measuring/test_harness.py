@@ -194,6 +194,20 @@ def test_a_thread_that_the_projects_import_starts_is_there_for_the_benchmark(tmp
     assert (found["track_threads"].before, found["track_threads"].after) == ([1], [2])
 
 
+def test_an_allocators_background_thread_costs_no_new_import(tmp_path):
+    suite = "import subject\ndef time_it(size): pass\ntime_it.params = range(20)"
+    source = f"""
+        import ctypes
+        libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+        libc.pthread_create(ctypes.byref(thread), None, libc.pause, None)
+        libc.pthread_setname_np(thread, b"jemalloc_bg_thd")
+        with open('{tmp_path}/imports', 'a') as log: log.write('.')
+    """
+    _, result = compare(Project(tmp_path / "project", suite), source, f"{source}    # The same.")
+    assert {each.basis for each in result.benchmarks} == {"unchanged"}
+    assert len((tmp_path / "imports").read_text()) < 10
+
+
 def test_a_benchmark_that_skips_itself_costs_no_new_import(tmp_path):
     suite = """
         import subject

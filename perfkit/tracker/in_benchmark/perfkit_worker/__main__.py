@@ -202,8 +202,17 @@ def open_resources() -> tuple[object, ...]:
     if (child := os.fork()) == 0:
         os._exit(0)
     os.waitpid(child, 0)
-    threads = len(os.listdir("/proc/self/task")) if sys.platform == "linux" else object()
+    threads = count_threads() if sys.platform == "linux" else object()
     return threads, threading.active_count(), sorted(open_files())
+
+
+def count_threads() -> int:
+    """Leave out jemalloc's, which comes with pyarrow, and which a fork can do without."""
+    count = 0
+    for thread in os.listdir("/proc/self/task"):
+        with suppress(OSError), open(f"/proc/self/task/{thread}/comm", "rb") as name:
+            count += not name.read().startswith(b"jemalloc_bg_thd")
+    return count
 
 
 def open_files() -> Iterator[str]:
