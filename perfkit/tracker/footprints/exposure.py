@@ -22,7 +22,7 @@ Exposure = Literal["none", "loads", "runs"]
 
 # Beyond this many edited modules nearly every benchmark is exposed, and parsing them is wasted.
 MAX_PROBED_MODULES = 300
-_FOUND_BY_IMPORTS = re.compile(r"\.(py|pyc|so|pth|zip|egg|egg-link|egg-info)$|\.(dist|egg)-info/")
+_FOUND_BY_IMPORTS = re.compile(r"\.(py|pyc|so|egg-info)$")
 
 
 class Change:
@@ -31,24 +31,18 @@ class Change:
     def __init__(self, layout: Layout, builds: Sequence[Build], opened_at: Sequence[float]) -> None:
         self._builds = builds
         self._opened_at = opened_at
-        self._differences = differences = Differences.between(*builds)
+        self._differences = Differences.between(*builds)
         self._probes: dict[str, tuple[Probes, Probes]] = {}
-        modules = [each for each in sorted(differences.contents) if each.endswith(".py")]
-        by_sources: dict[tuple[bytes, ...], tuple[Probes, Probes] | None] = {}
-        for path in modules if len(modules) <= MAX_PROBED_MODULES else ():
-            files = [build.directory / path for build in builds]
-            sources = tuple(each.read_bytes() if each.is_file() else b"" for each in files)
-            if sources not in by_sources:  # A built project has several copies of each.
-                by_sources[sources] = probes(sources)
-            if path not in differences.modes and (found := by_sources[sources]):
-                self._probes[path] = found
-        self._imported = {
-            word for both in self._probes.values() for at in both for word in at.imported
-        }
+        self._imported: set[str] = set()
+        self._by_sources: dict[tuple[bytes, ...], tuple[Probes, Probes] | None] = {}
+        modules = {each for each in self._differences.contents if each.endswith(".py")}
+        lone, due = modules & self._differences.lone, modules - self._differences.lone
         # A module that only one side has is harmless if it is an edited line that imports it.
-        for path in self._probes.keys() & differences.lone:
-            if re.sub(r"(/__init__)?\.py$", "", path).rpartition("/")[2] not in self._imported:
-                del self._probes[path]
+        while due and len(self._probes) + len(due) <= MAX_PROBED_MODULES:
+            for path in due:
+                self._add_probes(path)
+            due = set(filter(self._is_imported, lone))
+            lone -= due
         self.plans = [self._write_plan(layout, side) for side in range(len(builds))]
         """The file that tells each side's worker where to put the probes."""
 
@@ -65,16 +59,14 @@ class Change:
     def needs_both_sides(self) -> bool:
         """The sides run alike up to their first difference, so the one after can speak for both.
 
-        It cannot where the side before has code that the other lacks. Its search for any other
-        missing file is seen, but an import lists a folder unseen.
+        It cannot where the side before has code that the other lacks.
         """
-        first = self._builds[0].directory
-        removed = (first / at for at in self._differences.lone if os.path.lexists(first / at))
-        return (
-            bool(self._imported or self._differences.wholes)
-            or any(before.has_extras for before, _ in self._probes.values())
-            or any(each.is_dir() or _FOUND_BY_IMPORTS.search(str(each)) for each in removed)
-        )
+        has_extras = any(before.has_extras for before, _ in self._probes.values())
+        return has_extras or bool(self._imported or self._differences.wholes)
+
+    def may_have_missed(self, after: Footprint) -> bool:
+        """Whether an import listed a folder in which only the side before has a module."""
+        return not self._folders_with_removals.isdisjoint(within(self._builds[1], after.searched))
 
     def exposure(self, footprints: Sequence[Footprint], *, counts_imports: bool) -> Exposure:
         """Judge the footprints of both sides, or of the side after.
@@ -96,6 +88,30 @@ class Change:
         if self._imported and len({self._modules(*each[:2]) for each in sides}) > 1:
             return "loads"
         return "none"
+
+    @cached_property
+    def _folders_with_removals(self) -> set[str]:
+        first = self._builds[0].directory
+        removed = (at for at in self._differences.lone if os.path.lexists(first / at))
+        found = (at for at in removed if (first / at).is_dir() or _FOUND_BY_IMPORTS.search(at))
+        return set(map(os.path.dirname, found))
+
+    def _add_probes(self, path: str) -> None:
+        files = [build.directory / path for build in self._builds]
+        sources = tuple(each.read_bytes() if each.is_file() else b"" for each in files)
+        if sources not in self._by_sources:  # A built project has several copies of each.
+            self._by_sources[sources] = probes(sources)
+        if path not in self._differences.modes and (found := self._by_sources[sources]):
+            self._probes[path] = found
+            self._imported.update(*(each.imported for each in found))
+
+    def _is_imported(self, path: str) -> bool:
+        """A copy that one side's build left behind lies in no folder that both sides have."""
+        folder, _, name = re.sub(r"(/__init__)?\.py$", "", path).rpartition("/")
+        is_in_reach = (
+            folder not in self._differences.lone or f"{folder}/__init__.py" in self._probes
+        )
+        return is_in_reach and name in self._imported
 
     def _modules(self, footprint: Footprint, build: Build) -> frozenset[str]:
         """A changed import may load a module whose own statements do anything."""

@@ -46,6 +46,8 @@ class Footprint:
     executed: frozenset[str] = frozenset()
     probed: frozenset[str] = frozenset()
     """The paths whose existence, size or mode was asked for."""
+    searched: frozenset[str] = frozenset()
+    """The folders that were listed only to find a module or a package's metadata."""
     written: frozenset[str] = frozenset()
     removed: frozenset[str] = frozenset()
     outside: frozenset[str] = frozenset()
@@ -117,6 +119,7 @@ def _footprint(entries: defaultdict[str, set[str]], own_line: str | None) -> Foo
         executed=frozenset(entries["executed"]),
         probed=frozenset(entries["probed"]),
         written=frozenset(each for each in entries["written"] if "/__pycache__/" not in each),
+        searched=frozenset(entries["searched"]),
         removed=frozenset(entries["removed"]),
         outside=frozenset(entries["outside"]),
         compiled=frozenset(entries["compiled"]),

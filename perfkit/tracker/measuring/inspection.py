@@ -128,9 +128,13 @@ class Inspector:
             found = [each.footprint for each in first]
             return change.exposure(found, counts_imports=benchmark.needs_own_import)
 
-        failure = self._watch(
-            first, seconds, lambda: change.has_edited_code and exposure() == "none"
-        )
+        def goes_on() -> bool:
+            return change.has_edited_code and exposure() == "none"
+
+        failure = self._watch(first, seconds, goes_on)
+        if not failure and first is not runs and change.may_have_missed(runs[1].footprint):
+            first = runs
+            failure = self._watch(runs[:1], seconds, goes_on)
         if early and any("early" in each.footprint.probes for each in first):
             self._late_imports.give_up()
             return self.expose(sides, seconds)

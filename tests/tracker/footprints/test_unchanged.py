@@ -267,6 +267,21 @@ def test_a_removed_file_needs_no_trace_of_its_own_side_but_a_removed_module_does
     assert [*traced(project, commits[1:], names).values()] == ["none", "loads"]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_copy_of_the_package_that_one_build_left_behind_is_no_edit(tmp_path, order):
+    """A build whose wheel came from a cache leaves no `build` folder."""
+    source = """
+        import subject
+        class Shape:
+            def area(self): pass
+        def work(): hasattr(Shape, "area")
+    """
+    project = Project(tmp_path, TIME_SUITE)
+    commits = [project.commit({"subject/__init__.py": source})]
+    commits.append(project.commit({"build/lib/subject/__init__.py": source}))
+    assert traced(project, commits[::order], ["time_work"]) == {"time_work": "none"}
+
+
 def test_an_edit_to_the_docs_passes_without_a_pair(tmp_path):
     project = Project(tmp_path, TIME_SUITE)
     project.commit(working(1000))
