@@ -91,12 +91,16 @@ class _Schedule:
     def trace(self) -> Iterator[Trial | None]:
         while self._tracing.waiting:
             trial = self._tracing.next_of_setup()
-            if not trial and self._credit >= 0:
-                exposed = filter(self._can_start, self._open(self._exposed))
-                trial = min(
-                    exposed, key=lambda at: (not _is_suspect(at), len(at.pairs)), default=None
-                )
-            yield trial or self._tracing.next()
+            yield trial or self._early_pair() or self._tracing.next()
+
+    def _early_pair(self) -> Trial | None:
+        """One that is about to prove a regression has all the time, since that is the answer."""
+        exposed = list(filter(self._can_start, self._open(self._exposed)))
+        if nearly := list(filter(_is_nearly_proven, exposed)):
+            return max(nearly, key=lambda each: len(each.pairs))
+        if self._credit < 0:
+            return None
+        return min(exposed, key=lambda at: (not _is_suspect(at), len(at.pairs)), default=None)
 
     def time(self) -> Iterator[Trial | None]:
         while (due := self._open(self._trials)) or self.running:
@@ -139,6 +143,13 @@ class _Schedule:
 
 def _is_suspect(trial: Trial) -> bool:
     return trial.looks_worse and len(trial.pairs) < LEAST_PAIRS
+
+
+def _is_nearly_proven(trial: Trial) -> bool:
+    """Whether it is surely worse by its own interval, and seems far past the threshold."""
+    low, high = trial.bounds
+    is_far = trial.looks_worse and abs(trial.change) > 2 * trial.judgement.band
+    return is_far and low * high > 0 and len(trial.pairs) < MOST_PAIRS
 
 
 def is_answered(trial: Trial) -> bool:

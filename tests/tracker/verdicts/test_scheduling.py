@@ -39,6 +39,23 @@ def test_edited_benchmarks_get_half_of_the_budget_until_they_are_settled(monkeyp
     assert all(trial.pairs for trial in trials)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_noisy_regression_is_proven_before_a_large_suite_has_been_traced(monkeypatch, seed):
+    class Traced(SimulatedLine):
+        def submit(self, task):
+            if not isinstance(task, TraceBenchmark):
+                return super().submit(task)
+            self.asked.append("trace")
+            return finished(lambda: "runs" if int(task.benchmark) < 2 else "none")
+
+    line = Traced([1, 1.27], 0.12, seed)
+    monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: len(line.asked)))
+    suite = [benchmark(str(index)) for index in range(500)]
+    trials = start_trials(FIRST, SECOND, suite, exposure=None)
+    scheduling.run_trials(line, trials, PairBudget(line, 50))
+    assert "regression" in {each.verdict for each in trials}
+
+
 def test_every_class_is_traced_early_and_a_set_up_is_never_left_halfway(monkeypatch):
     class Traced(SimulatedLine):
         now = 0
