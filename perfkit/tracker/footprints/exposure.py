@@ -62,7 +62,7 @@ class Change:
         It cannot where the side before has code that the other lacks.
         """
         has_extras = any(before.has_extras for before, _ in self._probes.values())
-        return has_extras or bool(self._imported or self._differences.wholes)
+        return has_extras or self.has_changed_imports or bool(self._differences.wholes)
 
     def may_have_missed(self, after: Footprint) -> bool:
         """Whether an import listed a folder in which only the side before has a module."""

@@ -323,7 +323,7 @@ class LocalExecutor:
         return (lane or self._lanes.first).harness(build)
 
 
-def _may_have_broken(task: tasks.MeasurePair | tasks.TraceBenchmark, error: Unmeasurable) -> bool:
+def _may_have_broken(task: tasks.MeasurePair, error: Unmeasurable) -> bool:
     """The later revision broke the benchmark only if the earlier one can run it."""
     return error.revision != task.before and error.stage in ("build", "run", "skip")
 

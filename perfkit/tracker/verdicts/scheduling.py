@@ -126,10 +126,13 @@ class _Schedule:
         if not any(map(self._can_start, due)):
             yield None
         else:
-            yield from (each for each in due if self._open([each]) and self._can_start(each))
+            yield from (each for each in due if self._is_open(each) and self._can_start(each))
 
     def _open(self, among: Iterable[Trial]) -> list[Trial]:
-        return [at for at in among if not (self._is_done(at) or len(at.pairs) >= self._most_pairs)]
+        return list(filter(self._is_open, among))
+
+    def _is_open(self, trial: Trial) -> bool:
+        return not (self._is_done(trial) or len(trial.pairs) >= self._most_pairs)
 
     def _can_start(self, trial: Trial) -> bool:
         """Once a trial has a pair, it may have more in several lanes, unless that is wasteful."""

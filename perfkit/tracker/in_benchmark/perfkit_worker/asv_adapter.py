@@ -139,7 +139,7 @@ class AsvAdapter:
         """
         name, index, arguments = json.loads(benchmark)
         found = discovery.get_benchmark_from_name(self.suite, name)
-        if beside and len(found._attr_sources) == 3:
+        if beside:
             method, _, module = found._attr_sources
             method = types.MethodType(method.__func__, instance := beside._attr_sources[1])
             found = type(found)(name, method, [method, instance, module])
